@@ -1,0 +1,7 @@
+"""`python -m warplens`."""
+
+import sys
+
+from warplens.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""The one pipeline from a source text and its settings to an Analysis."""

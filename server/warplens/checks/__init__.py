@@ -1,0 +1,1 @@
+"""Directives and code in, verdicts out. Pure."""

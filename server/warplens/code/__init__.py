@@ -1,0 +1,1 @@
+"""PTX, SASS, resources and targets. Pure."""

@@ -1,0 +1,70 @@
+"""GPU targets such as sm_90a, and the ranges that selectors and requirements spell."""
+
+import re
+from dataclasses import dataclass
+
+_TARGET = re.compile(r"sm_([1-9][0-9]{1,2})([af]?)")
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class Target:
+    """`cc` is 90 for compute capability 9.0; `suffix` is "", "a" or "f"."""
+
+    cc: int
+    suffix: str = ""
+
+    def __str__(self) -> str:
+        return f"sm_{self.cc}{self.suffix}"
+
+    def runs_on(self, cc: int) -> bool:
+        """Whether a device of this compute capability runs machine code made for this target."""
+        if self.suffix == "a":
+            return cc == self.cc
+        return cc // 10 == self.cc // 10 and cc >= self.cc
+
+
+DEFAULT_TARGET = Target(80)
+
+
+def parse_target(text: str) -> Target | None:
+    found = _TARGET.fullmatch(text)
+    return Target(int(found[1]), found[2]) if found else None
+
+
+def not_a_target(text: str) -> str:
+    """The message for a text that `parse_target` refuses."""
+    guess = re.search(r"([1-9][0-9]{0,2})\.?([0-9])([af]?)", text.lower())
+    fix = f"did you mean sm_{guess[1]}{guess[2]}{guess[3]}?" if guess else "write one like sm_80 or sm_90a"
+    return f"unknown target '{text}'; {fix}"
+
+
+@dataclass(frozen=True, slots=True)
+class TargetRange:
+    """`sm_90`, `sm_90a`, `sm_90+` or `sm_75-sm_89`. `most` is None for no upper bound."""
+
+    least: int
+    most: int | None
+    suffix: str = ""
+
+    def has(self, target: Target) -> bool:
+        within = self.least <= target.cc and (self.most is None or target.cc <= self.most)
+        return within and self.suffix in ("", target.suffix)
+
+    def met_by(self, cc: int) -> bool:
+        """Whether a device of this compute capability meets the range as a requirement."""
+        if self.suffix == "f" and self.most is not None:
+            return Target(self.least, "f").runs_on(cc)
+        return self.has(Target(cc, self.suffix))
+
+
+def parse_range(text: str) -> TargetRange | None:
+    first, dash, last = text.partition("-")
+    if dash:
+        low, high = parse_target(first.strip()), parse_target(last.strip())
+        if low is None or high is None or low.suffix or high.suffix or low.cc > high.cc:
+            return None
+        return TargetRange(low.cc, high.cc)
+    target = parse_target(text.removesuffix("+"))
+    if target is None:
+        return None
+    return TargetRange(target.cc, None if text.endswith("+") else target.cc, target.suffix)

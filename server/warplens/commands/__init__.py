@@ -1,0 +1,1 @@
+"""Each command's options, run and JSON, shared by the command line and the server."""

@@ -1,0 +1,34 @@
+"""What a command needs from whoever called it, be that the command line or an editor."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from warplens.model import Progress, UserError, no_progress
+from warplens.process import Cancel
+from warplens.project.settings import Settings
+
+Json = dict[str, object]
+
+HOW_TO_TRUST = "trust the workspace in VS Code, or set initializationOptions.trusted to true in another editor"
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    folder: Path
+    """The working folder, or the workspace folder: relative paths start here, and reports are relative to it."""
+    overrides: Settings | None = None
+    """The editor's settings, which beat warplens.toml."""
+    trusted: bool = True
+    texts: Mapping[Path, str] = field(default_factory=dict)
+    """The editor's text of each open file, which beats the disk."""
+    progress: Progress = no_progress
+    cancel: Cancel = field(default_factory=Cancel)
+
+    def require_trust(self, doing: str) -> None:
+        if not self.trusted:
+            raise UserError(f"{doing} runs this project's code; to allow that, {HOW_TO_TRUST}")
+
+    def shown(self, path: Path) -> str:
+        """A path as reports print it."""
+        return str(path.relative_to(self.folder) if path.is_relative_to(self.folder) else path)

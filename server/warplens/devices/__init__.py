@@ -1,0 +1,1 @@
+"""The GPUs that are here, and named ones."""

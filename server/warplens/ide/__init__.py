@@ -1,0 +1,1 @@
+"""Editor features as plain functions from an Analysis to plain data."""

@@ -1,0 +1,1 @@
+"""The language server, and the only layer that knows the protocol."""

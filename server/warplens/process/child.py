@@ -1,0 +1,174 @@
+"""Child processes and scratch folders that never outlive us."""
+
+import atexit
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any, Self
+
+from warplens.process.cancel import Cancel
+
+Stream = int | IO[Any] | None
+LOW_PRIORITY = 10
+
+
+class _Reaper:
+    """Our end of reaper.py, which is started on first need."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._started: tuple[subprocess.Popen[bytes], Path] | None = None
+
+    def _start(self) -> tuple[subprocess.Popen[bytes], Path]:
+        with self._lock:
+            if self._started is None:
+                root = Path(tempfile.mkdtemp(prefix="warplens-"))
+                atexit.register(shutil.rmtree, root, ignore_errors=True)
+                script = subprocess.Popen(
+                    [sys.executable, "-I", "-S", Path(__file__).with_name("reaper.py"), root],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,
+                    cwd="/",
+                    bufsize=0,
+                    start_new_session=True,
+                )
+                self._started = script, root
+            return self._started
+
+    def scratch_root(self) -> Path:
+        root = self._start()[1]
+        root.mkdir(mode=0o700, exist_ok=True)  # A cleaner of /tmp may have been here since.
+        return root
+
+    def tell(self, line: str) -> None:
+        pipe = self._start()[0].stdin
+        assert pipe is not None
+        with suppress(BrokenPipeError):
+            pipe.write(f"{line}\n".encode())
+
+
+_reaper = _Reaper()
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """An empty private folder, removed afterwards, or by the reaper if we are killed."""
+    folder = Path(tempfile.mkdtemp(dir=_reaper.scratch_root()))
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+class Child:
+    """A program in a process group of its own, started with no shell. Leaving the block kills what is left of it."""
+
+    def __init__(
+        self,
+        command: Sequence[str | Path],
+        *,
+        cwd: Path | None = None,
+        env: Mapping[str, str] | None = None,
+        stdin: Stream = subprocess.DEVNULL,
+        stdout: Stream = subprocess.PIPE,
+        stderr: Stream = subprocess.PIPE,
+        pass_fds: Sequence[int] = (),
+        low_priority: bool = False,
+    ) -> None:
+        self._closed = False
+        self.popen = subprocess.Popen(
+            command,
+            cwd=cwd,
+            env=env,
+            stdin=stdin,
+            stdout=stdout,
+            stderr=stderr,
+            pass_fds=pass_fds,
+            start_new_session=True,
+        )
+        _reaper.tell(f"+{self.popen.pid}")
+        if low_priority:
+            with suppress(OSError):
+                os.setpriority(os.PRIO_PGRP, self.popen.pid, LOW_PRIORITY)
+
+    def kill(self) -> None:
+        """Kill the process group at once. Any thread may call this."""
+        if not self._closed:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.popen.pid, signal.SIGKILL)
+
+    def end_tree(self, grace: float = 1.0) -> None:
+        """TERM, then KILL, all descendants, also those that left the process group, as ranks do."""
+        import psutil
+
+        tree: list[psutil.Process] = []
+        if self.popen.poll() is None:
+            with suppress(psutil.Error):
+                leader = psutil.Process(self.popen.pid)
+                tree = [leader, *leader.children(recursive=True)]
+        for member in tree:
+            with suppress(psutil.Error):
+                member.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            self.popen.wait(grace)
+        for member in tree:
+            with suppress(psutil.Error):
+                member.kill()
+        self.kill()
+
+    def close(self) -> None:
+        if self._closed:
+            return
+        self.kill()
+        self._closed = True
+        _reaper.tell(f"-{self.popen.pid}")
+        for pipe in (self.popen.stdin, self.popen.stdout, self.popen.stderr):
+            if pipe is not None:
+                with suppress(OSError):
+                    pipe.close()
+        self.popen.wait()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *raised: object) -> None:
+        self.close()
+
+
+@dataclass(frozen=True, slots=True)
+class Finished:
+    status: int
+    stdout: bytes
+    stderr: bytes
+    timed_out: bool = False
+
+
+def run(
+    command: Sequence[str | Path],
+    *,
+    timeout: float,
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    stdin: Stream = subprocess.DEVNULL,
+    cancel: Cancel | None = None,
+    low_priority: bool = False,
+) -> Finished:
+    """Run a program to its end. Raises OSError if it can't start, and Cancelled."""
+    cancel = cancel or Cancel()
+    cancel.check()
+    with Child(command, cwd=cwd, env=env, stdin=stdin, low_priority=low_priority) as child, cancel.calling(child.kill):
+        try:
+            stdout, stderr = child.popen.communicate(timeout=timeout)
+        except subprocess.TimeoutExpired as expired:
+            return Finished(-signal.SIGKILL, expired.stdout or b"", expired.stderr or b"", timed_out=True)
+    cancel.check()
+    return Finished(child.popen.returncode, stdout, stderr)

@@ -1,0 +1,1 @@
+"""What a file's surroundings say about how to compile it."""

@@ -1,0 +1,1 @@
+"""Test suites, launchers and the built-in collectives."""

@@ -1,0 +1,1 @@
+"""Finding and running NVIDIA's tools and FileCheck, and reading their messages."""
