@@ -39,7 +39,8 @@ def junit_xml(cases: Iterable[Case]) -> str:
             if case.output:
                 ElementTree.SubElement(element, "system-out").text = _text(case.output)
     ElementTree.indent(root)
-    return '<?xml version="1.0" encoding="UTF-8"?>\n' + ElementTree.tostring(root, "us-ascii").decode()
+    body: bytes = ElementTree.tostring(root, "us-ascii")
+    return '<?xml version="1.0" encoding="UTF-8"?>\n' + body.decode()
 
 
 def _totals(name: str, cases: list[Case]) -> dict[str, str]:

@@ -54,8 +54,8 @@ class Table:
     def _typed(self, key: str, value: object, kind: type[T], problem: str) -> T:
         if kind is float and type(value) is int:
             value = float(value)
-        if not isinstance(value, kind) or (isinstance(value, bool) and kind is not bool):
-            raise self.error(key, f"{problem}, not {value!r}")
         if isinstance(value, str) and "\0" in value:
             raise self.error(key, "holds a NUL character")
+        if (type(value) is bool and kind is not bool) or not isinstance(value, kind):
+            raise self.error(key, f"{problem}, not {value!r}")
         return value
