@@ -1,0 +1,126 @@
+"""Gather the results of `test` and `collectives`, and spell them as JSON."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from warplens.commands.context import Context, Json
+from warplens.commands.diagnostics import diagnostic_json
+from warplens.model import Diagnostic, Note, Severity, Span
+from warplens.runs.collectives import bandwidths
+from warplens.runs.results import Place, RankResult, Result, Timing
+
+OnResult = Callable[[Result], None]
+
+
+def ignore(result: Result) -> None:
+    """The OnResult of a caller that waits for the whole report."""
+
+
+@dataclass
+class Report:
+    """Listens to jobs, and passes their progress on."""
+
+    context: Context
+    on_result: OnResult = ignore
+    listing: bool = False
+    fail_on_skip: bool = False
+    results: list[Result] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+    _expected: int = 0
+    _failures: int = 0
+
+    def expect(self, tests: int) -> None:
+        self._expected += tests
+
+    def doing(self, what: str) -> None:
+        so_far = f" ({self._failures} failed so far)" if self._failures else ""
+        self.context.progress(len(self.results), self._expected, what + so_far)
+
+    def finished(self, result: Result) -> None:
+        self.results.append(result)
+        self._failures += result.verdict.is_failure
+        self.on_result(result)
+        self.doing(f"{result.title}: {result.verdict.status}")
+
+    def summary(self) -> dict[str, int]:
+        count = Counter[str](
+            "failed" if result.verdict.is_failure else result.verdict.status for result in self.results
+        )
+        return {key: count[key] for key in ("passed", "failed", "skipped", *["listed"] * self.listing)}
+
+    def problem(self) -> str | None:
+        """Why the run fails though no test did."""
+        count = self.summary()
+        if not self.results:
+            return "nothing ran: no test fits the selection"
+        if count["skipped"] == len(self.results) and not self.listing:
+            return "nothing ran: every test was skipped"
+        if count["skipped"] and self.fail_on_skip:
+            return f"{count['skipped']} test(s) were skipped, and --fail-on-skip is set"
+        return None
+
+    @property
+    def ok(self) -> bool:
+        return not self._failures and self.problem() is None
+
+    def notes(self) -> list[str]:
+        return [*self.remarks, *filter(None, [self.problem()])]
+
+    def json(self) -> Json:
+        diagnostics = filter(None, map(_diagnostic, self.results))
+        return {
+            "version": 1,
+            "tests": [self._test(result) for result in self.results],
+            "diagnostics": [diagnostic_json(diagnostic, self.context) for diagnostic in diagnostics],
+            "notes": self.notes(),
+            "ok": self.ok,
+            "summary": self.summary(),
+        }
+
+    def _test(self, result: Result) -> Json:
+        verdict = result.verdict
+        return {
+            "suite": result.suite,
+            "kind": result.kind,
+            "id": result.test.id,
+            "name": result.test.name,
+            "ranks": result.ranks,
+            "status": verdict.status,
+            "failed_ranks": verdict.failed_ranks,
+            "reason": verdict.reason,
+            **self._place(result.place),
+            "seconds": round(verdict.seconds, 4),
+            "labels": list(result.test.labels),
+            "details": verdict.details,
+            "per_rank": [self._rank(rank) for rank in verdict.per_rank],
+            "measurements": [_measurement(result, timing) for timing in verdict.timings],
+        }
+
+    def _rank(self, rank: RankResult) -> Json:
+        said = {"details": rank.details, "output": rank.output}
+        return {"rank": rank.rank, "status": rank.status, "reason": rank.reason, **self._place(rank.place), **said}
+
+    def _place(self, place: Place | None) -> Json:
+        return {"path": place and self.context.shown(place.path), "line": place and place.line}
+
+
+def bandwidths_of(result: Result, timing: Timing) -> tuple[float, float]:
+    return bandwidths(result.test.name.partition("[")[0], timing)
+
+
+def _measurement(result: Result, timing: Timing) -> Json:
+    algorithm, bus = bandwidths_of(result, timing)
+    return {"bytes": timing.bytes, "seconds": timing.seconds, "algbw": algorithm, "busbw": bus}
+
+
+def _diagnostic(result: Result) -> Diagnostic | None:
+    if not result.verdict.is_failure or result.place is None:
+        return None
+    notes = tuple(
+        Note(rank.place.path, Span(rank.place.line or 1), f"rank {rank.rank} stood here")
+        for rank in result.verdict.per_rank
+        if rank.place and rank.status in ("waiting", "hung")
+    )
+    message = f"{result.title}: {result.verdict.reason}"
+    return Diagnostic(result.place.path, Span(result.place.line or 1), Severity.ERROR, "test-failed", message, notes)

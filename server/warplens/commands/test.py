@@ -1,0 +1,130 @@
+"""`warplens test`: choose suites and tests, and run or list them."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from pathlib import Path
+
+from warplens.commands.context import Context, Json
+from warplens.commands.run_options import launcher_option, new_report, project_of, read_options
+from warplens.commands.run_report import OnResult, Report, ignore
+from warplens.devices import parse_devices
+from warplens.model import UserError
+from warplens.project.settings import FILE_NAME, Settings, find_settings
+from warplens.runs.job import Job
+from warplens.runs.runners import worker_for
+from warplens.runs.selection import Selection
+from warplens.runs.suites import KINDS, Suite, read_ranks, read_suites, suite_at
+
+
+@dataclass(frozen=True, slots=True)
+class _Choice:
+    """A suite, or with `within` the part of it that a path named."""
+
+    suite: Suite
+    settings: Settings
+    within: tuple[Path, ...] = ()
+    ids: frozenset[str] = frozenset()
+    is_bare_path: bool = False
+
+
+def execute(arguments: Mapping[str, object], context: Context) -> Json:
+    return run_tests(arguments, context).json()
+
+
+def run_tests(arguments: Mapping[str, object], context: Context, on_result: OnResult = ignore) -> Report:
+    options = read_options(arguments, ("paths", "kind", "k", "id", "label", "device"), ("paths", "id", "label"))
+    report = new_report(options, context, on_result)
+    context.require_trust("Listing tests" if report.listing else "Running tests")
+    kind, device, words = options.choice("kind", KINDS), options.get("device", str), options.each("paths", str)
+    if device is not None and not report.listing:
+        raise UserError("--device only pretends, so it needs --list")
+    pretended = None if device is None else parse_devices(device)
+    ranks, launcher = read_ranks(options), launcher_option(options, context.folder)
+    asked = Selection(
+        options.get("k", str) or "", frozenset(options.each("id", str)), frozenset(options.each("label", str))
+    )
+    settings = find_settings(context.folder)
+    choices = _choose(words, settings, context.folder)
+    if not choices and not report.listing and kind != "tuning":
+        raise UserError(f"no tests were named: add a [[suite]] to {FILE_NAME}, or give the path of some tests")
+    for choice in choices:
+        suite = replace(choice.suite, launcher=launcher or choice.suite.launcher)
+        if kind and not choice.is_bare_path and suite.kind != kind:
+            continue
+        # A suite with no ranks starts its own or needs none, so a launcher around it would multiply its tests.
+        takes_ranks = suite.ranks or (choice.is_bare_path and suite.runner != "notebook")
+        # A fault of the whole suite has its name as id, and asking for that runs the suite again.
+        ids = frozenset() if suite.name in asked.ids else asked.ids
+        selection = replace(asked, ids=choice.ids or ids, within=choice.within)
+        find_worker = cache(partial(worker_for, suite, project_of(choice.settings, context)))
+        if ranks and not takes_ranks:
+            report.remarks.append(f"{suite.name} has no 'ranks', so it ran once, with no launcher")
+        for count in (ranks if takes_ranks else ()) or suite.ranks or (None,):
+            job = Job(suite, count, find_worker, selection, report, context.cancel, pretended)
+            (job.list_tests if report.listing else job.run)()
+    return report
+
+
+def _choose(words: tuple[str, ...], settings: Settings, folder: Path) -> list[_Choice]:
+    named = {suite.name: _Choice(suite, settings) for suite in read_suites(settings)}
+    if not words:
+        return list(named.values())
+    chosen: dict[tuple[Path, str], _Choice] = {}
+    for word in words:
+        for choice in [named[word]] if word in named else _at_path(word, folder, list(named)):
+            key = choice.suite.folder, choice.suite.name
+            chosen[key] = _joined(chosen[key], choice) if key in chosen else choice
+    return [_narrowed(choice) for choice in chosen.values()]
+
+
+def _at_path(word: str, folder: Path, names: list[str]) -> list[_Choice]:
+    """The suites that have tests at this path, or else the suite that it is by itself."""
+    file, _, inner = word.partition("::")
+    path = Path(os.path.normpath(folder / file))
+    if not os.path.exists(path):
+        known = f"; the suites are {', '.join(names)}" if names else ""
+        raise UserError(f"'{word}' is neither a suite nor a path{known}")
+    settings = find_settings(path if path.is_dir() else path.parent)
+    choices = []
+    for suite in read_suites(settings):
+        roots = _roots(suite)
+        if all(root.is_relative_to(path) for root in roots) and not inner:
+            choices.append(_Choice(suite, settings))
+        elif suite.runner != "command" and any(
+            path.is_relative_to(root) or root.is_relative_to(path) for root in roots
+        ):
+            choices.append(_Choice(suite, settings, (path,)))
+    if not choices:
+        settings = settings if settings.path else replace(settings, folder=folder)
+        choices = [_Choice(suite_at(path, file, folder), settings, is_bare_path=True)]
+    if not inner:
+        return choices
+    return [replace(each, ids=frozenset([f"{os.path.relpath(path, each.suite.folder)}::{inner}"])) for each in choices]
+
+
+def _roots(suite: Suite) -> list[Path]:
+    return [path for pattern in suite.paths for path in suite.matches(pattern) or [suite.folder / pattern]] or [
+        suite.folder
+    ]
+
+
+def _joined(first: _Choice, second: _Choice) -> _Choice:
+    def ids(choice: _Choice) -> frozenset[str]:
+        return choice.ids or frozenset(os.path.relpath(path, choice.suite.folder) for path in choice.within)
+
+    for choice in (first, second):
+        if not choice.within and not choice.ids:
+            return choice
+    both = ids(first) | ids(second) if first.ids or second.ids else frozenset()
+    return replace(first, within=first.within + second.within, ids=both)
+
+
+def _narrowed(choice: _Choice) -> _Choice:
+    """Don't even collect the other files of a suite of files."""
+    if not choice.within or choice.suite.runner not in ("pytest", "notebook"):
+        return choice
+    pairs = [(root, path) for root in _roots(choice.suite) for path in choice.within]
+    inner = [max(pair, key=lambda path: len(path.parts)) for pair in pairs if Path(os.path.commonpath(pair)) in pair]
+    return replace(choice, suite=replace(choice.suite, paths=tuple(map(str, inner))))

@@ -1,0 +1,131 @@
+"""Judge one step from what each rank said, or did not."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
+
+from warplens.runs.places import find_place
+from warplens.runs.results import Place, RankResult, RankStatus, Test, Timing, Verdict, name_ranks
+from warplens.runs.workers.mailbox import Message
+from warplens.runs.workers.program import ending
+from warplens.runs.world import Rank, World
+
+# What gloo, NCCL and MPI raise in a rank whose peer has died. Such a rank only waited.
+_LOST_PEER = re.compile(
+    r"Connection (closed|reset) by (remote )?peer|Broken pipe|remote process exited|ncclRemoteError|MPI_ERR_PROC_FAILED"
+)
+_OPEN_MPI_ABORT = re.compile(r"(?:MPI_ABORT|SHMEM_ABORT) was invoked on rank (\d+)")
+_TROUBLE = re.compile(r"error|assert|fail|fatal", re.IGNORECASE)
+_BLAMED = ("failed", "crashed")
+
+
+def judge(world: World, test: Test, limit: float) -> Verdict:
+    """A step passes only if every rank says so."""
+    ranks = _blame([_rank_result(world, rank, test) for rank in world.ranks])
+    by_status: dict[RankStatus, list[RankResult]] = {}
+    for rank in ranks:
+        by_status.setdefault(rank.status, []).append(rank)
+    verdict = Verdict("failed", per_rank=tuple(ranks))
+    if world.launcher_status is not None:
+        verdict = replace(verdict, details=world.launcher_output)
+    if culprits := [rank for rank in ranks if rank.status in _BLAMED]:
+        return replace(verdict, reason=_reasons(world, culprits), place=culprits[0].place)
+    if (skipped := by_status.get("skipped")) and len(skipped) < len(ranks):
+        reason = f"skipped on {name_ranks(rank.rank for rank in skipped)} only: {skipped[0].reason}"
+        return replace(verdict, reason=reason, place=skipped[0].place)
+    if skipped:
+        return replace(verdict, status="skipped", reason=skipped[0].reason or "no reason was given")
+    if hung := by_status.get("hung"):
+        reason = hung[0].reason or f"no result within {limit:g} s"
+        if len(ranks) > 1:
+            reason += f" from {name_ranks(rank.rank for rank in hung)}"
+        return replace(verdict, status="timeout", reason=reason, place=hung[0].place)
+    if "waiting" in by_status:
+        who = "the launcher" if world.launch.launcher else "the test's monitor"
+        return replace(verdict, reason=f"{who} {ending(world.launcher_status or 0)} before every rank had reported")
+    return replace(verdict, status="passed", timings=_timings([rank.answer or {} for rank in world.ranks]))
+
+
+def wrong_world(world: World) -> str | None:
+    """Why the ranks' library disagrees with their launcher, if it does."""
+    sizes = {(rank.answer or {}).get("world") for rank in world.ranks} - {None, world.launch.ranks}
+    if not sizes or not world.launch.launcher:
+        return None
+    launcher = " ".join(world.launch.launcher.command(len(world.ranks)))
+    return (
+        f"asked for a world of size {world.launch.ranks}, but the ranks' library has one of size {sizes.pop()};"
+        f" is the launcher ({launcher}) of another MPI than the library?"
+    )
+
+
+def place_of(message: Message, folder: Path) -> Place | None:
+    return Place(folder / message["path"], message.get("line")) if message.get("path") else None
+
+
+def _rank_result(world: World, rank: Rank, test: Test) -> RankResult:
+    answer, own = rank.answer or {}, test.place.path if test.place else None
+    status, reason = _status(world, rank)
+    details = "\n".join(filter(None, (answer.get("details"), rank.stacks)))
+    place = place_of(answer, world.launch.folder)
+    if own and rank.line and not place:
+        place = Place(own, rank.line)
+    if status not in ("passed", "skipped") and not place:
+        folder = world.launch.worker.folder or world.launch.folder
+        place = find_place(details, folder, own) or find_place(rank.output, folder, own)
+    if status in _BLAMED and reason.startswith("exited with") and (said := _last_words(rank.output)):
+        reason += f": {said}"
+    return RankResult(rank.number, status, reason, place, details, rank.output)
+
+
+def _status(world: World, rank: Rank) -> tuple[RankStatus, str]:
+    said = rank.answer or rank.exit or {}
+    if "aborted" in said or str(rank.number) in _OPEN_MPI_ABORT.findall(world.launcher_output + rank.output):
+        return "crashed", "called MPI_Abort"
+    if rank.answer is None and rank.exit:
+        status = rank.exit["status"]
+        return "crashed", ending(status) + " without reporting" * (status == 0)
+    if rank.answer is None:
+        return "hung" if world.launcher_status is None else "waiting", ""
+    status, reason = rank.answer.get("status", "passed"), rank.answer.get("reason", "")
+    if "matched" in said and status in ("passed", "skipped"):
+        return "failed", f"its output matches fail-regex: {said['matched']}"
+    return "hung" if status == "timeout" else status, reason
+
+
+def _blame(ranks: list[RankResult]) -> list[RankResult]:
+    """Tell the ranks that failed from those that only waited for them."""
+
+    def lost_peer(rank: RankResult) -> bool:
+        return rank.status in _BLAMED and bool(_LOST_PEER.search(rank.reason))
+
+    if not any(rank.status in (*_BLAMED, "skipped") and not lost_peer(rank) for rank in ranks):
+        return ranks
+    return [replace(rank, status="waiting") if rank.status == "hung" or lost_peer(rank) else rank for rank in ranks]
+
+
+def _reasons(world: World, culprits: list[RankResult]) -> str:
+    first = culprits[0]
+    alike = [rank.rank for rank in culprits if rank.reason == first.reason]
+    others = [rank.rank for rank in culprits if rank.reason != first.reason]
+    if world.launch.ranks is None:
+        return first.reason
+    return f"{name_ranks(alike)}: {first.reason}" + (f" (also failed: {name_ranks(others)})" if others else "")
+
+
+def _last_words(output: str) -> str:
+    lines = [line.strip() for line in output.splitlines()[-50:] if line.strip()]
+    return next(filter(_TROUBLE.search, reversed(lines)), lines[-1] if lines else "")[:500]
+
+
+def _timings(answers: Sequence[Message]) -> tuple[Timing, ...]:
+    """The mean over rank 0's team, as nccl-tests reports the mean over ranks."""
+    return tuple(
+        Timing(
+            first["bytes"],
+            fmean(answers[rank]["timings"][step]["seconds"] for rank in first["team"]),
+            len(first["team"]),
+        )
+        for step, first in enumerate(answers[0].get("timings", ()))
+    )

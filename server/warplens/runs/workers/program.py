@@ -1,0 +1,104 @@
+"""Run another program as part of a test, and show where it stands when asked."""
+
+from __future__ import annotations
+
+import os
+import resource
+import select
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from . import family
+from .capture import CHUNK
+from .channel import STACKS_SIGNAL, Channel
+from .mailbox import Message
+from .mpi_world import libraries_in
+
+MAX_TRACED = 8
+
+
+class Program:
+    """Started at once. With `piped` its output comes from `lines`; else it goes straight to the monitor."""
+
+    def __init__(self, channel: Channel, command: Sequence[str], *, piped: bool = False) -> None:
+        self._channel = channel
+        env = {"PYTHONFAULTHANDLER": "1", **os.environ}
+        # glibc then logs each library that any descendant loads, however briefly that runs.
+        self._trace = None
+        if (channel.options["ranks"] or 1) > 1 and "TORCHELASTIC_RUN_ID" not in env and "LD_DEBUG" not in env:
+            self._trace = tempfile.mkdtemp(dir=channel.options["scratch"])
+            env.update(LD_DEBUG="files", LD_DEBUG_OUTPUT=f"{self._trace}/pid")
+        signal.signal(STACKS_SIGNAL, lambda *_: self._show_stacks())
+        output = subprocess.PIPE if piped else None
+        self._process = subprocess.Popen(command, env=env, stdout=output, stderr=subprocess.STDOUT, close_fds=False)
+
+    def lines(self) -> Iterator[bytes]:
+        """Ends with the program, though something that it started may hold the pipe. Very long lines come in parts."""
+        assert self._process.stdout is not None
+        pipe, rest, ended = self._process.stdout.fileno(), b"", False
+        while not ended:
+            ended = self._process.poll() is not None
+            if select.select([pipe], [], [], 0 if ended else 0.1)[0]:
+                data = os.read(pipe, CHUNK)
+                ended |= not data
+                *whole, rest = (rest + data).split(b"\n")
+                yield from (line + b"\n" for line in whole)
+            if len(rest) > CHUNK or (ended and rest):
+                yield rest
+                rest = b""
+
+    def wait(self) -> int:
+        return self._process.wait()
+
+    def outcome(self) -> Message:
+        """The report that the exit status alone gives."""
+        status = self.wait()
+        if status < 0:
+            return {"status": "crashed", "reason": ending(status)}
+        return {"status": "failed", "reason": ending(status)} if status else {"status": "passed"}
+
+    def libraries(self) -> list[str]:
+        """The MPI libraries that were loaded."""
+        found: set[str] = set()
+        for log in os.scandir(self._trace) if self._trace else ():
+            with open(log, errors="surrogateescape") as lines:
+                found.update(libraries_in(line for line in lines if "calling init:" in line))
+        return sorted(found)
+
+    def _show_stacks(self) -> None:
+        parents = family.descendants()
+        for pid in sorted(parents.keys() - parents.values())[:MAX_TRACED]:
+            with suppress(OSError, subprocess.TimeoutExpired):
+                if os.path.basename(os.readlink(f"/proc/{pid}/exe")).startswith("python"):
+                    resource.prlimit(pid, resource.RLIMIT_CORE, (0, 0))
+                    os.kill(pid, signal.SIGABRT)
+                elif debugger := shutil.which("gdb") or shutil.which("cuda-gdb"):
+                    command = [debugger, "-nx", "-batch", "-iex", "set debuginfod enabled off", "-p", str(pid)]
+                    asked = subprocess.run([*command, "-ex", "bt 40"], capture_output=True, timeout=10)
+                    frames = [line for line in asked.stdout.splitlines(keepends=True) if line.startswith(b"#")]
+                    os.write(self._channel.stacks, b"".join(frames))
+
+
+def ending(status: int) -> str:
+    if status >= 0:
+        return f"exited with status {status}"
+    names = {number.value: number.name for number in signal.Signals}
+    return f"crashed with {names.get(-status, f'signal {-status}')}"
+
+
+def echo(line: bytes) -> None:
+    sys.stdout.buffer.write(line)
+    sys.stdout.buffer.flush()
+
+
+def printed_by(command: Sequence[str]) -> str:
+    """The standard output of a step that must succeed for there to be any tests."""
+    done = subprocess.run(command, stdout=subprocess.PIPE)
+    if done.returncode:
+        raise SystemExit(f"{os.path.basename(command[0])} {ending(done.returncode)}")
+    return done.stdout.decode(errors="replace")

@@ -1,0 +1,268 @@
+"""One launch of a worker on some ranks: give orders, gather answers, and leave nothing behind."""
+
+import json
+import os
+import select
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from warplens.devices.local import PROBE, read_probe
+from warplens.model import UserError
+from warplens.process import Cancel, Child, scratch_folder
+from warplens.runs.launchers import LOOPBACK_DEFAULTS, OPEN_MPI_DEFAULTS, Launcher
+from warplens.runs.python import ISOLATED
+from warplens.runs.requirements import Host
+from warplens.runs.runners import Worker
+from warplens.runs.workers.mailbox import Mailbox, Message, pause_since
+
+FAILURE_GRACE = 1.0
+"""After one rank fails, how long the others have to report by themselves."""
+SKIP_GRACE = 5.0
+"""The same after a skip, which ranks may reach far apart. The time that the skip took is added."""
+KEPT = 1 << 17
+"""The most that is kept of the launcher's output, and of a rank's between two tests."""
+MARK = "WARPLENS_WORLD"
+# An outer launcher's, which would be taken for this world's.
+_STALE = ("RANK", "WORLD_SIZE", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "TORCHELASTIC_RUN_ID")
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    """`launcher` and `ranks` are None for one process that is told of no world."""
+
+    worker: Worker
+    folder: Path
+    launcher: Launcher | None = None
+    ranks: int | None = None
+    remote: bool = False
+    fail_regex: str | None = None
+    listing: bool = False
+
+
+@dataclass(slots=True)
+class Rank:
+    """What has been heard from one rank. `answer`, `output` and `stacks` belong to the step under way."""
+
+    number: int
+    hellos: list[Message] = field(default_factory=list)
+    answer: Message | None = None
+    exit: Message | None = None
+    output: str = ""
+    stacks: str = ""
+    line: int | None = None
+    left: bool = False
+
+    @property
+    def is_busy(self) -> bool:
+        return self.answer is None and self.exit is None
+
+    def grace(self, elapsed: float) -> float:
+        """How much longer the other ranks are waited for, given this one's news."""
+        answer = self.answer or {}
+        if self.exit:
+            return FAILURE_GRACE
+        if answer.get("status") == "skipped" or any("status" in test for test in answer.get("tests", ())):
+            return SKIP_GRACE + elapsed
+        failed = answer.get("status", "passed") != "passed" or "matched" in answer
+        return FAILURE_GRACE if failed else float("inf")
+
+
+class World:
+    def __init__(self, launch: Launch, folder: Path, child: Child, cancel: Cancel) -> None:
+        self.launch = launch
+        self.ranks = [Rank(number) for number in range(launch.ranks or 1)]
+        self.launcher_output = ""
+        self.launcher_status: int | None = None
+        self.current: str | None = None
+        """The test that the workers last began."""
+        self._folder, self._child, self._cancel = folder, child, cancel
+        self._orders = Mailbox(str(folder / "orders"))
+        self._news = [Mailbox(str(folder / f"rank-{rank.number}")) for rank in self.ranks]
+        assert child.popen.stdout is not None
+        self._pipes = [child.popen.stdout.fileno()]
+        self._last_news = self._step_began = time.monotonic()
+
+    def meet(self, seconds: float) -> None:
+        """Wait for every rank to start. Raises UserError unless they form a world of the asked size."""
+        asked = len(self.ranks)
+        deadline = float("inf") if self.launch.remote else time.monotonic() + seconds
+        while True:
+            hellos = [hello for rank in self.ranks for hello in rank.hellos]
+            for hello in hellos:
+                deadline = min(deadline, time.monotonic() + seconds)
+                if hello["size"] != asked or len(hellos) > asked:
+                    raise UserError(
+                        f"the launcher started a world of size {hello['size']}, not one of {asked}; it must take"
+                        " {ranks}, and tell each rank its number and the size as MPI, Slurm or torchrun do"
+                    )
+                if hello["problem"]:
+                    raise UserError(hello["problem"].strip())
+            if not (absent := sum(not rank.hellos for rank in self.ranks)):
+                return
+            if self.launcher_status is not None:
+                raise UserError(f"the launcher exited with status {self.launcher_status} before its ranks started")
+            if time.monotonic() > deadline:
+                raise UserError(f"{absent} of {asked} rank(s) did not start within {seconds:g} s")
+            self._listen(self._cancel)
+
+    def hosts(self) -> list[Host]:
+        """Ranks of one host may each be shown other GPUs, or the same."""
+        by_name: dict[str, list[Message]] = {}
+        for rank in self.ranks:
+            by_name.setdefault(rank.hellos[0]["host"], []).append(rank.hellos[0])
+        return [
+            Host(len(hellos), tuple({gpu.uuid: gpu for hello in hellos for gpu in read_probe(hello["gpus"])}.values()))
+            for hellos in by_name.values()
+        ]
+
+    def start(self) -> None:
+        self.order("start", hosts=[rank.hellos[0]["host"] for rank in self.ranks], port=self.ranks[0].hellos[0]["port"])
+
+    def order(self, event: str, *, same_test: bool = False, **fields: object) -> None:
+        """Begin the next step."""
+        for rank in self.ranks:
+            rank.answer = None
+            if not same_test:
+                rank.output, rank.stacks, rank.line = "", "", None
+        self.current = self.current if same_test else None
+        self._orders.send(event, **fields)
+        self._last_news = self._step_began = time.monotonic()
+
+    def gather(self, seconds: Callable[[str | None], float], on_begin: Callable[[str], None]) -> None:
+        """Wait until each rank has answered or ended, or no more can be expected. `seconds` is a test's time limit."""
+        began, cutoff, announced = time.monotonic(), float("inf"), None
+        while any(rank.is_busy for rank in self.ranks) and self.launcher_status is None:
+            now = time.monotonic()
+            # After a last test every rank exits, each in its own time.
+            heard = [rank for rank in self.ranks if not (rank.exit and rank.exit["status"] == 0 and not self.current)]
+            cutoff = min([cutoff, *(now + rank.grace(now - began) for rank in heard)])
+            if now > min(cutoff, self._step_began + seconds(self.current)):
+                self._ask_for_stacks(patient=now <= cutoff)
+                return
+            if self.current and self.current != announced:
+                on_begin(announced := self.current)
+            self._listen(self._cancel)
+
+    def _ask_for_stacks(self, patient: bool) -> None:
+        """A rank that answers only now was late all the same, and may have been disturbed by the question."""
+        busy = [rank for rank in self.ranks if rank.is_busy]
+        self._orders.send("stacks")
+        self._last_news = time.monotonic()
+        deadline = self._last_news + (4.0 if patient and self.launch.worker.runs_programs else 0.7)
+        while time.monotonic() < deadline and self.launcher_status is None:
+            if all(rank.stacks or not rank.is_busy for rank in busy) and time.monotonic() > self._last_news + 0.05:
+                break
+            self._listen(self._cancel)
+        for rank in busy:
+            rank.answer = rank.exit = None
+
+    def _listen(self, cancel: Cancel) -> None:
+        cancel.check()
+        # The status is taken first, so that all which was written before the end is read after it.
+        self.launcher_status = self._child.popen.poll()
+        for pipe in select.select(self._pipes, [], [], pause_since(self._last_news))[0]:
+            if not (data := os.read(pipe, KEPT)):
+                self._pipes = []
+            self.launcher_output = (self.launcher_output + data.decode(errors="replace"))[-KEPT:]
+        for rank, mailbox in zip(self.ranks, self._news, strict=True):
+            for message in mailbox.receive():
+                self._last_news = time.monotonic()
+                self._hear(rank, message)
+
+    def _hear(self, rank: Rank, message: Message) -> None:
+        match message["event"]:
+            case "hello":
+                rank.hellos.append(message)
+            case "output":
+                rank.output = (rank.output + message["text"])[-KEPT:]
+            case "stacks":
+                rank.stacks = (rank.stacks + message["text"])[-KEPT:]
+            case "begin":
+                self.current, rank.line, self._step_began = message["id"], message["line"], time.monotonic()
+            case "exit":
+                rank.exit = message
+            case "bye":
+                rank.left = True
+            case _:
+                rank.answer = message
+
+    def close(self) -> None:
+        """Monitors end their own workers, on whatever host. A job still in a queue ends with its launcher."""
+        self._orders.send("stop")
+        self._last_news = time.monotonic()
+        deadline = self._last_news + (5.0 if self.launch.remote else 3.0) * any(rank.hellos for rank in self.ranks)
+        while self.launcher_status is None and time.monotonic() < deadline:
+            self._listen(Cancel())
+        if self.launcher_status is None:
+            self._child.end_tree(grace=5.0 if self.launch.remote else 1.0)
+        if not all(rank.left for rank in self.ranks):
+            _kill_marked(str(self._folder))
+
+
+@contextmanager
+def open_world(launch: Launch, cancel: Cancel, *, probe: bool = False) -> Iterator[World]:
+    """With `probe`, each rank looks for its GPUs, for `World.hosts`."""
+    worker = launch.worker
+    with ExitStack() as cleanup:
+        folder = cleanup.enter_context(_shared_folder() if launch.remote else scratch_folder())
+        options = {**worker.options, "ranks": launch.ranks, "listing": launch.listing, "scratch": str(folder)}
+        job = {
+            "command": worker.command,
+            "cwd": str(launch.folder),
+            "env": dict(worker.env),
+            "options": options,
+            "ranks": launch.ranks,
+            "fail_regex": launch.fail_regex,
+            "probe": PROBE if probe else None,
+        }
+        (folder / "job.json").write_text(json.dumps(job))
+        # Made now, because NFS remembers for a while that a file was missing.
+        for name in ("orders", *(f"rank-{number}" for number in range(launch.ranks or 1))):
+            (folder / name).touch()
+        prefix = launch.launcher.command(launch.ranks) if launch.launcher and launch.ranks else []
+        command = [*prefix, *ISOLATED, "rank", str(folder)]
+        try:
+            child = Child(command, cwd=launch.folder, env=_env(launch, folder), stderr=subprocess.STDOUT)
+        except OSError as error:
+            raise UserError(f"{command[0]} can't be run: {error.strerror}") from error
+        world = World(launch, folder, cleanup.enter_context(child), cancel)
+        cleanup.callback(world.close)
+        yield world
+
+
+def _env(launch: Launch, folder: Path) -> Mapping[str, str]:
+    env = {**os.environ, **launch.worker.env, MARK: str(folder)}
+    if launch.ranks is None:
+        return env
+    defaults = OPEN_MPI_DEFAULTS | ({} if launch.remote else LOOPBACK_DEFAULTS)
+    return {name: value for name, value in (defaults | env).items() if name not in _STALE}
+
+
+@contextmanager
+def _shared_folder() -> Iterator[Path]:
+    """Other hosts have a /tmp of their own, but as a rule the same home."""
+    cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    ours = os.environ.get("WARPLENS_CACHE") or Path(cache, "warplens")
+    root = Path(os.environ.get("WARPLENS_RUN_DIR") or Path(ours, "runs")).absolute()
+    try:
+        root.mkdir(parents=True, exist_ok=True)
+        temporary = tempfile.TemporaryDirectory(dir=root, ignore_cleanup_errors=True)
+    except OSError as error:
+        raise UserError(f"{root}: {error.strerror}; set WARPLENS_RUN_DIR to a folder that nodes share") from error
+    with temporary as name:
+        yield Path(name)
+
+
+def _kill_marked(mark: str) -> None:
+    """End what a monitor would have ended, had its launcher not killed it."""
+    import psutil
+
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.environ().get(MARK) == mark:
+                process.kill()
