@@ -3,14 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from warplens.model import Progress, UserError, no_progress
 from warplens.process import Cancel
-from warplens.project.settings import Settings
+from warplens.project.settings import HOW_TO_TRUST, Settings
+
+if TYPE_CHECKING:
+    from warplens.toolchain.builder import Builder
 
 Json = dict[str, object]
-
-HOW_TO_TRUST = "trust the workspace in VS Code, or set initializationOptions.trusted to true in another editor"
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +26,8 @@ class Context:
     """The editor's text of each open file, which beats the disk."""
     progress: Progress = no_progress
     cancel: Cancel = field(default_factory=Cancel)
+    builder: "Builder | None" = None
+    """The server's, with what it has compiled already."""
 
     def require_trust(self, doing: str) -> None:
         if not self.trusted:

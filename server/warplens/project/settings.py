@@ -11,6 +11,7 @@ from warplens.project.table import Table
 
 FILE_NAME = "warplens.toml"
 MAX_BYTES = 1 << 20
+HOW_TO_TRUST = "trust the workspace in VS Code, or set initializationOptions.trusted to true in another editor"
 COMPILE_KEYS = ("nvcc", "arch", "flags", "compile-commands", "python", "primed", "compile-timeout")
 """The keys that an editor may set too."""
 

@@ -1,0 +1,105 @@
+"""Tie the compiler's entries to the definitions in the text, and let it say which of those are kernels."""
+
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from warplens.code.function import Function
+from warplens.code.targets import Target
+from warplens.source.attach import Attached, attach
+from warplens.source.document import Document
+from warplens.source.instances import Tag
+from warplens.source.items import Item, Role
+from warplens.source.outline import Shape
+from warplens.toolchain.unit import Compiled
+
+_GLOBAL = "((global))"
+_FUNCTION_BODY = re.compile(r"\)[\w\s&]*\{")
+
+
+class Binding:
+    def __init__(self, document: Document, compiled: Mapping[Target, Compiled], tags: Sequence[Tag]) -> None:
+        self._document, self._compiled = document, compiled
+        # After a #line of the user's own, the compiler's line numbers are no longer the file's.
+        self._by_line = not any(line.name == "line" or line.name.isdigit() for line in document.preprocessor_lines())
+        self._items = [item for item in document.items if item.shape in (Shape.FUNCTION, Shape.MACRO)]
+        self._by_name: dict[str, list[Item]] = defaultdict(list)
+        for item in self._items:
+            self._by_name[item.plain_name].append(item)
+        self._entries: dict[tuple[Item, Target], list[Function]] = defaultdict(list)
+        for target, made in compiled.items():
+            self._bind(target, made, tags)
+        attached = attach(document, self._role)
+        # Of what may have been a kernel had it been compiled, only that with directives is worth a result.
+        kept = [each for each in attached.kernels if each.directives or self._is_certain(each.item)]
+        self.attached = Attached(tuple(kept), attached.diagnostics)
+
+    def entries(self, item: Item, target: Target) -> list[Function]:
+        return self._entries.get((item, target), [])
+
+    def is_left_out(self, item: Item, target: Target) -> bool:
+        return self._by_line and not self.entries(item, target) and not self._expansion(item, self._compiled[target])
+
+    def _bind(self, target: Target, made: Compiled, tags: Sequence[Tag]) -> None:
+        module = made.module
+        for entry in module.entries:
+            for item in self._definitions(entry):
+                self._entries[item, target].append(entry)
+        for tag in tags:
+            if tag.item.shape is None and (tagged := module.functions.get(module.tags.get(tag.symbol, ""))):
+                bound = self._entries[tag.item, target]
+                bound += [tagged] if tagged.is_entry and tagged not in bound else []
+
+    def _definitions(self, entry: Function) -> list[Item]:
+        """One, unless overloads can't be told apart; each must then answer for all."""
+        name, place = entry.name, entry.defined_at
+        if place is None or not self._by_line:
+            return [item for item in self._by_name.get(name.plain, ()) if name.answers_to(item.name)]
+        if place.path != str(self._document.path):
+            return []
+        index = bisect_right(self._items, place.line, key=lambda item: item.first_line)
+        here: list[Item] = []
+        while index and self._items[index - 1].last_line >= place.line:
+            index -= 1
+            here.append(self._items[index])
+        return (
+            [item for item in here if item.name == name.qualified]
+            or [item for item in here if item.plain_name == name.plain]
+            or [item for item in here if name.plain in re.findall(r"\w+", item.name)]
+            or [item for item in here if item.shape is Shape.MACRO or item.name.endswith(")")]
+            or here
+        )
+
+    def _expansion(self, item: Item, made: Compiled, last_line: int | None = None) -> str:
+        lines = range(item.first_line, (last_line or item.last_line) + 1)
+        return " ".join(made.expanded[line] for line in lines if line in made.expanded)
+
+    def _is_certain(self, item: Item) -> bool:
+        return item.guess is Role.KERNEL or any(
+            self.entries(item, target) or _GLOBAL in self._expansion(item, made)
+            for target, made in self._compiled.items()
+        )
+
+    def _role(self, item: Item) -> Role:
+        if any(self.entries(item, target) for target in self._compiled):
+            return Role.KERNEL
+        seen = [made for made in self._compiled.values() if made.expanded]
+        if item.shape not in (Shape.FUNCTION, Shape.MACRO) or not seen or not self._by_line:
+            return item.guess
+        last_line = item.name_span.line if item.shape is Shape.FUNCTION else None
+        text = " ".join(self._expansion(item, made, last_line) for made in seen)
+        if not text.strip():
+            # Passing a check on from what might be a kernel on another target could judge the wrong code.
+            return Role.KERNEL if item.may_hide_a_kernel else item.guess
+        is_global = _GLOBAL in text and (item.guess is Role.KERNEL or not self._shares_a_line(item))
+        if item.shape is Shape.FUNCTION:
+            return Role.KERNEL if is_global else Role.FUNCTION
+        if _FUNCTION_BODY.search(text):
+            return Role.KERNEL if is_global else item.guess if self._shares_a_line(item) else Role.FUNCTION
+        return Role.DECLARATION
+
+    def _shares_a_line(self, item: Item) -> bool:
+        lines, text = self._document.lines, self._document.text
+        after = text[item.end : lines.end(item.last_line)].partition("//")[0]
+        return bool(text[lines.start(item.first_line) : item.start].strip() or after.strip("; \t}"))

@@ -1,0 +1,55 @@
+"""What is wrong with a kernel's directives, as far as can be told with no compile."""
+
+from collections.abc import Iterator, Sequence
+
+from warplens.checks.matching import CHAINED, is_positive
+from warplens.checks.patterns import compile_pattern
+from warplens.code.targets import Target
+from warplens.model import Fix
+from warplens.source.attach import Kernel
+from warplens.source.budgets import parse_budget
+from warplens.source.directives import Directive, Mistake
+from warplens.source.instances import takes_instances
+from warplens.source.parameters import parse_parameter
+from warplens.source.selectors import is_argument_list
+from warplens.source.table import PATTERN_KINDS, Kind
+
+
+def mistakes(kernel: Kernel, declared: Sequence[Target]) -> Iterator[tuple[Directive, Mistake]]:
+    """`declared` are the targets of the file's ARCH lines."""
+    anchored: set[bool] = set()
+    for directive in kernel.directives:
+        mistake = directive.mistake or _malformed(directive, kernel)
+        if not mistake and directive.kind in CHAINED and directive.spec.on_sass not in anchored:
+            plain = directive.spec.name.rpartition("-")[0]
+            fix = Fix(f"Change to {plain}", directive.name_span, plain)
+            mistake = Mistake(f"{directive.name} has no positive check above it; put a {plain} first", fix)
+        if not mistake and declared and not any(map(directive.selector.fits_target, declared)):
+            targets = ", ".join(map(str, declared))
+            mistake = Mistake(f"this selector fits none of the file's targets, {targets}; change it or the ARCH line")
+        if directive.kind in PATTERN_KINDS and is_positive(directive):
+            anchored.add(directive.spec.on_sass)
+        if mistake:
+            yield directive, mistake
+
+
+def _malformed(directive: Directive, kernel: Kernel) -> Mistake | None:
+    argument = directive.argument
+    try:
+        if directive.kind in PATTERN_KINDS:
+            compile_pattern(argument)
+        elif directive.kind is Kind.BUDGET:
+            parse_budget(argument)
+        elif directive.spec.name == "TUNE":
+            parse_parameter(directive)
+    except ValueError as error:
+        return Mistake(str(error))
+    if directive.kind is Kind.INSTANCE:
+        if not is_argument_list(argument):
+            inner = argument.partition("<")[2].removesuffix(">") or argument.removesuffix(">")
+            fix = Fix(f"Change to <{inner}>", directive.argument_span, f"<{inner}>")
+            problem = "INSTANCE takes one list of template arguments in angle brackets, such as <float, 4>"
+            return Mistake(problem, fix if is_argument_list(fix.text) else None)
+        if not takes_instances(kernel.item):
+            return Mistake(f"'{kernel.item.name}' is not a template, so it takes no INSTANCE; remove this line")
+    return None

@@ -1,0 +1,89 @@
+"""Users' patterns: Python's regular expressions, with loose blanks and a time limit."""
+
+import re
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from math import prod
+from typing import Any
+
+from warplens.code.function import Function
+
+MAX_PATTERN_SECONDS = 2.0
+MAX_REPEATS = 100_000
+
+_PART = re.compile(r"\\N\{[^}]*\}|\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\{[0-9]*,?[0-9]*\}| +|.", re.DOTALL)
+_BRACES = re.compile(r"\{([0-9]+)|\{,")
+_BLANK = r"[ \t]"
+
+
+@dataclass(frozen=True, slots=True)
+class Pattern:
+    _find: Callable[[str], Iterable[Any]]
+
+    def spans(self, text: str) -> list[tuple[int, int]]:
+        """Raises TimeoutError."""
+        return [found.span() for found in self._find(text)]
+
+    def matches(self, function: Function) -> list[tuple[int, int]]:
+        # A kernel called fast_div must not fail `CHECK-NOT: div` through its name alone.
+        return [span for span in self.spans(function.text) if not function.is_own_name(*span)]
+
+
+@lru_cache(maxsize=8192)
+def compile_pattern(text: str) -> Pattern:
+    """Raises ValueError with the message for the user."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            re.compile(text)
+    except (re.error, OverflowError, RecursionError) as error:
+        problem = error.msg if isinstance(error, re.error) else "it is too large or too deeply nested"
+        raise ValueError(
+            f"invalid pattern: {problem}; put a backslash before a ( [ + or * that is meant as text"
+        ) from None
+    parts = _PART.findall(text)
+    if _repeats(parts) > MAX_REPEATS:
+        raise ValueError(f"this pattern repeats a part more than the limit of {MAX_REPEATS} times")
+    loose = "".join(map(_loosen, ["", *parts], parts, [*parts[1:], ""]))
+    # With nothing to backtrack over there is no need of a timeout, nor of the time it takes to import one.
+    if not any(part in ("*", "+", "?", "(") or _BRACES.match(part) for part in parts) and text.count(" ") < 8:
+        with warnings.catch_warnings(action="ignore"):
+            return Pattern(re.compile(loose, re.MULTILINE).finditer)
+
+    import regex
+
+    try:
+        compiled = regex.compile(loose, regex.MULTILINE | regex.VERSION0)
+    except (regex.error, RecursionError) as error:
+        raise ValueError(f"invalid pattern: {error}") from None
+    return Pattern(partial(compiled.finditer, timeout=MAX_PATTERN_SECONDS, concurrent=True))
+
+
+def _loosen(before: str, part: str, after: str) -> str:
+    if part.strip(" ") in ("", "\\"):
+        if after in ("*", "+") or _BRACES.match(after):
+            return _BLANK
+        run = f"{_BLANK}*" if before in (",", "\\,") else f"{_BLANK}+"
+        return f"(?:{run})" if after == "?" else run
+    if part.startswith("{") and not _BRACES.match(part):
+        return f"\\{part}"  # The regex library would read `{e}` as a request for a fuzzy match.
+    if part.startswith("[") and " " in part and " -" not in part:
+        return part.replace("\\ ", " ").replace(" ", " \\t")
+    return part
+
+
+def _repeats(parts: list[str]) -> int:
+    """An upper bound on how far counted repeats unroll."""
+    counts = [
+        (before == ")", int(found[1]) or 1)
+        for before, part in zip(["", *parts], parts, strict=False)
+        if (found := _BRACES.match(part)) and found[1]
+    ]
+    of_groups = prod(count for is_group, count in counts if is_group)
+    return of_groups * max((count for is_group, count in counts if not is_group), default=1)
+
+
+def literal(opcode: str) -> str:
+    """An opcode as users write it in a pattern: its dots match themselves well enough."""
+    return re.escape(opcode).replace("\\.", ".")

@@ -1,0 +1,78 @@
+"""Find the checks that can never fail."""
+
+import re
+from collections.abc import Callable
+
+from warplens.checks.patterns import compile_pattern
+from warplens.code.opcodes import PTX_MODIFIERS, PTX_OPCODES, PTX_TYPES, SASS_OPCODES
+from warplens.model import Fix
+from warplens.source.directives import Directive, Mistake
+from warplens.source.spelling import closest
+from warplens.source.table import PATTERN_KINDS, Kind
+
+_PLAIN = re.compile(r"(?:\\b|\^\\s[*+])?((?:\w|\\?\.)++)(?:\\b|(?:\\s| )[^|]*)?")
+_PTX_WORDS = PTX_OPCODES | PTX_MODIFIERS | PTX_TYPES
+_SASS_MODIFIERS = "RCP RSQ SQRT EX2 LG2 SIN COS TANH CONSTANT STRONG SYNC WIDE HI FTZ"
+
+
+def never_fails(check: Directive, code: Callable[[], str]) -> Mistake | None:
+    """`code` gives the words of the file's code, which can turn up in its PTX as symbols."""
+    if check.kind not in PATTERN_KINDS:
+        return None
+    if check.count.most is None:
+        if check.count.least == 0:
+            return Mistake(f"{check.name} can never fail, since any count is at least 0")
+        if check.kind is Kind.MATCH and _matches_anything(check.argument):
+            return Mistake(f"this {check.name} can never fail: '{check.argument}' matches the empty text")
+    if check.count.most != 0:
+        return None
+    if re.search(r"\{\{.*\}\}", check.argument):
+        return Mistake(
+            f"this {check.name} can never fail: the whole pattern is a regular expression, so drop the {{{{ }}}}"
+        )
+    if not (plain := _PLAIN.fullmatch(check.argument[:200])):
+        return None
+    words = [word for word in re.split(r"\\?\.", plain[1]) if word]
+    for place, word in enumerate(words):
+        find = _sass_slip if check.spec.on_sass else _ptx_slip
+        found = find(word, place == 0 and plain[1].startswith(word), words)
+        if found and (len(words) > 1 or word not in code()):
+            problem, meant = found
+            corrected = check.argument.replace(word, meant, 1)
+            fix = Fix(f"Change to {corrected}", check.argument_span, corrected) if meant else None
+            hint = f"; did you mean '{corrected}'?" if meant else ""
+            return Mistake(f"this {check.name} can never fail: {problem}{hint}", fix)
+    return None
+
+
+def _matches_anything(pattern: str) -> bool:
+    compiled = compile_pattern(pattern)
+    return "(?" not in pattern and all(compiled.spans(text) for text in ("", "\0"))
+
+
+def _ptx_slip(word: str, is_first: bool, words: list[str]) -> tuple[str, str] | None:
+    if any(word in known for known in _PTX_WORDS):
+        return None
+    if word.isupper() and word.lower() in _PTX_WORDS:
+        return "PTX is written in lower case", word.lower()
+    if is_first and word in SASS_OPCODES:
+        return f"{word} is SASS, which CHECK-SASS-NOT checks", ""
+    # Short modifiers, and those with digits such as m16n8k16, are too many and too alike to be told from slips.
+    if not word.isalpha() or not word.islower() or (len(word) < 4 and not is_first):
+        return None
+    meant = closest(word, PTX_OPCODES if is_first and len(word) < 5 else _PTX_WORDS, 1 if len(word) < 7 else 2)
+    if meant or (is_first and not _PTX_WORDS.isdisjoint(words[1:])):
+        return f"PTX has no '{word}'", meant or ""
+    return None
+
+
+def _sass_slip(word: str, is_first: bool, words: list[str]) -> tuple[str, str] | None:
+    if not is_first or any(word in known for known in SASS_OPCODES) or word in _SASS_MODIFIERS:
+        return None
+    if word.upper() in SASS_OPCODES:
+        return "SASS is written in capitals", word.upper()
+    if word in PTX_OPCODES:
+        return f"{word} is PTX, which CHECK-NOT checks", ""
+    # New architectures bring new opcodes, so only the same letters in another order are taken for a slip.
+    meant = next((known for known in sorted(SASS_OPCODES) if sorted(known) == sorted(word)), None)
+    return (f"SASS has no '{word}'", meant) if meant else None

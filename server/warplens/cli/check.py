@@ -1,0 +1,87 @@
+"""`warplens check`: its arguments, and its JUnit and GitHub formats."""
+
+import argparse
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from warplens.analysis.result import Status
+from warplens.cli.check_text import print_report, summary_line
+from warplens.cli.compiling import add_compile_arguments, by_name, diagnostic_text, note_lines
+from warplens.cli.progress import progress_bar
+from warplens.commands import check
+from warplens.commands.context import Context
+from warplens.model import Diagnostic, Severity
+
+if TYPE_CHECKING:
+    from warplens.cli.junit import Case
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("paths", nargs="+", metavar="PATH", help="a file, or a folder to search for files with checks")
+    parser.add_argument("--kernel", action="append", metavar="NAME", help="check only this kernel; repeatable")
+    add_compile_arguments(parser)
+    parser.add_argument("-j", "--jobs", type=int, metavar="N", help="compilers to run at once (default: one a core)")
+    parser.add_argument("--verbose", action="store_true", help="also print the flags, each check's count, and the PTX")
+    parser.add_argument("--fail-on-skip", action="store_true", help="fail if any check was not run")
+    parser.add_argument("--format", choices=("text", "json", "junit", "github"), default="text")
+
+
+def run(options: argparse.Namespace, context: Context) -> int:
+    with progress_bar() as progress:
+        report = check.run(by_name(options), replace(context, progress=progress))
+    if options.format == "json":
+        print(json.dumps(check.to_json(report, context), indent=1))
+    elif options.format == "junit":
+        from warplens.cli.junit import junit_xml
+
+        print(junit_xml(_cases(report, context)))
+    elif options.format == "github":
+        print(*(_annotation(each, context) for each in report.diagnostics), summary_line(report), sep="\n")
+    else:
+        print_report(report, context, options.verbose)
+    return int(report.has_failed)
+
+
+def _cases(report: check.Report, context: Context) -> Iterator["Case"]:
+    from warplens.cli.junit import Case
+
+    reported = set()
+    for analysis in report.analyses:
+        path = context.shown(analysis.path)
+        for result in analysis.results:
+            case = Case(path, f"{result.name} ({result.target})", "passed", path=path, line=result.line)
+            if result.status is Status.SKIPPED:
+                case = replace(case, outcome="skipped", message=result.reason)
+            elif result.status is not Status.PASSED:
+                causes = result.failures or [
+                    each for each in analysis.diagnostics if each.is_error and each.code != "check-failed"
+                ]
+                reported |= {(each.path, each.span) for each in causes}
+                details = "\n".join(diagnostic_text(each, context) for each in causes[:20])
+                case = replace(case, outcome="failure", message=result.reason or causes[0].message, details=details)
+            yield case
+    # An error that no kernel answers for, such as a check with no kernel, must not leave the report green.
+    for each in report.diagnostics:
+        if each.is_error and (each.path, each.span) not in reported:
+            path = context.shown(each.path)
+            yield Case(
+                path,
+                f"line {each.span.line}",
+                "error",
+                each.message,
+                diagnostic_text(each, context),
+                path,
+                each.span.line,
+            )
+
+
+def _annotation(diagnostic: Diagnostic, context: Context) -> str:
+    def escaped(text: str, marks: str = "%\r\n") -> str:
+        return "".join(f"%{ord(each):02X}" if each in marks else each for each in text)
+
+    level = "notice" if diagnostic.severity is Severity.INFO else diagnostic.severity
+    file, span = escaped(context.shown(diagnostic.path), "%\r\n:,"), diagnostic.span
+    message = escaped("\n".join([diagnostic.message, *note_lines(diagnostic, context)]))
+    return f"::{level} file={file},line={span.line},col={span.column},title=warplens::{message}"

@@ -1,0 +1,65 @@
+"""`warplens show`: generated code under the source lines that made it."""
+
+import argparse
+import json
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from warplens.cli.compiling import add_compile_arguments, by_name, diagnostic_text, printable
+from warplens.cli.progress import progress_bar
+from warplens.commands import show
+from warplens.commands.context import Context
+from warplens.source.text import readable
+
+_SOURCE_WIDTH = 56
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("paths", nargs="+", metavar="PATH", help="a file; with --list, also a folder")
+    parser.add_argument("--kernel", action="append", metavar="NAME", help="show only this kernel; repeatable")
+    parser.add_argument("--sass", action="store_true", help="show SASS, not PTX")
+    parser.add_argument("--list", action="store_true", help="list the kernels by parsing alone, with no compile")
+    add_compile_arguments(parser)
+    parser.add_argument("--format", choices=("text", "json"), default="text")
+
+
+def run(options: argparse.Namespace, context: Context) -> int:
+    with progress_bar() as progress:
+        report = show.run(by_name(options), replace(context, progress=progress))
+    if options.format == "json":
+        print(json.dumps(show.to_json(report, context), indent=1))
+    else:
+        if isinstance(report, show.Listing):
+            for path, item in report.kernels:
+                print(printable(f"{context.shown(path)}:{item.name_span.line}: {item.name}"))
+        else:
+            for shown in report.kernels:
+                _print_code(shown)
+        sys.stdout.flush()
+        for each in report.diagnostics:
+            print(diagnostic_text(each, context), file=sys.stderr)
+    return int(any(each.is_error for each in report.diagnostics))
+
+
+def _print_code(shown: show.Shown) -> None:
+    result, code, document = shown.result, shown.code, shown.analysis.document
+    used = result.resources
+    resources = f": {used.regs} regs, {used.spills} B spills, {used.stack} B stack, {used.smem} B smem" if used else ""
+    print(printable(f"=== {result.name} ({'sass' if code.is_sass else 'ptx'}, {result.target}){resources} ==="))
+    own, last = str(shown.analysis.path), None
+    for line, origins in zip(code.lines, code.origins, strict=True):
+        if not line.strip():
+            continue
+        origin = next((each for each in reversed(origins) if each.path == own), origins[-1] if origins else None)
+        source = ""
+        if origin and origin != last:
+            if document and origin.path == own and origin.line <= len(document.lines):
+                source = f"{origin.line:>4}  {' '.join(document.lines.line(origin.line).split())}"
+            else:
+                source = f"{origin.line:>4}  in {Path(origin.path).name}"
+        last = origin or last
+        source = printable(readable(source))
+        cut = source if len(source) <= _SOURCE_WIDTH else f"{source[: _SOURCE_WIDTH - 1]}…"
+        print(f"{cut:<{_SOURCE_WIDTH}} | {printable(readable(line.expandtabs(4)))}")
+    print()

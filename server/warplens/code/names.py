@@ -1,0 +1,70 @@
+"""Kernel names as people spell them."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+from pycxxfilt import demangle
+
+_INTEGER_SUFFIX = re.compile(r"(?<![\w.])([0-9]+)[uUlL]+\b")
+_PRIVATE = re.compile(r"__nv_static_([0-9]+)_")
+"""Relocatable code puts this, and so many characters more, before a static function's name."""
+_CAST = re.compile(r"\([\w:]+\)(?=-?[0-9])")
+
+
+@dataclass(frozen=True, slots=True)
+class Name:
+    qualified: str
+    """`ns::copy`, with no anonymous namespace."""
+    arguments: str = ""
+    """`<float4>`."""
+    parameters: str = ""
+    """`(float4*, float4 const*)`."""
+
+    def __str__(self) -> str:
+        return self.qualified + self.arguments
+
+    @property
+    def plain(self) -> str:
+        return self.qualified.rpartition("::")[2]
+
+    def answers_to(self, wanted: str, spellings: tuple[str, ...] = ()) -> bool:
+        """Whether `wanted` is the plain, qualified or instance name. `spellings` are further argument lists."""
+        name, bracket, arguments = wanted.strip().partition("<")
+        if not f"::{self.qualified}".endswith(f"::{name.strip().removeprefix('::')}"):
+            return False
+        return not bracket or any(same_arguments(bracket + arguments, each) for each in (self.arguments, *spellings))
+
+
+@lru_cache(maxsize=16384)
+def name_of(symbol: str) -> Name:
+    if private := _PRIVATE.match(symbol):
+        symbol = symbol[private.end() + int(private[1]) + 1 :]
+    text = demangle(symbol) if symbol.startswith("_Z") else None
+    if not text:
+        return Name(symbol)
+    text = text.replace("(anonymous namespace)::", "")
+    text, parameters = _cut_group(text, "(", ")")
+    text, arguments = _cut_group(text, "<", ">")
+    # Only a template's name comes with its return type.
+    return Name(text.rpartition(" ")[2] if arguments else text, arguments, parameters)
+
+
+def _cut_group(text: str, opening: str, closing: str) -> tuple[str, str]:
+    """Split off the bracketed group that ends the text, if one does."""
+    if text.endswith(closing):
+        depth = 0
+        for index in range(len(text) - 1, -1, -1):
+            depth += (text[index] == closing) - (text[index] == opening)
+            if not depth:
+                return text[:index], text[index:]
+    return text, ""
+
+
+def same_arguments(a: str, b: str) -> bool:
+    """`<float,4>` is `<float, 4u>`."""
+    return _plainly(a) == _plainly(b)
+
+
+def _plainly(arguments: str) -> str:
+    return _CAST.sub("", _INTEGER_SUFFIX.sub(r"\1", "".join(arguments.split())))

@@ -1,0 +1,149 @@
+"""Read the PTX that nvcc makes with line info into the functions that it would print without."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from warplens.code.function import SYMBOL, Function, Origin
+
+TAG_PREFIX = "warplens_instance_"
+
+_FILE = re.compile(r'^\t\.file\s+([0-9]+) "((?:[^"\\\n]|\\.)*)".*', re.MULTILINE)
+_TAG = re.compile(rf"^[^\n/]*\b({TAG_PREFIX}[0-9]+) = (?:generic\()?([\w$]+)\)?;$", re.MULTILINE)
+_HEADER = re.compile(
+    r"(?:\.(?:visible|weak|extern) +)*\.(entry|func)\s+(?:\.attribute\(.*?\)\) *)?(?:\(.*?\) *)?([\w$]+)"
+)
+_VARIABLE = re.compile(r"(?:\.\w+ +)*\.(?:global|const|shared)\s[^=]*?([\w$]+)(?:\[[0-9]*\])*\s*(?:=|;)")
+_LOC = re.compile(r"\s*\.loc\s+([0-9]+ [0-9]+ [0-9]+)(?:.*inlined_at ([0-9]+ [0-9]+ [0-9]+))?")
+_ESCAPE = re.compile(rb"\\([0-7]{1,3}|.)", re.DOTALL)
+_ESCAPES = {b"n": b"\n", b"t": b"\t", b"r": b"\r", b"f": b"\f", b"b": b"\b"}
+
+
+@dataclass(frozen=True, eq=False)
+class Module:
+    functions: Mapping[str, Function]
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """Each one's declaration."""
+    tags: Mapping[str, str] = field(default_factory=dict)
+    """The entry that each of our instance tags points to."""
+    files: Mapping[int, str] = field(default_factory=dict)
+    places: Mapping[int, tuple[Function, int]] = field(default_factory=dict)
+    """For a line number of the whole PTX, as ptxas reports it: the function, and the index among its lines."""
+
+    @property
+    def entries(self) -> list[Function]:
+        return [function for function in self.functions.values() if function.is_entry]
+
+    def reached_from(self, function: Function) -> list[str]:
+        """The functions and variables that a function uses, also through others, in the order first met."""
+        reached = {function.symbol: None}
+        waiting = [function.symbol]
+        for name in waiting:
+            used = self.functions[name].symbols if name in self.functions else SYMBOL.findall(self.variables[name])
+            for symbol in used:
+                if symbol not in reached and (symbol in self.functions or symbol in self.variables):
+                    reached[symbol] = None
+                    waiting.append(symbol)
+        return waiting[1:]
+
+    def callees(self, function: Function) -> list[Function]:
+        return [self.functions[name] for name in self.reached_from(function) if name in self.functions]
+
+    def uses_dynamic_shared(self, function: Function) -> bool:
+        declarations = (self.variables.get(name, "") for name in self.reached_from(function))
+        return any(".shared" in text and text.endswith("[];") for text in declarations)
+
+
+def unescape(quoted: str) -> str:
+    """A path from between the quotes of a `.file` line or a line marker."""
+    if "\\" not in quoted:
+        return quoted
+
+    def byte(found: re.Match[bytes]) -> bytes:
+        return bytes([int(found[1], 8) & 255]) if found[1][0] in b"01234567" else _ESCAPES.get(found[1], found[1])
+
+    return os.fsdecode(_ESCAPE.sub(byte, os.fsencode(quoted)))
+
+
+def for_assembler(ptx: str) -> str:
+    """The PTX with its lines in place, but without our tags, and with files named by number.
+
+    ptxas refuses a `.file` whose path holds a quote or a letter outside ASCII.
+    """
+    ptx = _FILE.sub(r'\t.file\t\1 "\1"', ptx)
+    return _TAG.sub("", ptx) if TAG_PREFIX in ptx else ptx
+
+
+def read_ptx(ptx: str, folder: str) -> Module:
+    """`folder` is where the compiler ran."""
+    files = {int(found[1]): os.path.join(folder, unescape(found[2])) for found in _FILE.finditer(ptx)}
+    functions: dict[str, Function] = {}
+    variables: dict[str, str] = {}
+    places: dict[int, tuple[Function, int]] = {}
+    numbered = enumerate(ptx.split("\n"), 1)
+    for number, line in numbered:
+        if not line.startswith("."):
+            continue
+        if header := _HEADER.match(line):
+            if read := _read_function(header, number, numbered, files):
+                function, numbers = read
+                functions[function.symbol] = function
+                places.update((number, (function, index)) for index, number in enumerate(numbers))
+        elif variable := _VARIABLE.match(line):
+            variables[variable[1]] = line
+    tags = {
+        found[1]: found[2] for name, line in variables.items() if TAG_PREFIX in name and (found := _TAG.match(line))
+    }
+    return Module(functions, variables, tags, files, places)
+
+
+def _read_function(
+    header: re.Match[str], first: int, rest: Iterator[tuple[int, str]], files: Mapping[int, str]
+) -> tuple[Function, list[int]] | None:
+    """Take one function's lines from `rest`. None for a mere declaration."""
+    lines, numbers = [header.string], [first]
+    while not lines[-1].startswith("{"):
+        last = lines[-1].rstrip()
+        if (last.endswith((";", "}")) and not last.startswith(".pragma")) or not (following := next(rest, None)):
+            return None
+        numbers.append(following[0])
+        lines.append(following[1])
+    body = len(lines)
+    origins: list[tuple[Origin, ...]] = [()] * body
+    chains: dict[str, tuple[Origin, ...]] = {}
+    chain: tuple[Origin, ...] = ()
+    defined_at = None
+    in_assembly = has_inner_loc = False
+    for number, line in rest:
+        if ".loc" in line and (loc := _LOC.match(line)):
+            # Inside inline assembly these count the lines of the string, not of the source.
+            if not in_assembly:
+                chain = chains[loc[1]] = _origin(loc[1], files) + _caller(loc[2], chains, files)
+                defined_at = defined_at or (chain[-1] if chain else None)
+            has_inner_loc = in_assembly
+            continue
+        if line == "\t// begin inline asm":
+            in_assembly, has_inner_loc = True, False
+        elif line == "\t// end inline asm":
+            in_assembly = False
+            if has_inner_loc and not lines[-1]:  # Where the compiler puts line info inside, it adds a blank line.
+                del lines[-1], numbers[-1], origins[-1]
+        is_last = line == "}" and not in_assembly
+        lines.append(line)
+        numbers.append(number)
+        origins.append(() if is_last or not line.strip() else chain)
+        if is_last:
+            break
+    return Function(header[2], header[1] == "entry", tuple(lines), tuple(origins), body, defined_at), numbers
+
+
+def _origin(place: str, files: Mapping[int, str]) -> tuple[Origin, ...]:
+    file, line, _ = map(int, place.split())
+    return (Origin(files[file], line),) if line and file in files else ()
+
+
+def _caller(
+    place: str | None, chains: Mapping[str, tuple[Origin, ...]], files: Mapping[int, str]
+) -> tuple[Origin, ...]:
+    return () if place is None else chains.get(place) or _origin(place, files)

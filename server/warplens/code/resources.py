@@ -1,0 +1,48 @@
+"""Read what `ptxas -v` says that each kernel uses."""
+
+import re
+from dataclasses import dataclass
+
+_ENTRY = re.compile(r"Compiling entry function '([^']+)'")
+_PROPERTIES = re.compile(r"Function properties for (\S+)\s+([0-9]+) bytes stack frame, ([0-9]+) bytes spill stores")
+_USED = re.compile(r"Used ([0-9]+) registers.*")
+
+
+@dataclass(frozen=True, slots=True)
+class Resources:
+    """In bytes, but for `regs` and `barriers`."""
+
+    regs: int
+    spills: int
+    stack: int
+    smem: int
+    barriers: int = 0
+
+
+def read_resources(log: str, relocatable: bool) -> dict[str, Resources]:
+    """Spills and stack include an entry's callees, except in relocatable code, where those are compiled apart.
+
+    An entry whose block isn't understood is left out, so that no budget holds against a guess.
+    """
+    _, *blocks = _ENTRY.split(log)
+    found = {}
+    for symbol, block in zip(blocks[::2], blocks[1::2], strict=True):
+        frames = {
+            name: (int(stack), int(spills))
+            for name, stack, spills in _PROPERTIES.findall(block)
+            if name == symbol or not relocatable
+        }
+        if symbol in frames and (used := _USED.search(block)):
+            found[symbol] = Resources(
+                regs=int(used[1]),
+                spills=sum(spills for _, spills in frames.values()),
+                stack=max(_field(used[0], "bytes cumulative stack size"), *(stack for stack, _ in frames.values())),
+                smem=_field(used[0], "bytes smem"),
+                barriers=_field(used[0], "barriers"),
+            )
+    return found
+
+
+def _field(line: str, unit: str) -> int:
+    found = re.search(rf"([0-9]+) {unit}", line)
+    return int(found[1]) if found else 0

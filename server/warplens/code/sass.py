@@ -1,0 +1,40 @@
+"""Read what `nvdisasm --print-code --print-line-info-inline` prints."""
+
+import re
+from collections.abc import Mapping
+
+from warplens.code.function import Function, Origin
+from warplens.code.ptx import Module
+
+_SECTION = re.compile(r"^\s*\.section\s+\.text\.([\w$]+),", re.MULTILINE)
+_LINE = re.compile(
+    r'^\s*(?://## File "(?:[^"]*/)?([0-9]+)", line ([0-9]+)|/\*[0-9a-f]{4,}\*/\s+(\S.*?)\s*(?:/\* 0x\w+ \*/)?$)',
+    re.MULTILINE,
+)
+
+
+def read_sass(listing: str, ptx: Module) -> Module:
+    """The listing names files by their number in `ptx`."""
+    _, *sections = _SECTION.split(listing)
+    return Module(
+        {
+            symbol: _function(symbol, text, symbol in ptx.functions and ptx.functions[symbol].is_entry, ptx.files)
+            for symbol, text in zip(sections[::2], sections[1::2], strict=True)
+        }
+    )
+
+
+def _function(symbol: str, text: str, is_entry: bool, files: Mapping[int, str]) -> Function:
+    lines, origins = [], []
+    chain: tuple[Origin, ...] = ()
+    in_chain = False
+    for file, line, instruction in _LINE.findall(text):
+        if instruction:
+            lines.append(instruction)
+            origins.append(chain)
+        else:
+            # A run of these lines goes from the innermost inlined call to the outermost.
+            known = (Origin(files[int(file)], int(line)),) if int(file) in files and int(line) else ()
+            chain = (chain if in_chain else ()) + known
+        in_chain = not instruction
+    return Function(symbol, is_entry, tuple(lines), tuple(origins), is_sass=True)

@@ -1,0 +1,184 @@
+"""`warplens check`."""
+
+import os
+import re
+import threading
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import count
+from pathlib import Path
+
+from warplens.analysis.findings import NOT_RUN
+from warplens.analysis.making import in_parallel
+from warplens.analysis.pipeline import Request, analyse, failed_file, load
+from warplens.analysis.result import EXCLUDED, NO_CHECKS, Analysis, Result, Status
+from warplens.code.targets import DEFAULT_TARGET
+from warplens.commands.compiling import Compiling, read_compiling
+from warplens.commands.context import Context, Json
+from warplens.commands.diagnostics import diagnostic_json
+from warplens.model import Diagnostic, Severity, Span, UserError
+from warplens.project.build import filecheck_suite
+from warplens.project.settings import find_settings
+from warplens.project.stamps import read_limited
+from warplens.source.attach import attach
+from warplens.source.document import Document
+from warplens.source.items import Role
+from warplens.source.text import MAX_SOURCE_BYTES, Unreadable
+from warplens.toolchain.builder import Builder, Job
+
+_MAY_HOLD_A_DIRECTIVE = re.compile(rb"//[/ \t<]*[A-Z]{2}")
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    analyses: tuple[Analysis, ...]
+    problems: tuple[Diagnostic, ...]
+    """Errors of the run as a whole."""
+
+    @property
+    def diagnostics(self) -> list[Diagnostic]:
+        """A header's message stands once, however many files include it."""
+        seen: dict[object, Diagnostic] = {}
+        for each in [*(each for analysis in self.analyses for each in analysis.diagnostics), *self.problems]:
+            seen.setdefault((each.path, each.span, each.message), each)
+        return list(seen.values())
+
+    def count(self, status: Status) -> int:
+        return sum(result.status is status for analysis in self.analyses for result in analysis.results)
+
+    @property
+    def has_failed(self) -> bool:
+        return self.count(Status.FAILED) > 0 or any(each.is_error for each in self.diagnostics)
+
+
+def execute(arguments: Mapping[str, object], context: Context) -> Json:
+    return to_json(run(arguments, context), context)
+
+
+def run(arguments: Mapping[str, object], context: Context) -> Report:
+    options, table = read_compiling(arguments, ("fail-on-skip", "verbose", "format"), context)
+    if not options.paths:
+        raise UserError("name a file or a folder to check")
+    files = [
+        path for path, is_named in options.files(context) if is_named or _has_checks(options.request(path, context))
+    ]
+    builder, job = options.builder(context), Job(context.cancel)
+    finished, lock = count(1), threading.Lock()
+
+    def check(path: Path) -> Analysis:
+        analysis = _check(options.request(path, context), builder, job)
+        with lock:
+            context.progress(next(finished), len(files), context.shown(path))
+        return _skips_failed(analysis) if table.get("fail-on-skip", bool) else analysis
+
+    context.progress(0, len(files), "compiling")
+    # More threads than compilers, so that one file is read and judged while the next compile.
+    analyses = tuple(in_parallel(check, files, builder.jobs + 1))
+    return Report(analyses, tuple(_problems(options, analyses, context)))
+
+
+def _has_checks(request: Request) -> bool:
+    if filecheck_suite(request.path, find_settings(request.path.parent)):
+        return True
+    try:
+        data = read_limited(request.path, MAX_SOURCE_BYTES).replace(b"\0", b"")
+        return (
+            bool(request.text or _MAY_HOLD_A_DIRECTIVE.search(data) or len(data) > MAX_SOURCE_BYTES)
+            and load(request).has_checks
+        )
+    except OSError:
+        return os.path.isfile(request.path)  # It may hold checks, so it must be reported. A broken link holds none.
+    except Unreadable:
+        return b"CHECK" in data or (len(data) > MAX_SOURCE_BYTES and request.path.suffix == ".cu")
+
+
+def _check(request: Request, builder: Builder, job: Job) -> Analysis:
+    try:
+        document = load(request)
+    except Unreadable as problem:
+        return failed_file(request.path, "unreadable", str(problem))
+    if filecheck_suite(request.path, find_settings(request.path.parent)):
+        if request.kernels:
+            skipped = Result(request.path.name, 1, DEFAULT_TARGET, Status.SKIPPED, EXCLUDED)
+            return Analysis(request.path, document.text, document, (skipped,), ())
+    elif not document.has_checks:
+        message = "this file has no checks; write one above a kernel, such as '// CHECK: ld.global'"
+        return failed_file(request.path, "no-checks", message, document)
+    elif request.kernels and not _may_define(document, request.kernels):
+        return _all_excluded(document)
+    return analyse(replace(request, text=document.text), builder, job)
+
+
+def _may_define(document: Document, wanted: tuple[str, ...]) -> bool:
+    """If not, the file needn't even compile."""
+    names = {each.partition("<")[0].rpartition("::")[2].strip() for each in wanted}
+    return any(name.startswith("_Z") for name in names) or any(
+        item.plain_name in names
+        or item.name.endswith(")")
+        or (item.guess is not Role.FUNCTION and item.plain_name.isupper())
+        for item in document.items
+    )
+
+
+def _all_excluded(document: Document) -> Analysis:
+    results = tuple(
+        Result(each.item.name, each.item.name_span.line, DEFAULT_TARGET, Status.SKIPPED, EXCLUDED, kernel=each)
+        for each in attach(document).kernels
+    )
+    return Analysis(document.path, document.text, document, results, ())
+
+
+def _skips_failed(analysis: Analysis) -> Analysis:
+    diagnostics = [
+        replace(each, severity=Severity.ERROR) if each.code == NOT_RUN else each for each in analysis.diagnostics
+    ]
+    for result in analysis.results:
+        if result.reason == EXCLUDED and (result.kernel is None or result.kernel.checks):
+            span = result.kernel.item.name_span if result.kernel else Span(1)
+            diagnostics.append(
+                Diagnostic(analysis.path, span, Severity.ERROR, NOT_RUN, f"its checks were not run: {EXCLUDED}")
+            )
+    return replace(analysis, diagnostics=tuple(dict.fromkeys(diagnostics)))
+
+
+def _problems(options: Compiling, analyses: tuple[Analysis, ...], context: Context) -> Iterator[Diagnostic]:
+    def problem(path: Path, message: str) -> Diagnostic:
+        return Diagnostic(path, Span(1), Severity.ERROR, "nothing-checked", message)
+
+    found = [os.path.realpath(each.path) for each in analyses] + [str(each.path) for each in analyses]
+    empty = [
+        path
+        for path in options.paths
+        if os.path.isdir(path)
+        and not any(file.startswith((f"{path}/", f"{os.path.realpath(path)}/")) for file in found)
+    ]
+    yield from (problem(path, f"no file in the folder {context.shown(path)} has a check") for path in empty)
+    results = [result for analysis in analyses for result in analysis.results]
+    unknown = [name for name in options.kernels if not any(result.answers_to(name) for result in results)]
+    yield from (problem(options.paths[0], f"no kernel named '{name}' was found") for name in unknown)
+    has_errors = empty or unknown or any(each.is_error for analysis in analyses for each in analysis.diagnostics)
+    if not has_errors and all(result.status is Status.SKIPPED for result in results):
+        reasons = "; ".join(dict.fromkeys(result.reason for result in results if result.reason != NO_CHECKS))
+        yield problem(options.paths[0], f"no check was evaluated: {reasons or 'the kernels named have none'}")
+
+
+def to_json(report: Report, context: Context) -> Json:
+    return {
+        "version": 1,
+        "results": [result_json(result, each.path, context) for each in report.analyses for result in each.results],
+        "diagnostics": [diagnostic_json(each, context) for each in report.diagnostics],
+        "summary": {status.value: report.count(status) for status in (Status.PASSED, Status.FAILED, Status.SKIPPED)},
+    }
+
+
+def result_json(result: Result, path: Path, context: Context) -> Json:
+    used = result.resources
+    return {
+        "path": context.shown(path),
+        "line": result.line,
+        "kernel": result.name,
+        "arch": str(result.target),
+        "status": result.status.value,
+        "reason": result.reason or (result.failures[0].message if result.failures else None),
+        "resources": used and {"regs": used.regs, "spills": used.spills, "stack": used.stack, "smem": used.smem},
+    }

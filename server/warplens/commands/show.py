@@ -1,0 +1,144 @@
+"""`warplens show`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from warplens.analysis.making import in_parallel
+from warplens.analysis.pipeline import analyse, load
+from warplens.analysis.preamble import read_preamble
+from warplens.analysis.result import Analysis, Result
+from warplens.checks.mistakes import mistakes
+from warplens.code.function import Function
+from warplens.commands.check import result_json
+from warplens.commands.compiling import Compiling, read_compiling
+from warplens.commands.context import Context, Json
+from warplens.commands.diagnostics import diagnostic_json
+from warplens.model import Diagnostic, Severity, Span, UserError
+from warplens.project.build import filecheck_suite
+from warplens.project.settings import find_settings
+from warplens.source.attach import attach, mistake_error
+from warplens.source.items import Item, Role
+from warplens.source.text import Unreadable, readable
+from warplens.toolchain.builder import Job
+
+_OWN_KEYS = ("sass", "list", "format")
+_ABOUT_THE_CODE = ("nvcc", "ptxas", "toolchain", "unreadable", "settings", "bad-instance")
+
+
+@dataclass(frozen=True, slots=True)
+class Shown:
+    analysis: Analysis
+    result: Result
+    code: Function
+
+
+@dataclass(frozen=True, slots=True)
+class Code:
+    kernels: tuple[Shown, ...]
+    diagnostics: tuple[Diagnostic, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    kernels: tuple[tuple[Path, Item], ...]
+    diagnostics: tuple[Diagnostic, ...]
+
+
+def execute(arguments: Mapping[str, object], context: Context) -> Json:
+    return to_json(run(arguments, context), context)
+
+
+def run(arguments: Mapping[str, object], context: Context) -> Code | Listing:
+    options, table = read_compiling(arguments, _OWN_KEYS, context)
+    if not options.paths:
+        raise UserError("name a file to show")
+    if table.get("list", bool):
+        return _list(options, context)
+    if folder := next((path for path in options.paths if path.is_dir()), None):
+        raise UserError(f"{context.shown(folder)} is a folder; name a file, or add --list")
+    builder, sass = options.builder(context), bool(table.get("sass", bool))
+    targets = options.choices.command_line.arch if options.choices.command_line else ()
+    requests = [
+        replace(options.request(path, context), sass=sass, targets=targets, own_checks=True)
+        for path, _ in options.files(context)
+    ]
+    context.progress(0, len(requests), "compiling")
+    analyses = in_parallel(lambda request: analyse(request, builder, Job(context.cancel)), requests, builder.jobs)
+    kernels = tuple(
+        Shown(analysis, result, code)
+        for analysis in analyses
+        for result in analysis.results
+        if (code := result.sass if sass else result.ptx)
+        and (not options.kernels or any(map(result.answers_to, options.kernels)))
+    )
+    diagnostics = [each for analysis in analyses for each in _about_the_code(analysis)]
+    if not any(each.is_error for each in diagnostics):
+        problems = [analysis.no_sass for analysis in analyses if sass and analysis.no_sass] or [
+            f"no kernel named '{name}' has code; a template needs an INSTANCE line"
+            for name in options.kernels
+            if not any(each.result.answers_to(name) for each in kernels)
+        ]
+        if not kernels and not problems:
+            problems = ["no kernel of this file has code; a template needs an INSTANCE line"]
+        diagnostics += (
+            Diagnostic(options.paths[0], Span(1), Severity.ERROR, "nothing-shown", each) for each in problems
+        )
+    return Code(kernels, tuple(diagnostics))
+
+
+def _about_the_code(analysis: Analysis) -> list[Diagnostic]:
+    preamble = read_preamble(analysis.document).diagnostics if analysis.document else []
+    return [each for each in analysis.diagnostics if each.code in _ABOUT_THE_CODE or each in preamble]
+
+
+def _list(options: Compiling, context: Context) -> Listing:
+    kernels: list[tuple[Path, Item]] = []
+    diagnostics: list[Diagnostic] = []
+    files = list(options.files(context))
+    for done, (path, is_named) in enumerate(files):
+        context.cancel.check()
+        context.progress(done, len(files), context.shown(path))
+        try:
+            document = load(options.request(path, context))
+        except Unreadable as problem:
+            diagnostics.append(
+                Diagnostic(path, Span(1), Severity.ERROR if is_named else Severity.WARNING, "unreadable", str(problem))
+            )
+            continue
+        kernels += ((path, item) for item in document.items if item.guess is Role.KERNEL)
+        if not filecheck_suite(path, find_settings(path.parent)):
+            # Where a macro from a header may make a kernel, only a compile can call a directive misplaced.
+            attached = attach(document, lambda item: Role.KERNEL if item.may_hide_a_kernel else item.guess)
+            preamble = read_preamble(document)
+            diagnostics += (*document.warnings, *preamble.diagnostics, *attached.diagnostics)
+            for kernel in attached.kernels:
+                diagnostics += (mistake_error(document, *each) for each in mistakes(kernel, list(preamble.targets)))
+    return Listing(tuple(kernels), tuple(diagnostics))
+
+
+def to_json(report: Code | Listing, context: Context) -> Json:
+    if isinstance(report, Listing):
+        kernels: list[Json] = [
+            {"path": context.shown(path), "line": item.name_span.line, "kernel": item.name}
+            for path, item in report.kernels
+        ]
+    else:
+        kernels = [shown_json(each, context) for each in report.kernels]
+    return {
+        "version": 1,
+        "kernels": kernels,
+        "diagnostics": [diagnostic_json(each, context) for each in report.diagnostics],
+    }
+
+
+def shown_json(shown: Shown, context: Context) -> Json:
+    code = shown.code
+    paths = {path: context.shown(Path(path)) for path in {origin.path for chain in code.origins for origin in chain}}
+    return {
+        **result_json(shown.result, shown.analysis.path, context),
+        "symbol": code.symbol,
+        "language": "sass" if code.is_sass else "ptx",
+        "code": readable(code.text),
+        "map": [[{"path": paths[origin.path], "line": origin.line} for origin in chain] for chain in code.origins],
+    }

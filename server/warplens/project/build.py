@@ -1,0 +1,159 @@
+"""How one file is to be compiled, from its database entry, its settings and the command line."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from warplens.code.targets import DEFAULT_TARGET, Target
+from warplens.model import Severity, UserError
+from warplens.project.database import FILE_NAME, Database, Entry, databases_above, load_database
+from warplens.project.files import fits_glob, include_folder, is_header
+from warplens.project.flags import Flag, ReadFlags, Source, read_flags
+from warplens.project.includers import entry_for_header
+from warplens.project.settings import HOW_TO_TRUST, FileCheckSuite, Settings, find_settings
+
+DEFAULT_COMPILE_SECONDS = 300.0
+
+
+@dataclass(frozen=True, slots=True)
+class Choices:
+    """What the user said beside the project's files."""
+
+    editor: Settings | None = None
+    """Each key replaces that of warplens.toml."""
+    command_line: Settings | None = None
+    """Likewise, except that its flags are added."""
+    trusted: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Build:
+    settings: Settings
+    """From warplens.toml."""
+    nvcc: str | None
+    nvcc_origin: str
+    targets: tuple[Target, ...]
+    targets_origin: str
+    flags: tuple[Flag, ...]
+    """Those that follow the database's."""
+    database_flags: Mapping[Target | None, tuple[Flag, ...]]
+    """A file may be built once for each target. None stands for any other target."""
+    entry: Entry | None
+    timeout: float
+    primed: bool
+    filecheck: FileCheckSuite | None
+    notes: tuple[tuple[Severity, str], ...]
+    inputs: tuple[Path, ...]
+    """The files that all this was read from."""
+
+    def flags_for(self, target: Target) -> tuple[Flag, ...]:
+        return self.database_flags.get(target, self.database_flags.get(None, ())) + self.flags
+
+
+@dataclass(slots=True)
+class _Findings:
+    notes: list[tuple[Severity, str]] = field(default_factory=list)
+    inputs: list[Path] = field(default_factory=list)
+
+    def read(self, words: Iterable[str], folder: Path, origin: str, source: Source, trusted: bool) -> ReadFlags:
+        found = read_flags(list(words), folder, origin, source, trusted)
+        if found.faults:
+            raise UserError(f"{origin}: {found.faults[0]}")
+        if found.refused:
+            self.ignored(", ".join(found.refused), origin)
+        self.notes += ((Severity.INFO, f"{origin}: {note}") for note in found.notes)
+        self.inputs += found.files
+        return found
+
+    def ignored(self, what: str, origin: str) -> None:
+        self.notes.append((Severity.WARNING, f"{origin}: {what} is ignored in an untrusted workspace; {HOW_TO_TRUST}"))
+
+
+def filecheck_suite(path: Path, project: Settings) -> FileCheckSuite | None:
+    return next(
+        (each for each in project.filecheck if any(fits_glob(path, glob, project.folder) for glob in each.paths)), None
+    )
+
+
+def build_for(path: Path, choices: Choices) -> Build:
+    """Raises UserError if the settings or the database can't be read."""
+    project = find_settings(path.parent)
+    findings = _Findings(inputs=[project.path] if project.path else [])
+    given = [each for each in (choices.command_line, choices.editor) if each]
+    layers = [*given, project]
+    suite = filecheck_suite(path, project)
+
+    if project.nvcc and not choices.trusted:
+        findings.ignored("nvcc", project.origin)
+    compiler = next((each for each in (layers if choices.trusted else given) if each.nvcc), None)
+
+    configured = choices.editor if choices.editor and choices.editor.flags else project
+    wordings = [(configured, configured.flags), (project, suite.flags if suite else ())]
+    wordings += [(choices.command_line, choices.command_line.flags)] if choices.command_line else []
+    read = [
+        (each, findings.read(words, each.folder, each.origin, Source.USER, choices.trusted or each is not project))
+        for each, words in wordings
+    ]
+    flags = [flag for _, found in read for flag in found.flags]
+
+    chosen = next((each.compile_commands for each in layers if each.compile_commands), None)
+    entries, origin, is_covered = _entries(path, chosen, findings)
+    database_flags: dict[Target | None, tuple[Flag, ...]] = {}
+    for entry in entries:
+        found = findings.read(entry.words, entry.folder, origin, Source.DATABASE, choices.trusted)
+        for key in (None, *found.targets):
+            database_flags.setdefault(key, tuple(found.flags))
+    if not is_covered and (folder := include_folder(path, project.path)):
+        flags.append(Flag("-I", str(folder), "the nearest include/ folder"))
+
+    candidates = [(tuple(target for target, _ in suite.prefixes), project.origin)] if suite else []
+    for layer in layers:
+        in_flags = tuple(target for each, found in read if each is layer for target in found.targets)
+        candidates.append((layer.arch or in_flags, layer.origin))
+    candidates += [(tuple(filter(None, database_flags)), origin), ((DEFAULT_TARGET,), "the default")]
+    targets, targets_origin = next(each for each in candidates if each[0])
+    return Build(
+        settings=project,
+        nvcc=compiler.nvcc if compiler else None,
+        nvcc_origin=compiler.origin if compiler else "",
+        targets=tuple(dict.fromkeys(targets)),
+        targets_origin=targets_origin,
+        flags=tuple(flags),
+        database_flags=database_flags,
+        entry=entries[0] if entries else None,
+        timeout=next((each.compile_timeout for each in layers if each.compile_timeout), DEFAULT_COMPILE_SECONDS),
+        primed=next((each.primed for each in layers if each.primed is not None), True),
+        filecheck=suite,
+        notes=tuple(dict.fromkeys(findings.notes)),
+        inputs=tuple(findings.inputs),
+    )
+
+
+def _entries(path: Path, chosen: Path | None, findings: _Findings) -> tuple[list[Entry], str, bool]:
+    """The entries to take flags from, where they stand, and whether they really compile this file."""
+    places = (
+        [chosen / FILE_NAME if os.path.isdir(chosen) or not chosen.suffix else chosen]
+        if chosen
+        else databases_above(path)
+    )
+    databases: list[Database] = []
+    for place in places:
+        findings.inputs.append(place)
+        databases.append(database := load_database(place))
+        if entries := database.entries_for(path):
+            if not os.path.isdir(entries[0].folder):
+                problem = f"the entry's folder {entries[0].folder} no longer exists; configure the build again"
+                findings.notes.append((Severity.WARNING, f"{place}: {problem}"))
+            return entries, str(place), True
+    if is_header(path):
+        borrowed = [(database, found) for database in databases if (found := entry_for_header(path, database))]
+        for database, (entry, includes_it) in sorted(borrowed, key=lambda each: not each[1][1])[:1]:
+            relation = "which includes this header" if includes_it else "the nearest entry"
+            return database.entries_for(entry.file), f"{database.path} ({entry.file.name}, {relation})", includes_it
+    for database in databases:
+        if gone := database.vanished_namesake(path):
+            problem = f"its entry is for {gone}, which no longer exists, so it isn't used; configure the build again"
+            findings.notes.append((Severity.WARNING, f"{database.path}: {problem}"))
+            break
+    return [], "", False

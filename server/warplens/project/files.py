@@ -1,0 +1,75 @@
+"""Find and read a project's CUDA files."""
+
+import os
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from warplens.project.stamps import read_limited
+from warplens.source.text import MAX_SOURCE_BYTES, Unreadable, decode
+
+HEADER_SUFFIXES = (".cuh", ".h", ".hh", ".hpp", ".hxx", ".inl", ".inc", ".ipp", ".tcc")
+_NOT_SOURCES = ("node_modules", "site-packages", "CMakeFiles", "_deps", "__pycache__")
+_SYSTEM_FOLDERS = ("/", "/usr", "/usr/local", "/opt", "/tmp")
+
+
+def is_header(path: Path) -> bool:
+    return path.suffix.lower() in HEADER_SUFFIXES
+
+
+def read_source(path: Path) -> str:
+    """Raises Unreadable."""
+    try:
+        return decode(read_limited(path, MAX_SOURCE_BYTES))
+    except OSError as error:
+        raise Unreadable(f"this file can't be read: {error.strerror}") from None
+
+
+def cuda_files(folder: Path) -> Iterator[Path]:
+    """Sources and headers below a folder, in order, outside hidden folders, environments and fetched dependencies."""
+
+    def fail(error: OSError) -> None:
+        raise error
+
+    for parent, folders, names in os.walk(folder, onerror=fail):
+        folders[:] = sorted(
+            name
+            for name in folders
+            if not name.startswith(".")
+            and name not in _NOT_SOURCES
+            and not os.path.exists(f"{parent}/{name}/pyvenv.cfg")
+        )
+        for name in sorted(names):
+            if not name.startswith(".") and name.lower().endswith((".cu", *HEADER_SUFFIXES)):
+                yield Path(parent, name)
+
+
+def include_folder(file: Path, settings_file: Path | None) -> Path | None:
+    """The nearest include/ in a parent, up to the repository's root, else up to warplens.toml."""
+    parents = list(file.parents)
+    root = next(
+        (folder for folder in parents if os.path.exists(folder / ".git")), settings_file and settings_file.parent
+    )
+    for folder in parents:
+        if root is None and str(folder) in (*_SYSTEM_FOLDERS, os.path.expanduser("~")):
+            break
+        if os.path.isdir(folder / "include"):
+            return folder / "include"
+        if folder == root:
+            break
+    return None
+
+
+def fits_glob(path: Path, pattern: str, folder: Path) -> bool:
+    """Whether a path, or a folder above it, fits a pattern that starts at `folder`. Only `**` spans folders."""
+    return _fits(Path(os.path.relpath(path, folder)).parts, Path(os.path.normpath(pattern)).parts)
+
+
+def _fits(parts: tuple[str, ...], pattern: tuple[str, ...]) -> bool:
+    reached = {0}
+    for step in pattern:
+        if step == "**":
+            reached = set(range(min(reached, default=len(parts) + 1), len(parts) + 1))
+        else:
+            reached = {index + 1 for index in reached if index < len(parts) and fnmatchcase(parts[index], step)}
+    return bool(reached)

@@ -1,0 +1,80 @@
+"""Find the entry of a compilation database whose flags a header should borrow."""
+
+import os
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from warplens.model import UserError
+from warplens.project.database import Database, Entry
+from warplens.project.flags import Source, read_flags
+from warplens.project.stamps import Stamp, read_limited, stamp
+from warplens.source.text import MAX_SOURCE_BYTES
+
+MAX_ENTRIES = 1000
+"""How many of the nearest entries are searched."""
+_INCLUDE = re.compile(rb'^(?:\xef\xbb\xbf)?[ \t]*#[ \t]*include[ \t]*(["<])([^">\n\0]+)', re.MULTILINE)
+
+
+def entry_for_header(header: Path, database: Database) -> tuple[Entry, bool] | None:
+    """An entry that includes the header, else the nearest; and whether it includes it."""
+    real = os.path.realpath(header)
+    searched: dict[tuple[str, ...], set[str]] = {}
+    nearest = None
+    for row in _nearest_rows(database, header):
+        try:
+            entry = database.entry(row)
+        except UserError:
+            continue  # Another file's fault.
+        if not os.path.isfile(entry.file):
+            continue
+        nearest = nearest or entry
+        folders, forced = _search_path(entry)
+        if _reaches([str(entry.file), *forced], real, folders, searched.setdefault(folders, set())):
+            return entry, True
+    return (nearest, False) if nearest else None
+
+
+@lru_cache(maxsize=32)
+def _nearest_rows(database: Database, header: Path) -> list[dict[str, Any]]:
+    folders = [f"{folder}/" for folder in header.parents]
+
+    def distance(file: str) -> tuple[int, bool, int]:
+        shared = next((index for index, folder in enumerate(folders) if file.startswith(folder)), len(folders))
+        return shared, f"/{header.stem}." not in file, file.count("/")
+
+    return [row for _, row in sorted(database.cuda_rows, key=lambda pair: distance(pair[0]))[:MAX_ENTRIES]]
+
+
+def _search_path(entry: Entry) -> tuple[tuple[str, ...], list[str]]:
+    flags = read_flags(entry.words, entry.folder, "", Source.DATABASE, trusted=False).flags
+    folders = tuple(
+        flag.value for name in ("-iquote", "-I", "-isystem") for flag in flags if flag.name == name and flag.value
+    )
+    return folders, [flag.value for flag in flags if flag.name == "-include" and flag.value]
+
+
+def _reaches(waiting: list[str], header: str, folders: Sequence[str], seen: set[str]) -> bool:
+    """Follow `#include` lines as text, whatever `#if` they stand under."""
+    while waiting:
+        file = os.path.realpath(waiting.pop())
+        if file == header:
+            return True
+        if file not in seen:
+            seen.add(file)
+            for is_quoted, name in _includes(file, stamp(file)):
+                places = (os.path.join(folder, name) for folder in [*[os.path.dirname(file)] * is_quoted, *folders])
+                if found := next(filter(os.path.isfile, places), None):
+                    waiting.append(found)
+    return False
+
+
+@lru_cache(maxsize=16384)
+def _includes(file: str, taken: Stamp | None) -> list[tuple[bool, str]]:
+    try:
+        data = read_limited(file, MAX_SOURCE_BYTES)
+    except OSError:
+        return []
+    return [(mark == b'"', os.fsdecode(name)) for mark, name in _INCLUDE.findall(data)]

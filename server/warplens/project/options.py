@@ -1,0 +1,92 @@
+"""nvcc's options, by what they mean to us."""
+
+import re
+from dataclasses import dataclass
+from enum import Enum, auto
+
+
+class Use(Enum):
+    SAFE = auto()
+    """It shapes device code, and can't run a program or write a file. Only these may stand in FLAGS."""
+    TRUSTED = auto()
+    """It shapes device code, and is taken only from the user or a trusted project."""
+    NOISE = auto()
+    """It doesn't shape device code: passed on from the user, dropped from a database."""
+    OUTPUT = auto()
+    """It chooses what nvcc makes and where, which is ours to choose."""
+    TARGET = auto()
+    OPTIONS_FILE = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Option:
+    name: str
+    use: Use
+    takes_value: bool
+
+
+# "short long", with "=" after an option that takes a value. Where one name stands alone, both spellings have it.
+_TABLE = {
+    Use.SAFE: """
+        D define-macro=, U undefine-macro=, I include-path=, isystem system-include=, include pre-include=, std=,
+        O optimize=, use_fast_math, ftz=, prec-div=, prec-sqrt=, fmad=, maxrregcount=, rdc relocatable-device-code=,
+        expt-relaxed-constexpr, expt-extended-lambda, extended-lambda, extra-device-vectorization, restrict,
+        Xptxas ptxas-options=, default-stream=, Ofc Ofast-compile=, dopt=, jtd jump-table-density=,
+        ftemplate-depth=, noeh no-exceptions, nohdinitlist no-host-device-initializer-list, keep-device-functions,
+        nohdmoveforward no-host-device-move-forward, static-global-template-stub=, device-stack-protector=,
+        device-entity-has-hidden-visibility=, ewp extensible-whole-program, allow-unsupported-compiler,
+        w disable-warnings, diag-suppress=, Wno-deprecated-declarations
+    """,
+    Use.TRUSTED: "ccbin compiler-bindir=, Xcompiler compiler-options=, G device-debug, Xcicc=, Xcudafe=",
+    Use.NOISE: """
+        Werror=, diag-error=, diag-warn=, ftemplate-backtrace-limit=, split-compile=, split-compile-extended=,
+        frandom-seed=, opt-info optimization-info=, sanitize=, target-dir target-directory=,
+        ldir libdevice-directory=, e entries=, Wreorder, Wmissing-launch-bounds, forward-unknown-to-host-compiler
+    """,
+    Use.OUTPUT: """
+        o output-file=, odir output-directory=, c compile, ptx, cubin, fatbin, cuda, E preprocess, link, lib, run,
+        dlink device-link, shared, x=, m machine=, m64, M generate-dependencies, MM, MD, MMD, MP, MF dependency-output=,
+        MT dependency-target-name=, l library=, L library-path=, cudart=, cudadevrt=, Xlinker linker-options=,
+        Xnvlink nvlink-options=, Xarchive archive-options=, Xfatbin=, g debug, lineinfo generate-line-info, keep,
+        keep-dir=, save-temps, dryrun, v verbose, t threads=, time=, res-usage resource-usage, compress-mode=,
+        src-in-ptx source-in-ptx, brief-diag brief-diagnostics=, code gpu-code=, Wno-deprecated-gpu-targets,
+        dlto dlink-time-opt, fdevice-time-trace=, run-args=, h help, V version, fdevice-syntax-only, optix-ir
+    """,
+    Use.TARGET: "arch gpu-architecture=, gencode generate-code=, cuda-gpu-arch offload-arch=",
+    Use.OPTIONS_FILE: "optf options-file=",
+}
+
+
+def _options() -> dict[str, Option]:
+    options: dict[str, Option] = {}
+    for use, entries in _TABLE.items():
+        for entry in entries.split(","):
+            names = entry.replace("=", "").split()
+            option = Option(f"-{names[0]}", use, entry.strip().endswith("="))
+            options |= {dashes + name: option for name in names for dashes in ("-", "--")}
+    return options
+
+
+OPTIONS = _options()
+PATH_OPTIONS = ("-I", "-isystem", "-iquote", "-idirafter", "-include")
+LIST_OPTIONS = ("-D", "-U", "-I", "-isystem", "-include", "-optf")
+"""nvcc splits their values at commas."""
+
+SAFE_FOR_PTXAS = re.compile(
+    r"""-O[0-3] | -v | --verbose | -w | --?(?:
+        (?:opt-level|maxrregcount|maxntid|minnctapersm|regUsageLevel|register-usage-level)=[0-9,]+
+      | (?:dlcm|dscm|flcm|fscm|def-load-cache|def-store-cache|force-load-cache|force-store-cache)=[a-z]{2}
+      | (?:fmad|allow-expensive-optimizations)(?:=true|=false)?
+      | warn-spills | warn-on-spills | warn-lmem-usage | warn-on-local-memory-usage | warn-double-usage
+      | warn-on-double-precision-use | disable-optimizer-constants | disable-optimizer-consts | disable-warnings
+      | dont-merge-basicblocks | no-bb-merge | return-at-end | ret-end )""",
+    re.VERBOSE,
+)
+SHAPING_HOST_FLAG = re.compile(
+    r"""-pthread | -m(?:arch|cpu)=[\w.+-]+ | -m(?:no-)?(?:avx|sse|fma|f16c|bmi)[\w.]*
+      | -f(?:no-)?(?:signed-char|unsigned-char|short-wchar|short-enums|exceptions|rtti|openmp|permissive|char8_t)""",
+    re.VERBOSE,
+)
+"""Host compiler flags that change types or predefined macros, which device code sees too."""
+PLAIN_VALUE = re.compile(r"[\w+.,:=/-]+", re.ASCII)
+"""No shell makes anything else of these."""

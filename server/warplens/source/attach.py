@@ -1,0 +1,89 @@
+"""Give each directive to its kernel."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from warplens.model import Diagnostic
+from warplens.source.directives import Directive, Mistake
+from warplens.source.document import Document
+from warplens.source.items import Item, Role
+from warplens.source.outline import Shape
+from warplens.source.table import Kind
+
+FILE_KINDS = (Kind.ARCH, Kind.FLAGS)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Kernel:
+    """A kernel as it is written: a template, or a macro that makes several, is one."""
+
+    item: Item
+    directives: tuple[Directive, ...]
+
+    @property
+    def checks(self) -> list[Directive]:
+        return [directive for directive in self.directives if directive.spec.is_check]
+
+    def of_kind(self, kind: Kind) -> list[Directive]:
+        return [directive for directive in self.directives if directive.kind is kind]
+
+
+@dataclass(frozen=True, slots=True)
+class Attached:
+    kernels: tuple[Kernel, ...]
+    diagnostics: tuple[Diagnostic, ...]
+    """An error for each directive that has no kernel, and warnings for those that may have the wrong one."""
+
+
+def attach(document: Document, role_of: Callable[[Item], Role] = lambda item: item.guess) -> Attached:
+    kernels: list[Kernel] = []
+    diagnostics: list[Diagnostic] = []
+    left = [directive for directive in reversed(document.directives) if directive.kind not in FILE_KINDS]
+    waiting: list[Directive] = []
+    prototype: Item | None = None
+    for item in document.items:
+        while left and document.offset(left[-1].span) < item.end:
+            waiting.append(left.pop())
+        role = role_of(item)
+        if role is Role.KERNEL:
+            if waiting:
+                diagnostics += _doubts(document, waiting[0], item, kernels[-1].item if kernels else None, prototype)
+            kernels.append(Kernel(item, tuple(waiting)))
+        elif role is Role.FUNCTION:
+            diagnostics += (_orphan(document, directive, item) for directive in waiting)
+        else:
+            if waiting and prototype is None and item.shape is Shape.PROTOTYPE:
+                prototype = item
+            continue
+        waiting, prototype = [], None
+    diagnostics += (_orphan(document, directive, None) for directive in [*waiting, *reversed(left)])
+    return Attached(tuple(kernels), tuple(diagnostics))
+
+
+def mistake_error(document: Document, directive: Directive, mistake: Mistake) -> Diagnostic:
+    return document.error(directive.span, "bad-directive", mistake.message, *filter(None, [mistake.fix]))
+
+
+def _orphan(document: Document, directive: Directive, function: Item | None) -> Diagnostic:
+    if directive.mistake:
+        return mistake_error(document, directive, directive.mistake)
+    if function is None:
+        problem = f"no kernel follows this {directive.name}"
+    elif document.offset(directive.span) > function.start:
+        problem = f"this {directive.name} stands inside '{function.name}', which is not a kernel"
+    else:
+        problem = f"the next definition after this {directive.name} is '{function.name}', which is not a kernel"
+    return document.error(directive.span, "no-kernel", f"{problem}; move it above a __global__ function")
+
+
+def _doubts(
+    document: Document, first: Directive, item: Item, previous: Item | None, prototype: Item | None
+) -> list[Diagnostic]:
+    if previous and previous.last_line == first.line and item.first_line > first.line:
+        problem = f"stands after the end of '{previous.name}'"
+    elif prototype and prototype.plain_name != item.plain_name:
+        problem = f"stands above a mere declaration of '{prototype.name}'"
+    else:
+        return []
+    message = f"this {first.name} {problem}, so it belongs to the next kernel, '{item.name}'"
+    return [document.warning(first.span, "distant-kernel", message)]

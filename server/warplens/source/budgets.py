@@ -1,0 +1,67 @@
+"""`regs <= 64, occupancy(256) >= 50%`."""
+
+import operator
+import re
+from dataclasses import dataclass
+from fractions import Fraction
+
+from warplens.source.spelling import closest
+
+NAMES = ("regs", "spills", "stack", "smem", "occupancy")
+_COMPARISONS = {"<": operator.lt, "<=": operator.le, "==": operator.eq, ">=": operator.ge, ">": operator.gt}
+_LIMIT = re.compile(r"(\w+)\s*(?:\(([^()]*)\))?\s*([<>=!]+)\s*(.*)")
+_AMOUNT = re.compile(r"([0-9]{1,12}(?:\.[0-9]{1,6})?)\s*([K%]?)")
+
+
+@dataclass(frozen=True, slots=True)
+class Limit:
+    text: str
+    name: str
+    comparison: str
+    bound: Fraction
+    """Occupancy's is in percent."""
+    threads: int = 0
+    dynamic_bytes: int | None = None
+
+    def holds(self, value: int | Fraction) -> bool:
+        return bool(_COMPARISONS[self.comparison](value, self.bound))
+
+
+def parse_budget(text: str) -> tuple[Limit, ...]:
+    """Raises ValueError with the message for the user."""
+    return tuple(_limit(part.strip()) for part in re.split(r",(?![^(),]*\))", text))
+
+
+def _limit(text: str) -> Limit:
+    if not (found := _LIMIT.fullmatch(text)):
+        raise ValueError(f"'{text}' is no comparison; write one like regs <= 64, with commas between several")
+    name, arguments, comparison, amount = found.groups()
+    if name not in NAMES:
+        guess = closest(name.lower(), NAMES, 2) or {"registers": "regs", "shared": "smem"}.get(name)
+        hint = f"did you mean {guess}?" if guess else f"the names are {', '.join(NAMES)}"
+        raise ValueError(f"unknown resource '{name}'; {hint}")
+    if comparison not in _COMPARISONS:
+        raise ValueError(f"'{comparison}' is no comparison; use one of {', '.join(_COMPARISONS)}")
+    if name != "occupancy":
+        if arguments is not None:
+            raise ValueError(f"{name} takes no arguments; write {name} {comparison} {amount}")
+        return Limit(text, name, comparison, Fraction(_whole(amount, name)))
+
+    percent = _AMOUNT.fullmatch(amount)
+    if not percent or percent[2] != "%" or Fraction(percent[1]) > 100:
+        raise ValueError(f"'{amount}' is no percentage; write one like occupancy(256) >= 50%")
+    if not arguments or arguments.count(",") > 1:
+        raise ValueError("occupancy needs the block's size: occupancy(THREADS) or occupancy(THREADS, BYTES)")
+    threads, *dynamic = (_whole(part.strip(), name) for part in arguments.split(","))
+    if not 1 <= threads <= 1024:
+        raise ValueError(f"a block has 1 to 1024 threads, not {threads}")
+    return Limit(text, name, comparison, Fraction(percent[1]), threads, dynamic[0] if dynamic else None)
+
+
+def _whole(text: str, name: str) -> int:
+    found = _AMOUNT.fullmatch(text)
+    if found and found[2] in (("",) if name == "regs" else ("", "K")):
+        value = Fraction(found[1]) * (1024 if found[2] else 1)
+        if value.denominator == 1:
+            return int(value)
+    raise ValueError(f"'{text}' is no amount for {name}; write a whole number{'' if name == 'regs' else ' or 48K'}")

@@ -1,0 +1,188 @@
+"""Read one comment line as a directive, a mistyped one, or prose."""
+
+import re
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+from warplens.code.opcodes import PTX_OPCODES
+from warplens.model import Fix, Span
+from warplens.source.selectors import Selector, parse_selector
+from warplens.source.spelling import closest
+from warplens.source.table import CHECK_KINDS, SPECS, Kind, Spec
+
+MAX_DIRECTIVE_CHARACTERS = 4000
+_NAME = re.compile(r"[A-Z]{2}[\w+-]*(?:(?: (?:SASS|NOT|THEN|NEXT|BUDGET|EQUALS|COUNT|[0-9]+\+?))+(?=[:\[]))?")
+_COUNT = re.compile(r"(.*COUNT)-([0-9]{1,9})(\+?)")
+_TRAILING_NUMBER = re.compile(r"[-_ ]?([0-9]+\+?)$")
+# A near miss of any other name is taken for one only if the rest of the line looks the part: "MARCH: …" is prose.
+_LOOKS_THE_PART = {
+    Kind.ARCH: re.compile(r"sm_"),
+    Kind.FLAGS: re.compile(r"--?\w"),
+    Kind.INSTANCE: re.compile(r"<"),
+    Kind.KERNEL: re.compile(r"\w+(::|<)"),
+    Kind.TUNE: re.compile(r".*="),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Count:
+    """How many matches a check accepts; `most` is None for no upper bound."""
+
+    least: int
+    most: int | None
+
+    def accepts(self, found: int) -> bool:
+        return self.least <= found and (self.most is None or found <= self.most)
+
+    def __str__(self) -> str:
+        return f"at least {self.least}" if self.most is None else str(self.most)
+
+
+@dataclass(frozen=True, slots=True)
+class Mistake:
+    message: str
+    fix: Fix | None = None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Directive:
+    spec: Spec
+    """For a mistyped name, the one most likely meant."""
+    name: str
+    """As written, with its count."""
+    span: Span
+    """From the name to the end of the text."""
+    argument: str = ""
+    selector: Selector = Selector()  # noqa: RUF009 - frozen
+    count: Count = Count(1, None)
+    mistake: Mistake | None = None
+
+    @property
+    def kind(self) -> Kind:
+        return self.spec.kind
+
+    @property
+    def line(self) -> int:
+        return self.span.line
+
+    @property
+    def name_span(self) -> Span:
+        return replace(self.span, end=self.span.column + len(self.name))
+
+    @property
+    def argument_span(self) -> Span:
+        return replace(self.span, column=self.span.end - len(self.argument))
+
+    def mistaken(self, message: str, fix: Fix | None = None) -> "Directive":
+        return replace(self, mistake=Mistake(message, fix))
+
+
+def read_directive(text: str, span: Span) -> Directive | None:
+    """`text` is a comment's, with no slashes and no blanks around it, and stands at `span`."""
+    if not (found := _NAME.match(text)):
+        return None
+    name, rest = found[0], text[found.end() :]
+    selector, argument, fault = _split(rest)
+    counted = _COUNT.fullmatch(name)
+    spec = SPECS.get(counted[1] if counted else name)
+    meant = spec.name if spec else _meant(name[:64])
+    if meant is None or not _is_meant_as_directive(name, SPECS[meant], rest, argument, fault):
+        return None
+
+    directive = Directive(SPECS[meant], name, span, argument)
+    number = _TRAILING_NUMBER.search(name)
+    spelled = f"{meant}-{number[1] if number else 1}" if directive.kind is Kind.COUNT else meant
+    rename = Fix(f"Change to {spelled}", directive.name_span, spelled)
+    if directive.kind is Kind.COUNT and not number:
+        return directive.mistaken(f"{name} needs a count, as in {spelled} or {spelled}+", rename)
+    if spec is None:
+        return directive.mistaken(f"unknown directive {name}; {_hint(name, spelled)}", rename)
+    if fault:
+        head = f"{name}[{selector}]" if selector is not None else name
+        repair = Fix(f"Change to '{head}:'", span, f"{head}: {argument}".rstrip())
+        return directive.mistaken(f"{fault}; write '{head}: {argument or spec.example}'", repair)
+    return _complete(directive, selector, counted)
+
+
+def _split(rest: str) -> tuple[str | None, str, str]:
+    """What follows the name, as selector, argument and what is wrong with their punctuation."""
+    if rest.startswith(":"):
+        return None, rest[1:].strip(), ""
+    if found := re.match(r"(\s*)\[(.*?)\](\s*):", rest):
+        return found[2], rest[found.end() :].strip(), "a blank stands before the colon" if found[1] or found[3] else ""
+    if found := re.match(r"\s*\[([^\]]*)\]", rest):
+        return found[1], rest[found.end() :].strip(), "the colon is missing"
+    if found := re.match(r"\s*\[((?:[^:]|::)*):?", rest):
+        return found[1], rest[found.end() :].strip(), "the selector's closing bracket is missing"
+    if found := re.match(r"\s*(?:[({]|(?=sm_))(sm_[^:)}\]]*)[)}\]]?\s*:|(<.*?>)\]?:(?!:)", rest):
+        return found[1] or found[2], rest[found.end() :].strip(), "a selector stands in square brackets"
+    if found := re.match(r"\s+:", rest):
+        return None, rest[found.end() :].strip(), "a blank stands before the colon"
+    return None, rest.lstrip(";.").strip(), "the colon is missing"
+
+
+@lru_cache(maxsize=1024)
+def _meant(name: str) -> str | None:
+    """The directive that a name which is none comes closest to."""
+    stem = re.sub("[_ ]", "-", _TRAILING_NUMBER.sub("", name).upper())
+    if stem in ("CHECK", "CHECK-SASS") and _TRAILING_NUMBER.search(name) and "-" in name:
+        return f"{stem}-COUNT"
+    if guess := closest(stem, SPECS, 1 if len(stem) < 9 else 2):
+        return guess
+    for family in ("CHECK-SASS", "CHECK", "TUNE"):
+        if name.startswith(f"{family}-"):
+            return closest(stem, SPECS, 2) or family
+    return None
+
+
+def _is_meant_as_directive(name: str, spec: Spec, rest: str, argument: str, fault: str) -> bool:
+    if name.startswith(("CHECK-", "TUNE-")):
+        # "CHECK-POINT the state here" is prose.
+        return not fault or name in SPECS or spec.name not in ("CHECK", "TUNE") or _looks_like_a_pattern(argument)
+    has_colon = fault != "the colon is missing" or rest.startswith("[")
+    if spec.kind not in CHECK_KINDS:
+        if name == spec.name and not fault:
+            return True
+        return bool(_LOOKS_THE_PART[spec.kind].match(argument)) and (has_colon or name == spec.name)
+    if has_colon:
+        return not rest.startswith(" [") or "sm_" in rest or "<" in rest
+    return name.replace("_", "-") in SPECS and not rest.startswith("(") and _looks_like_a_pattern(argument)
+
+
+def _looks_like_a_pattern(text: str) -> bool:
+    text = text.removeprefix("NOT ")
+    first = re.match(r"([a-z0-9]+)(\\?\.[\w(\[*]|$| %)", text)
+    return bool(first and first[1] in PTX_OPCODES) or text.startswith(("\\", "^"))
+
+
+def _hint(name: str, spelled: str) -> str:
+    if name.endswith(("-LABEL", "-DAG", "-SAME", "-EMPTY")):
+        return f"use {spelled}, or have LLVM's FileCheck judge this file with [[filecheck]] in warplens.toml"
+    return f"did you mean {spelled}?"
+
+
+def _complete(directive: Directive, selector: str | None, counted: re.Match[str] | None) -> Directive:
+    """Finish a directive whose name and punctuation are right."""
+    name, argument = directive.name, directive.argument
+    if directive.span.end - directive.span.column > MAX_DIRECTIVE_CHARACTERS:
+        return directive.mistaken(f"this directive is longer than the limit of {MAX_DIRECTIVE_CHARACTERS} characters")
+    if not argument:
+        return directive.mistaken(f"{name} is empty; write something like '{name}: {directive.spec.example}'")
+    if argument.endswith("\\"):
+        fix = Fix("Remove the backslash", directive.argument_span, argument.rstrip("\\ \t"))
+        return directive.mistaken("a closing backslash makes the comment swallow the next line; remove it", fix)
+    if counted:
+        least = int(counted[2])
+        directive = replace(directive, count=Count(least, None if counted[3] else least))
+    elif directive.kind is Kind.COUNT:
+        return directive.mistaken(f"the count of {name} is too large")
+    elif directive.kind is Kind.NOT:
+        directive = replace(directive, count=Count(0, 0))
+    if selector is None:
+        return directive
+    if not directive.spec.is_check:
+        return directive.mistaken(f"{name} takes no selector; only checks do")
+    try:
+        return replace(directive, selector=parse_selector(selector))
+    except ValueError as error:
+        return directive.mistaken(f"malformed selector: {error}")

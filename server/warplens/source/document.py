@@ -1,0 +1,139 @@
+"""All that parsing alone tells of a file."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+
+from warplens.model import Diagnostic, Fix, Severity, Span
+from warplens.source.directives import Directive, read_directive
+from warplens.source.items import Item, Role, read_item
+from warplens.source.macros import Macros, read_macros
+from warplens.source.outline import MAX_NESTING, TooDeep, outline
+from warplens.source.selectors import is_argument_list
+from warplens.source.table import Kind
+from warplens.source.text import Lines, Unreadable, readable
+from warplens.source.tokens import Lexed, PreprocessorLine, Token, lex
+
+_SLASHES = re.compile(r"\s*(//+!?)<?\s*")
+_BLOCK_MARGIN = re.compile(r"[\s/*!]*")
+_LOWER_CASE_NAME = re.compile(r"(?i)(check[\w+-]*(?=[:\[])|arch(?=: *sm_)|instance(?=: *<)|flags(?=: *-))")
+_KERNEL_NAME = re.compile(r"((?:::)?(?:[^\W\d]\w*::)*[^\W\d]\w*)\s*(<.*>)?")
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Document:
+    path: Path
+    text: str
+    lines: Lines
+    lexed: Lexed
+    macros: Macros
+    items: tuple[Item, ...]
+    directives: tuple[Directive, ...]
+    warnings: tuple[Diagnostic, ...]
+    """On comments that look like directives and are none."""
+
+    def of_kind(self, kind: Kind) -> list[Directive]:
+        return [directive for directive in self.directives if directive.kind is kind]
+
+    @property
+    def has_checks(self) -> bool:
+        """Mistyped ones count."""
+        return any(directive.spec.is_check for directive in self.directives)
+
+    def preprocessor_lines(self) -> Iterator[PreprocessorLine]:
+        return (line for line in self.lexed.code if isinstance(line, PreprocessorLine))
+
+    def offset(self, span: Span) -> int:
+        return self.lines.start(span.line) + span.column - 1
+
+    def error(self, span: Span, code: str, message: str, *fixes: Fix) -> Diagnostic:
+        return Diagnostic(self.path, span, Severity.ERROR, code, message, fixes=fixes)
+
+    def warning(self, span: Span, code: str, message: str, *fixes: Fix) -> Diagnostic:
+        return Diagnostic(self.path, span, Severity.WARNING, code, message, fixes=fixes)
+
+    def info(self, span: Span, code: str, message: str) -> Diagnostic:
+        return Diagnostic(self.path, span, Severity.INFO, code, message)
+
+
+@lru_cache(maxsize=8)
+def read_document(path: Path, text: str) -> Document:
+    """`text` is normalised. Raises Unreadable."""
+    lines, lexed = Lines(text), lex(text)
+    macros = read_macros(lexed.code)
+    try:
+        items = [read_item(piece, lines, macros) for piece in outline(lexed.code, macros)]
+    except TooDeep as error:
+        line = lines.number(error.args[0])
+        raise Unreadable(
+            f"namespaces or #if lines nest deeper than the limit of {MAX_NESTING} at line {line}"
+        ) from None
+    directives = _without_prose(list(_directives(lexed.comments, lines)))
+    stand_ins = [_stand_in(each, lines) for each in directives if each.kind is Kind.KERNEL]
+    ordered = tuple(sorted([*items, *stand_ins], key=lambda item: item.start))
+    document = Document(path, text, lines, lexed, macros, ordered, tuple(directives), ())
+    return replace(document, warnings=tuple(_warnings(document)))
+
+
+def _comment_lines(comment: Token, margin: re.Pattern[str], lines: Lines) -> Iterator[tuple[re.Match[str], str, Span]]:
+    """Each line of a comment that opens with `margin`. A backslash can make a `//` comment several lines long."""
+    offset = comment.start
+    for line in comment.text.split("\n"):
+        if found := margin.match(line):
+            text = line[found.end() :].rstrip()
+            yield found, readable(text), lines.span(offset + found.end(), offset + found.end() + len(text))
+        offset += len(line) + 1
+
+
+def _directives(comments: Sequence[Token], lines: Lines) -> Iterator[Directive]:
+    for comment in comments:
+        if comment.text.startswith("//"):
+            for margin, text, span in _comment_lines(comment, _SLASHES, lines):
+                if margin[1] in ("//", "///") and (directive := read_directive(text, span)):
+                    yield directive
+
+
+def _without_prose(directives: list[Directive]) -> list[Directive]:
+    """Mark each `KERNEL:` that names nothing. With no directive right above, it is a heading in prose."""
+    kept: list[Directive] = []
+    for directive in directives:
+        if directive.kind is Kind.KERNEL and not directive.mistake:
+            found = _KERNEL_NAME.fullmatch(directive.argument)
+            if not found or (found[2] and not is_argument_list(found[2])):
+                if " " in directive.argument.partition("<")[0] and not (kept and kept[-1].line == directive.line - 1):
+                    continue
+                directive = directive.mistaken("KERNEL takes one kernel's name, such as lib::copy<float4>")
+        kept.append(directive)
+    return kept
+
+
+def _stand_in(directive: Directive, lines: Lines) -> Item:
+    line = directive.line
+    start = lines.start(line) + directive.span.column - 1
+    name = directive.argument.removeprefix("::")
+    return Item(name, directive.argument_span, start, lines.end(line), line, line, None, Role.KERNEL)
+
+
+def _warnings(document: Document) -> Iterator[Diagnostic]:
+    starts = [token.start for token in document.lexed.code if isinstance(token, Token)]
+    kernels = {item.start for item in document.items if item.guess is Role.KERNEL}
+    for comment in document.lexed.comments:
+        following = bisect_left(starts, comment.end)
+        if not comment.opens_line or following == len(starts) or starts[following] not in kernels:
+            continue
+        is_block = comment.text.startswith("/*")
+        for margin, text, span in _comment_lines(comment, _BLOCK_MARGIN if is_block else _SLASHES, document.lines):
+            written = read_directive(text, span)
+            if is_block or margin[1] not in ("//", "///"):
+                if written and not written.mistake and written.kind is not Kind.KERNEL:
+                    message = f"this {written.name} is not run: a directive is a comment that opens with // or ///"
+                    yield document.warning(span, "not-a-directive", message)
+            elif not written and (found := _LOWER_CASE_NAME.match(text)):
+                name = found[0].upper()
+                if (meant := read_directive(name + text[found.end() :], span)) and not meant.mistake:
+                    fix = Fix(f"Change to {name}", meant.name_span, name)
+                    message = f"this line is not run: a directive is written in capitals, as {name}"
+                    yield document.warning(span, "not-a-directive", message, fix)

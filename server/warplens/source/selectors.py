@@ -1,0 +1,59 @@
+"""`[sm_90+, <float>]`: which targets and instances a check is for."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from warplens.code.names import same_arguments
+from warplens.code.targets import Target, TargetRange, not_a_target, parse_range
+
+
+@dataclass(frozen=True, slots=True)
+class Selector:
+    targets: tuple[TargetRange, ...] = ()
+    instances: tuple[str, ...] = ()
+
+    def fits_target(self, target: Target) -> bool:
+        return not self.targets or any(each.has(target) for each in self.targets)
+
+    def fits_instance(self, spellings: Iterable[str]) -> bool:
+        return not self.instances or any(same_arguments(a, b) for a in spellings for b in self.instances)
+
+
+def split_commas(text: str) -> list[str]:
+    """Split at the commas outside all brackets. `<` and `>` count as brackets only outside the other kinds."""
+    parts, start, depth, angles = [], 0, 0, 0
+    for found in re.finditer(r"<<|[(\[{}\])<>,]", text):
+        mark = found[0]
+        depth += (mark in "([{") - (mark in ")]}")
+        if not depth:
+            angles += (mark == "<") - (mark == ">")
+            if mark == "," and angles <= 0:
+                parts.append(text[start : found.start()].strip())
+                start = found.end()
+    return [*parts, text[start:].strip()]
+
+
+def is_argument_list(text: str) -> bool:
+    """Whether a text is `<…>` with matching brackets, and nothing that could end the C++ statement it is put in."""
+    if not (text.startswith("<") and text.endswith(">")) or re.search(r"[;#\\]|/[/*]", text):
+        return False
+    if any(text.count(opening) != text.count(closing) for opening, closing in ("()", "[]", "{}")):
+        return False
+    return len(split_commas(f"{text},")) == 2
+
+
+def parse_selector(text: str) -> Selector:
+    """Raises ValueError with the message for the user."""
+    targets, instances = [], []
+    for part in split_commas(text):
+        if is_argument_list(part):
+            instances.append(part)
+        elif found := parse_range(part):
+            targets.append(found)
+        elif re.fullmatch(r"(?i)(sm|compute)?_?[0-9.]+[af]?\+?", part):
+            raise ValueError(not_a_target(part))
+        else:
+            what = f"'{part}' is neither a target nor an instance" if part else "a part of the selector is empty"
+            raise ValueError(f"{what}; write [sm_90], [sm_90+], [sm_75-sm_89], [<float>], or several with commas")
+    return Selector(tuple(targets), tuple(instances))

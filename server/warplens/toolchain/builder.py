@@ -1,0 +1,209 @@
+"""The toolchain as the rest of warplens sees it: each step is answered from memory, from disk, or by running it."""
+
+import json
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Generic, Self, TypeVar, cast
+
+from warplens.code.ptx import Module, for_assembler
+from warplens.code.sass import read_sass
+from warplens.process import Cancel
+from warplens.project.stamps import stamp
+from warplens.toolchain import assemble
+from warplens.toolchain.cache import DiskCache, cache_folder, key_of
+from warplens.toolchain.compile import Outcome, compile_plainly, compile_plan
+from warplens.toolchain.dependencies import Dependencies
+from warplens.toolchain.locate import find_tool
+from warplens.toolchain.memo import Memo
+from warplens.toolchain.unit import Assembled, Compiled, Unit
+
+if TYPE_CHECKING:
+    from warplens.toolchain.primer import Primer
+
+T = TypeVar("T")
+_MEMO_BYTES = 24 << 20
+_PARSED_GROWTH = 8
+"""About how much larger code is in memory, once read, than its text."""
+
+
+class NotCached(Exception):
+    """The answer would need a program to run, which the caller ruled out."""
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """How urgently an answer is wanted."""
+
+    cancel: Cancel = field(default_factory=Cancel)
+    low_priority: bool = False
+    cached_only: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class _Codec(Generic[T]):
+    pack: Callable[[T], bytes | None]
+    """None for a value that must not be kept."""
+    unpack: Callable[[bytes], T]
+    is_current: Callable[[T], bool] = lambda value: True
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+class Builder:
+    """Safe to share between threads. Its methods raise Refused, MissingTool, NotCached and Cancelled."""
+
+    def __init__(self, jobs: int | None = None, disk: bool = True, primed: bool = False) -> None:
+        """`primed` keeps compilers waiting for the next edit, which only a server has any use for."""
+        self.jobs = jobs or cores()
+        self._slots = threading.Semaphore(self.jobs)
+        self._memo = Memo(_MEMO_BYTES)
+        self._disk = DiskCache(cache_folder()) if disk else None
+        self._primer: Primer | None = None
+        if primed:
+            from warplens.toolchain import primer
+
+            self._primer = primer.Primer(self._disk)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *raised: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._primer:
+            self._primer.close()
+
+    def compile(self, unit: Unit, job: Job, primed: bool = True) -> Compiled:
+        steps = compile_plan(unit)
+
+        def make() -> Outcome:
+            quick = self._primer.compile(unit, steps, job.cancel, job.low_priority) if self._primer and primed else None
+            return quick or compile_plainly(unit, steps, job.cancel, job.low_priority)
+
+        key = key_of(
+            "ptx",
+            steps.identity,
+            str(unit.path),
+            str(unit.folder),
+            repr([str(each) for each in unit.flags]),
+            unit.essence,
+        )
+        return self._cached(key, job, make, _OUTCOME).compiled
+
+    def prime(self, unit: Unit) -> None:
+        """Get ready, in the background, for the next edit of this unit."""
+        if self._primer:
+            self._primer.prime(unit, compile_plan(unit))
+
+    def release(self, path: os.PathLike[str]) -> None:
+        """No edit of this file is to come."""
+        if self._primer:
+            self._primer.release(path)
+
+    def assemble(self, unit: Unit, compiled: Compiled, job: Job) -> Assembled:
+        steps, ptx = assemble.ptxas_plan(unit), for_assembler(compiled.ptx or "")
+        key = key_of("cubin", steps.identity, ptx)
+        return self._cached(
+            key, job, lambda: assemble.assemble(ptx, unit, steps, job.cancel, job.low_priority), _ASSEMBLED
+        )
+
+    def disassemble(self, unit: Unit, compiled: Compiled, cubin: bytes, job: Job) -> Module:
+        steps = assemble.ptxas_plan(unit)
+        tool = find_tool("nvdisasm", steps.folder)
+        key = key_of("sass", tool, repr(stamp(tool)), cubin)
+        listing = self._cached(
+            key, job, lambda: assemble.disassemble(cubin, tool, unit, steps, job.cancel, job.low_priority), _TEXT
+        )
+        return read_sass(listing, compiled.module)
+
+    def dump(self, unit: Unit, compiled: Compiled, kind: str, job: Job) -> str:
+        steps, ptx = assemble.fatbin_plan(unit), compiled.ptx or ""
+        tool = find_tool("cuobjdump", steps.folder)
+        key = key_of("dump", kind, steps.identity, tool, repr(stamp(tool)), ptx)
+        return self._cached(
+            key, job, lambda: assemble.dump(ptx, kind, tool, unit, steps, job.cancel, job.low_priority), _TEXT
+        )
+
+    def _cached(self, key: str, job: Job, make: Callable[[], T], codec: _Codec[T]) -> T:
+        if (known := self._known(key, codec)) is not None:
+            return known
+        if job.cached_only:
+            raise NotCached
+        with self._memo.working_on(key, job.cancel):
+            if (known := self._known(key, codec)) is not None:
+                return known
+            with self._slot(job.cancel):
+                value = make()
+            if (packed := codec.pack(value)) is not None:
+                self._memo.put(key, value, len(packed) * _PARSED_GROWTH)
+                if self._disk:
+                    # Not a daemon, so a command's last write ends before the command does.
+                    threading.Thread(target=self._disk.put, args=(key, packed), daemon=False).start()
+            return value
+
+    def _known(self, key: str, codec: _Codec[T]) -> T | None:
+        value = cast(T | None, self._memo.get(key))
+        if value is not None and codec.is_current(value):
+            return value
+        if (
+            self._disk
+            and (packed := self._disk.get(key)) is not None
+            and codec.is_current(value := codec.unpack(packed))
+        ):
+            self._memo.put(key, value, len(packed) * _PARSED_GROWTH)
+            return value
+        return None
+
+    @contextmanager
+    def _slot(self, cancel: Cancel) -> Iterator[None]:
+        while not self._slots.acquire(timeout=0.05):
+            cancel.check()
+        try:
+            yield
+        finally:
+            self._slots.release()
+
+
+def _pack_outcome(outcome: Outcome) -> bytes | None:
+    if outcome.dependencies is None:
+        return None
+    made = outcome.compiled
+    fields = [
+        made.folder,
+        made.ptx,
+        made.log,
+        made.includes,
+        list(made.expanded.items()),
+        outcome.dependencies.to_json(),
+    ]
+    return json.dumps(fields).encode()
+
+
+def _unpack_outcome(packed: bytes) -> Outcome:
+    folder, ptx, log, includes, expanded, dependencies = json.loads(packed)
+    return Outcome(Compiled(folder, ptx, log, includes, dict(expanded)), Dependencies.from_json(dependencies))
+
+
+def _pack_assembled(assembled: Assembled) -> bytes | None:
+    # A rejection may be the machine's fault, such as a full disk; one on a line of the PTX is not.
+    if assembled.cubin is None and ", line " not in assembled.log and "Entry function" not in assembled.log:
+        return None
+    return json.dumps([assembled.log, assembled.relocatable]).encode() + b"\n" + (assembled.cubin or b"")
+
+
+def _unpack_assembled(packed: bytes) -> Assembled:
+    head, _, cubin = packed.partition(b"\n")
+    return Assembled(cubin or None, *json.loads(head))
+
+
+_OUTCOME = _Codec(
+    _pack_outcome, _unpack_outcome, lambda each: bool(each.dependencies and each.dependencies.are_current())
+)
+_ASSEMBLED = _Codec(_pack_assembled, _unpack_assembled)
+_TEXT: _Codec[str] = _Codec(os.fsencode, os.fsdecode)

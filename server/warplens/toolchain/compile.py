@@ -1,0 +1,164 @@
+"""Compile a Unit to PTX with nvcc's own two steps: the host's preprocessor, then cicc."""
+
+import os
+import re
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from warplens.process import Cancel, Finished, run, scratch_folder
+from warplens.project.flags import Flag
+from warplens.project.options import PLAIN_VALUE
+from warplens.source.text import encode
+from warplens.toolchain.dependencies import Dependencies, record
+from warplens.toolchain.preprocessed import line_directive, read_preprocessed, split_search_list
+from warplens.toolchain.steps import STEM, Plan, Refused, plan
+from warplens.toolchain.unit import Compiled, Unit
+
+_LISTS = ("-D", "-U", "-I", "-isystem", "-include")
+_HOST_PATHS = ("-iquote", "-idirafter")
+_HOST = "-DWARPLENS_HOST"
+_PLACEHOLDER = re.compile(r"(?:-I)?WARPLENS_LIST([0-9])")
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    compiled: Compiled
+    dependencies: Dependencies | None
+    """None if the result must not be kept."""
+
+
+def nvcc_words(flags: Sequence[Flag]) -> list[str]:
+    """The flags that nvcc itself may see. Of an option that is given twice, the last counts."""
+    words: dict[object, str] = {}
+    for flag in flags:
+        if flag.name not in _LISTS + _HOST_PATHS and not _is_odd(flag):
+            key = flag if flag.name.startswith(("-X", "-diag", "-Werror")) else flag.name
+            words[key] = flag.name if flag.value is None else f"{flag.name}={flag.value}"
+    return [*words.values(), "-Wno-deprecated-gpu-targets"]
+
+
+def _is_odd(flag: Flag) -> bool:
+    return flag.name == "-Xcompiler" and not (PLAIN_VALUE.fullmatch(flag.value or "") and "," not in (flag.value or ""))
+
+
+def compile_plan(unit: Unit) -> Plan:
+    """Raises Refused."""
+    lists = [f"{name}=WARPLENS_LIST{number}" for number, name in enumerate(_LISTS)]
+    words = [
+        f"-arch={unit.target}",
+        *["-lineinfo"] * unit.line_info,
+        *nvcc_words(unit.flags),
+        *lists,
+        f"-Xcompiler={_HOST}",
+    ]
+    found = plan(unit.nvcc, ["-ptx", *words, f"{STEM}.cu", "-o", f"{STEM}.ptx"])
+    programs = [os.path.basename(command[0]) for command in found.commands]
+    # For some targets nvcc ends by having ptxas verify the PTX, which our own run of ptxas does too.
+    if programs[1:] not in (["cicc"], ["cicc", "ptxas"]) or found.commands[0][-2] != "-o":
+        raise Refused(f"with these flags nvcc would run {', '.join(programs)}, and not a preprocessor and then cicc")
+    return found
+
+
+def preprocessor_command(unit: Unit, steps: Plan, scratch: Path) -> list[str]:
+    """It reads the source from standard input and writes to standard output."""
+    words: list[str] = []
+    for word in steps.command(0, scratch)[:-2]:
+        if found := _PLACEHOLDER.fullmatch(word):
+            name = _LISTS[int(found[1])]
+            if not word.startswith("-I"):
+                words.pop()
+            words += (part for flag in unit.flags if flag.name == name for part in (name, flag.value or ""))
+        elif word == _HOST:
+            words += (flag.value or "" for flag in unit.flags if _is_odd(flag))
+            words += (part for flag in unit.flags if flag.name in _HOST_PATHS for part in (flag.name, flag.value or ""))
+        else:
+            words.append("-" if word == f"{STEM}.cu" else word)
+    # From version 11, gcc counts columns on the screen, by reading the file on disk.
+    is_recent_gcc = any(re.fullmatch(r"--gnu_version=(1[1-9]|[2-9][0-9])[0-9]{4}", word) for word in steps.commands[1])
+    return [*words, "-Wp,-v", *["-fdiagnostics-column-unit=byte"] * is_recent_gcc]
+
+
+def cicc_command(unit: Unit, steps: Plan, scratch: Path) -> list[str]:
+    """It reads `scratch`/input.ii and writes `scratch`/output.ptx."""
+    preprocessed = steps.command(0, scratch)[-1]
+    words = steps.command(1, scratch)
+    files = {preprocessed: str(scratch / "input.ii"), f"{STEM}.ptx": str(scratch / "output.ptx")}
+    names = {"--orig_src_file_name": unit.path.name, "--orig_src_path_name": str(unit.path)}
+    return [names.get(before) or files.get(word, word) for before, word in zip(["", *words], words, strict=False)]
+
+
+def run_step(
+    command: Sequence[str], unit: Unit, steps: Plan, cancel: Cancel, low_priority: bool, stdin: Path | None = None
+) -> Finished:
+    """Raises Refused if the step gives no answer, which says nothing about the source."""
+    name = os.path.basename(command[0])
+    try:
+        with open(stdin or os.devnull, "rb") as source:
+            done = run(
+                command,
+                cwd=unit.folder,
+                env=steps.env,
+                stdin=source,
+                timeout=unit.timeout,
+                cancel=cancel,
+                low_priority=low_priority,
+            )
+    except OSError as error:
+        raise Refused(f"{name} can't be started: {error.strerror}") from None
+    if done.timed_out:
+        raise Refused(
+            f"{name} ran longer than the limit of {unit.timeout:g} s; `compile-timeout` in warplens.toml raises it"
+        )
+    if done.status < 0:
+        raise Refused(f"{name} was ended by signal {-done.status}")
+    return done
+
+
+def write_source(unit: Unit, text: bytes, scratch: Path, name: str = "source.cu") -> Path:
+    path = scratch / name
+    path.write_bytes(line_directive(1, str(unit.path)) + text)
+    return path
+
+
+def dependencies_of(
+    unit: Unit, source: bytes, includes: Sequence[str], search: list[str] | None, started_ns: int
+) -> Dependencies | None:
+    if search is None:
+        return None
+    forced = ["cuda_runtime.h", *(flag.value or "" for flag in unit.flags if flag.name == "-include")]
+    # A macro on the command line may spell a header's name too.
+    defined = "".join(
+        f"\n#define {(flag.value or '').replace('=', ' ', 1)}" for flag in unit.flags if flag.name == "-D"
+    )
+    return record(source + encode(defined), str(unit.folder), includes, search, forced, started_ns)
+
+
+def compile_plainly(unit: Unit, steps: Plan, cancel: Cancel, low_priority: bool = False) -> Outcome:
+    started = time.time_ns()
+    source, folder = encode(unit.text), str(unit.folder)
+    with scratch_folder() as scratch:
+        command = preprocessor_command(unit, steps, scratch)
+        done = run_step(command, unit, steps, cancel, low_priority, write_source(unit, source, scratch))
+        search, log = split_search_list(os.fsdecode(done.stderr))
+        read = read_preprocessed(done.stdout, str(unit.path), folder)
+        ptx = None
+        if done.status:
+            search = None  # It may have stopped at a header that will exist next time.
+        else:
+            (scratch / "input.ii").write_bytes(done.stdout)
+            done = run_step(cicc_command(unit, steps, scratch), unit, steps, cancel, low_priority)
+            log += os.fsdecode(done.stdout + done.stderr)
+            ptx = read_output(scratch, done.status)
+    compiled = Compiled(folder, ptx, log, read.includes, read.expanded)
+    if ptx is None and not any(message.path for message in compiled.messages):
+        search = None  # The fault is the machine's, such as a full disk.
+    return Outcome(compiled, dependencies_of(unit, source, list(read.includes), search, started))
+
+
+def read_output(scratch: Path, status: int) -> str | None:
+    with suppress(FileNotFoundError):
+        return None if status else os.fsdecode((scratch / "output.ptx").read_bytes())
+    return None
