@@ -113,7 +113,7 @@ class Job:
             else:
                 self._finish(test, verdict)
             # After a failure, messages may be left in flight for the next test to receive.
-            if not all_answered or (verdict.is_failure and len(world.ranks) > 1):
+            if not all_answered or (verdict.is_failure and (len(world.ranks) > 1 or answers[0].get("last"))):
                 return held
             world.order("go")
         self._await_exit(world)
@@ -142,11 +142,11 @@ class Job:
 
     def _await_exit(self, world: World) -> None:
         """A crash or hang in MPI_Finalize, or a plugin's last word, belongs to no test but is no pass."""
-        world.gather(lambda _: self.suite.timeout, lambda _: None)
+        world.gather(lambda _: self._start_seconds, last=True)
         for rank in world.ranks:
             if rank.exit and rank.exit["status"] == 0:
                 rank.answer = rank.exit | {"status": "passed"}
-        verdict = judge(world, self._whole, self.suite.timeout)
+        verdict = judge(world, self._whole, self._start_seconds)
         if verdict.is_failure:
             self.listener.expect(1)
             self._finish(self._whole, replace(verdict, reason=f"after the last test: {verdict.reason}"))
@@ -159,7 +159,7 @@ class Job:
                 self._meet(world)
                 collect(world, self._start_seconds)
                 world.order("plan", ids=[library])
-                world.gather(lambda _: self._start_seconds, lambda _: None)
+                world.gather(lambda _: self._start_seconds)
                 verdict = judge(world, self._whole, self._start_seconds)
                 if verdict.is_failure:
                     raise Fault(replace(verdict, reason=f"can't check the world's size in {library}: {verdict.reason}"))

@@ -26,7 +26,7 @@ class Offer:
 
 def collect(world: World, seconds: float) -> list[Offer]:
     world.start()
-    world.gather(lambda _: seconds, lambda _: None)
+    world.gather(lambda _: seconds)
     offered = [{test["id"]: test for test in rank.answer["tests"]} if rank.answer else None for rank in world.ranks]
     statuses = [tests and {key: test.get("status") for key, test in tests.items()} for tests in offered]
     if (first := offered[0]) is not None and all(each == statuses[0] for each in statuses):

@@ -14,7 +14,14 @@ _PYTEST_FRAME = re.compile(r"^(\S.*\.py):(\d{1,9}): ", re.MULTILINE)
 _ALARMING = re.compile(r"assert|panicked|error|fail|^#\d| --> ", re.IGNORECASE)
 _FILE_LINE = re.compile(r"(?<![^\s:'\"(\[])([^\s:'\"(\[]+\.\w+)[:(](\d{1,9})")
 _ESCAPE = re.compile(r"\\(x[0-9a-f]{2}|u[0-9a-f]{4}|U000[0-9a-f]{5})")
+_HARNESS = re.compile(r'^(  File ".*/(_pytest|pluggy|warplens/runs/workers)/.*|Extension modules: .*)\n?', re.MULTILINE)
 MAX_LINE = 2000
+
+
+def without_harness(stack: str) -> str:
+    """A Python stack, less the frames of pytest and of our workers."""
+    rest = _HARNESS.sub("", stack)
+    return "" if rest.endswith("first):\n") and rest.count("\n") == 1 else rest
 
 
 def find_place(text: str, folder: Path, own: Path | None) -> Place | None:
@@ -29,7 +36,7 @@ def _mentions(text: str) -> Iterator[tuple[str, str]]:
     """Likeliest first."""
     text = "\n".join(line[:MAX_LINE] for line in text.split("\n"))
     # The thread that crashed is marked. Otherwise the main thread matters most, and it is printed last.
-    for thread in sorted(_THREAD.split(text)[::-1], key=lambda block: not block.startswith("Current")):
+    for thread in sorted(_THREAD.split(text), key=lambda block: block.startswith("Current"))[::-1]:
         for name, line in _STACK_FRAME.findall(thread):
             yield _ESCAPE.sub(lambda found: chr(int(found[1][1:], 16)), name), line
     yield from reversed(_TRACEBACK_FRAME.findall(text))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
-from warplens.runs.places import find_place
+from warplens.runs.places import find_place, without_harness
 from warplens.runs.results import Place, RankResult, RankStatus, Test, Timing, Verdict, name_ranks
 from warplens.runs.workers.mailbox import Message
 from warplens.runs.workers.program import ending
@@ -17,6 +17,7 @@ _LOST_PEER = re.compile(
     r"Connection (closed|reset) by (remote )?peer|Broken pipe|remote process exited|ncclRemoteError|MPI_ERR_PROC_FAILED"
 )
 _OPEN_MPI_ABORT = re.compile(r"(?:MPI_ABORT|SHMEM_ABORT) was invoked on rank (\d+)")
+_INIT_FAILED = re.compile(r"MPI_Init\w*\(argc.{0,200} failed|error occurred in MPI_Init")
 _TROUBLE = re.compile(r"error|assert|fail|fatal", re.IGNORECASE)
 _BLAMED = ("failed", "crashed")
 
@@ -67,28 +68,33 @@ def place_of(message: Message, folder: Path) -> Place | None:
 def _rank_result(world: World, rank: Rank, test: Test) -> RankResult:
     answer, own = rank.answer or {}, test.place.path if test.place else None
     status, reason = _status(world, rank)
-    details = "\n".join(filter(None, (answer.get("details"), rank.stacks)))
+    details = answer.get("details", "") if rank.answer else without_harness(rank.stacks)
     place = place_of(answer, world.launch.folder)
     if own and rank.line and not place:
         place = Place(own, rank.line)
     if status not in ("passed", "skipped") and not place:
         folder = world.launch.worker.folder or world.launch.folder
         place = find_place(details, folder, own) or find_place(rank.output, folder, own)
-    if status in _BLAMED and reason.startswith("exited with") and (said := _last_words(rank.output)):
+    if (
+        status in _BLAMED
+        and reason.startswith("exited with")
+        and "status 0" not in reason
+        and (said := _last_words(rank.output))
+    ):
         reason += f": {said}"
     return RankResult(rank.number, status, reason, place, details, rank.output)
 
 
 def _status(world: World, rank: Rank) -> tuple[RankStatus, str]:
-    said = rank.answer or rank.exit or {}
+    said = rank.answer or rank.exit or rank.alarm or {}
     if "aborted" in said or str(rank.number) in _OPEN_MPI_ABORT.findall(world.launcher_output + rank.output):
         return "crashed", "called MPI_Abort"
     if rank.answer is None and rank.exit:
         status = rank.exit["status"]
         return "crashed", ending(status) + " without reporting" * (status == 0)
-    if rank.answer is None:
+    if not said:
         return "hung" if world.launcher_status is None else "waiting", ""
-    status, reason = rank.answer.get("status", "passed"), rank.answer.get("reason", "")
+    status, reason = said.get("status", "passed"), said.get("reason", "")
     if "matched" in said and status in ("passed", "skipped"):
         return "failed", f"its output matches fail-regex: {said['matched']}"
     return "hung" if status == "timeout" else status, reason
@@ -98,11 +104,14 @@ def _blame(ranks: list[RankResult]) -> list[RankResult]:
     """Tell the ranks that failed from those that only waited for them."""
 
     def lost_peer(rank: RankResult) -> bool:
-        return rank.status in _BLAMED and bool(_LOST_PEER.search(rank.reason))
+        # A process that died, as NCCL's watchdog makes it, has only its output to say why.
+        died = rank.status == "crashed" or rank.reason.startswith("exited with")
+        return rank.status in _BLAMED and bool(_LOST_PEER.search(rank.output if died else rank.reason))
 
     if not any(rank.status in (*_BLAMED, "skipped") and not lost_peer(rank) for rank in ranks):
         return ranks
-    return [replace(rank, status="waiting") if rank.status == "hung" or lost_peer(rank) else rank for rank in ranks]
+    waited = {rank.rank for rank in ranks if rank.status == "hung" or lost_peer(rank)}
+    return [replace(rank, status="waiting", reason="") if rank.rank in waited else rank for rank in ranks]
 
 
 def _reasons(world: World, culprits: list[RankResult]) -> str:
@@ -111,7 +120,9 @@ def _reasons(world: World, culprits: list[RankResult]) -> str:
     others = [rank.rank for rank in culprits if rank.reason != first.reason]
     if world.launch.ranks is None:
         return first.reason
-    return f"{name_ranks(alike)}: {first.reason}" + (f" (also failed: {name_ranks(others)})" if others else "")
+    also = f" (also failed: {name_ranks(others)})" if others else ""
+    hint = "; is the launcher of another MPI than the library?" if _INIT_FAILED.search(first.output) else ""
+    return f"{name_ranks(alike)}: {first.reason}{also}{hint}"
 
 
 def _last_words(output: str) -> str:

@@ -55,16 +55,18 @@ class Rank:
     output: str = ""
     stacks: str = ""
     line: int | None = None
+    alarm: Message | None = None
+    """Its output has matched fail-regex, though its test goes on."""
     left: bool = False
 
     @property
     def is_busy(self) -> bool:
         return self.answer is None and self.exit is None
 
-    def grace(self, elapsed: float) -> float:
+    def grace(self, elapsed: float, in_company: bool) -> float:
         """How much longer the other ranks are waited for, given this one's news."""
         answer = self.answer or {}
-        if self.exit:
+        if self.exit or (self.alarm and in_company):
             return FAILURE_GRACE
         if answer.get("status") == "skipped" or any("status" in test for test in answer.get("tests", ())):
             return SKIP_GRACE + elapsed
@@ -128,23 +130,28 @@ class World:
         for rank in self.ranks:
             rank.answer = None
             if not same_test:
-                rank.output, rank.stacks, rank.line = "", "", None
+                rank.output, rank.stacks, rank.line, rank.alarm = "", "", None, None
         self.current = self.current if same_test else None
         self._orders.send(event, **fields)
         self._last_news = self._step_began = time.monotonic()
 
-    def gather(self, seconds: Callable[[str | None], float], on_begin: Callable[[str], None]) -> None:
-        """Wait until each rank has answered or ended, or no more can be expected. `seconds` is a test's time limit."""
+    def gather(
+        self, seconds: Callable[[str | None], float], on_begin: Callable[[str], None] | None = None, last: bool = False
+    ) -> None:
+        """Wait until each rank has answered or ended, or no more can be expected.
+
+        `seconds` gives a test's time limit. In the `last` step, every rank is to exit, each in its own time.
+        """
         began, cutoff, announced = time.monotonic(), float("inf"), None
         while any(rank.is_busy for rank in self.ranks) and self.launcher_status is None:
             now = time.monotonic()
-            # After a last test every rank exits, each in its own time.
-            heard = [rank for rank in self.ranks if not (rank.exit and rank.exit["status"] == 0 and not self.current)]
-            cutoff = min([cutoff, *(now + rank.grace(now - began) for rank in heard)])
+            in_company = len(self.ranks) > 1 and self.current is not None
+            heard = [rank for rank in self.ranks if not (last and rank.exit and rank.exit["status"] == 0)]
+            cutoff = min([cutoff, *(now + rank.grace(now - began, in_company) for rank in heard)])
             if now > min(cutoff, self._step_began + seconds(self.current)):
                 self._ask_for_stacks(patient=now <= cutoff)
                 return
-            if self.current and self.current != announced:
+            if on_begin and self.current and self.current != announced:
                 on_begin(announced := self.current)
             self._listen(self._cancel)
 
@@ -186,6 +193,8 @@ class World:
                 self.current, rank.line, self._step_began = message["id"], message["line"], time.monotonic()
             case "exit":
                 rank.exit = message
+            case "alarm":
+                rank.alarm = message
             case "bye":
                 rank.left = True
             case _:
@@ -198,6 +207,9 @@ class World:
         deadline = self._last_news + (5.0 if self.launch.remote else 3.0) * any(rank.hellos for rank in self.ranks)
         while self.launcher_status is None and time.monotonic() < deadline:
             self._listen(Cancel())
+            # Some launchers linger for a second over ranks that ended without MPI_Finalize.
+            if not self.launch.remote and all(rank.left for rank in self.ranks):
+                deadline = min(deadline, self._last_news + 0.2)
         if self.launcher_status is None:
             self._child.end_tree(grace=5.0 if self.launch.remote else 1.0)
         if not all(rank.left for rank in self.ranks):

@@ -3,7 +3,8 @@
 A test is offered as `id`, `name` and optionally `path`, `line`, `labels` and `requires`; one that is settled before
 it can run also has `status`, `reason` and `details`. A report has `status` (passed, failed, crashed, timeout or
 skipped) and optionally `reason`, `details`, `path`, `line`, `world` (the size that the test's library saw),
-`libraries` (the MPI libraries that a program loaded), `timings`, and `early` if another report on the test follows.
+`libraries` (the MPI libraries that a program loaded), `timings`, `early` if another report on the test follows,
+and `last` if the worker can't go on.
 """
 
 from __future__ import annotations

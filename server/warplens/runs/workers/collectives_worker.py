@@ -66,7 +66,8 @@ class Team:
             return call
 
         budget = TIMED_BYTES if self.options["backend"] == "nccl" else TIMED_BYTES // 16
-        seconds = self._time(checked(), min(max(budget // (exchange.count * ELEMENT_BYTES), 2), MOST_REPEATS))
+        repeats = min(max(budget // (exchange.count * ELEMENT_BYTES), 2), MOST_REPEATS)
+        seconds = self._time(checked(), 1 if self.options["share_gpu"] else repeats)
         checked()
         return seconds
 

@@ -28,9 +28,11 @@ class Plugin:
         self.settled: list[Message] = []
         self.place: Message = {}
         self.outcome: Message | None = None
+        self.finished = False
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, Any, None]:
+        config.option.maxfail = 0
         if hasattr(config.option, "numprocesses"):
             config.option.numprocesses, config.option.dist, config.option.tx = 0, "no", []
         yield
@@ -59,8 +61,13 @@ class Plugin:
             self.channel.begin(test)
             self.outcome = None
             following = items[plan[number]] if number < len(plan) else None
-            session.config.hook.pytest_runtest_protocol(item=items[test], nextitem=following)
+            try:
+                session.config.hook.pytest_runtest_protocol(item=items[test], nextitem=following)
+            except BaseException as error:  # Such as pytest.exit. Teardown and MPI_Finalize would wait for the others.
+                reason = f"pytest stopped without reporting: {type(error).__name__}: {error}"
+                self._report({"status": "crashed", "reason": reason, "details": traceback.format_exc(), "last": True})
             self._report(self.outcome or {"status": "failed", "reason": "pytest did not call the test"})
+        self.finished = True
         return True
 
     @pytest.hookimpl(hookwrapper=True)
@@ -148,5 +155,8 @@ def main() -> int:
     sys.path.insert(0, os.getcwd())
     arguments = [*channel.options["args"], *_QUIET, *channel.options["paths"]]
     sys.argv = ["pytest", *arguments]
-    status = int(pytest.main(arguments, plugins=[Plugin(channel)]))
+    plugin = Plugin(channel)
+    status = int(pytest.main(arguments, plugins=[plugin]))
+    if not plugin.finished:
+        os._exit(status)  # An orderly exit would wait in MPI_Finalize for ranks that are still collecting.
     return 0 if channel.failed and status == pytest.ExitCode.TESTS_FAILED else status

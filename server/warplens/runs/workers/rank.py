@@ -95,12 +95,15 @@ class Monitor:
     def _watch(self) -> None:
         self._start_worker()
         running = listening = True
+        told = None
         while True:
             open_pipes = [capture.descriptor for capture in self.captures.values() if capture.open]
             select.select(open_pipes + [self.from_worker] * listening, [], [], pause_since(self.last_news))
             status = self.worker.poll() if running else None
             for event, capture in self.captures.items():
                 self._pass_on(event, capture.read())
+            if (matched := self.output.matches.get("matched")) != told and (told := matched) is not None:
+                self.news.send("alarm", matched=matched)
             if listening and not self._relay_reports():
                 listening, self.last_news = False, time.monotonic()
             # A worker that the launcher's TERM has ended did not crash.
