@@ -1,0 +1,109 @@
+"""What editor features read: the text as it is now, beside the analyses that were made of it or of older texts."""
+
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from warplens.analysis.result import Analysis, Result
+from warplens.code.function import Function
+from warplens.code.targets import Target
+from warplens.source.attach import Kernel
+from warplens.source.text import Lines
+
+
+@dataclass(frozen=True, slots=True)
+class Excerpt:
+    """The lines of one function's PTX or SASS that one source line made."""
+
+    function: Function
+    target: Target
+    lines: list[int]
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """An analysis, with the indexes that let a request answer without reading all of it."""
+
+    analysis: Analysis
+
+    @cached_property
+    def lines(self) -> Lines:
+        return self.analysis.document.lines if self.analysis.document else Lines(self.analysis.text)
+
+    @property
+    def has_code(self) -> bool:
+        return any(each.ptx is not None for each in self.analysis.compiled.values())
+
+    @cached_property
+    def results(self) -> Mapping[Kernel, Sequence[Result]]:
+        grouped: dict[Kernel, list[Result]] = {kernel: [] for kernel in self.analysis.kernels}
+        for result in self.analysis.results:
+            if result.kernel:
+                grouped[result.kernel].append(result)
+        return grouped
+
+    @cached_property
+    def by_id(self) -> Mapping[str, Result]:
+        return {code_id(result): result for result in self.analysis.results if result.ptx}
+
+    @cached_property
+    def _by_name(self) -> Mapping[tuple[str, Target], Result]:
+        return {(result.name, result.target): result for result in self.analysis.results if result.ptx}
+
+    def counterpart(self, result: Result) -> Result | None:
+        """The same kernel as one of another analysis, even if its parameters have changed."""
+        return self.by_id.get(code_id(result)) or self._by_name.get((result.name, result.target))
+
+    def kernel_from(self, line: int) -> Kernel | None:
+        """The kernel that a directive on this line would belong to."""
+        kernels = self.analysis.kernels
+        index = bisect_left(kernels, line, key=lambda kernel: kernel.item.last_line)
+        return kernels[index] if index < len(kernels) else None
+
+    @cached_property
+    def excerpts(self) -> Mapping[int, Sequence[Excerpt]]:
+        """By source line; in kernels first, then in the functions that were not inlined."""
+        analysis, own = self.analysis, str(self.analysis.path)
+        code = [(each, result.target) for result in analysis.results for each in (result.ptx, result.sass) if each]
+        for target, compiled in analysis.compiled.items():
+            code += ((each, target) for each in compiled.module.functions.values() if not each.is_entry)
+        found: dict[int, list[Excerpt]] = {}
+        for function, target in code:
+            made: dict[int, list[int]] = {}
+            for index, lines in enumerate(source_lines(function, own)):
+                for line in lines:
+                    made.setdefault(line, []).append(index)
+            for line, indexes in made.items():
+                found.setdefault(line, []).append(Excerpt(function, target, indexes))
+        return found
+
+
+def code_id(result: Result) -> str:
+    """Tells overloads apart, and stays the same between saves, as a static kernel's symbol does not."""
+    return f"{result.name}{result.ptx.name.parameters if result.ptx else ''} {result.target}"
+
+
+def source_lines(function: Function, path: str) -> list[list[int]]:
+    """For each line of code, the lines of this file that made it, innermost first."""
+    known = {chain: list({line: None for file, line in chain if file == path}) for chain in set(function.origins)}
+    return [known[chain] for chain in function.origins]
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    path: Path
+    lines: Lines
+    """The text in the editor now. All that a feature takes and gives is placed in this."""
+    latest: Snapshot | None = None
+    """The verdicts that are on show."""
+    built: Snapshot | None = None
+    """The newest analysis with code, which is an older one while the file is broken."""
+    previous: Snapshot | None = None
+    """The code at the save before."""
+    is_rechecking: bool = False
+    """A compile is under way that may overturn the verdicts, though the text is the same."""
+
+    def is_stale(self, snapshot: Snapshot) -> bool:
+        return self.is_rechecking or snapshot is not self.latest or snapshot.analysis.text != self.lines.text

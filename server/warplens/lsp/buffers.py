@@ -1,0 +1,86 @@
+"""The files that are open in the editor."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from warplens.ide.view import Snapshot, View
+from warplens.lsp.positions import Columns, path_of
+from warplens.source.text import Lines, encode, normalise
+
+
+@dataclass(frozen=True, eq=False)
+class Text:
+    """One version of a buffer."""
+
+    written: str
+    """As the editor has it, with its line endings."""
+    version: int
+
+    @cached_property
+    def lines(self) -> Lines:
+        return Lines(normalise(encode(self.written).decode("utf-8", "surrogateescape")))
+
+
+@dataclass(eq=False)
+class Buffer:
+    uri: str
+    path: Path
+    """Made up for an untitled buffer, which is compiled as if it stood in the workspace folder."""
+    text: Text
+    checked: Text
+    """The text that the verdicts are about, or soon will be."""
+    latest: Snapshot | None = None
+    built: Snapshot | None = None
+    previous: Snapshot | None = None
+    built_version: int = 0
+    is_rechecking: bool = False
+    real_path: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.real_path = os.path.realpath(self.path)
+
+    def view(self) -> View:
+        return View(self.path, self.text.lines, self.latest, self.built, self.previous, self.is_rechecking)
+
+    def columns(self, encoding: str) -> Columns:
+        return Columns(encoding, self.text.written.startswith("\ufeff"))
+
+
+class Buffers:
+    def __init__(self, folder: Path) -> None:
+        self.folders: list[Path] = []
+        self._fallback = folder
+        self._by_uri: dict[str, Buffer] = {}
+
+    def __iter__(self) -> Iterator[Buffer]:
+        return iter(list(self._by_uri.values()))
+
+    def open(self, uri: str, text: Text) -> Buffer:
+        path = path_of(uri) or self.folder_of(None) / (re.sub(r"[^\w.-]", "_", uri)[-100:] + ".cu")
+        self._by_uri[uri] = Buffer(uri, path, text, text)
+        return self._by_uri[uri]
+
+    def close(self, buffer: Buffer) -> None:
+        del self._by_uri[buffer.uri]
+
+    def get(self, uri: str) -> Buffer | None:
+        """Editors differ in what they escape in a URI, so the path decides."""
+        return self._by_uri.get(uri) or next(
+            (each for path in [path_of(uri)] for each in self if each.path == path), None
+        )
+
+    def at(self, path: Path) -> Buffer | None:
+        """The buffer of a file, be it through a link."""
+        if found := next((each for each in self if each.path == path), None):
+            return found
+        real = os.path.realpath(path)
+        return next((each for each in self if each.real_path == real), None)
+
+    def folder_of(self, path: Path | None) -> Path:
+        """The innermost workspace folder that holds a path. For a file outside them all, the first."""
+        holding = [folder for folder in self.folders if path and path.is_relative_to(folder)]
+        return max(holding, key=lambda folder: len(folder.parts), default=next(iter(self.folders), self._fallback))

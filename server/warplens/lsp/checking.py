@@ -1,0 +1,305 @@
+"""When each open file is compiled. Each run has a thread of its own, and only a file's newest may publish."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from functools import cache
+
+from lsprotocol import types
+
+from warplens.analysis.pipeline import Request, analyse, failed_file, load, stages
+from warplens.analysis.result import Analysis, Status
+from warplens.ide.revision import only_checks_differ
+from warplens.ide.sass import with_sass
+from warplens.ide.view import Snapshot
+from warplens.lsp.buffers import Buffer, Text
+from warplens.lsp.session import Session
+from warplens.lsp.watching import Watch, watch
+from warplens.lsp.wire import log
+from warplens.model import UserError
+from warplens.process import Cancel, Cancelled
+from warplens.project.files import read_source
+from warplens.project.stamps import stamp
+from warplens.source.text import Unreadable
+from warplens.toolchain.builder import Job, NotCached
+from warplens.toolchain.locate import NoToolchain
+from warplens.toolchain.steps import Refused
+
+KEYSTROKE_SECONDS = 0.04
+"""Before an edited check is judged from the code at hand."""
+PAUSE_SECONDS = 0.25
+"""Of no typing, before a compile that nobody has asked for yet."""
+SETTLE_SECONDS = 0.03
+"""After a change on disk: a checkout writes many files, and a compile is cached only if they stood still."""
+
+
+@dataclass(eq=False)
+class _Run:
+    buffer: Buffer
+    text: Text
+    cancel: Cancel = field(default_factory=Cancel)
+    is_muted: bool = False
+    """A newer run of the same text is joining its compile, and will do the rest."""
+    joined: list["_Run"] = field(default_factory=list)
+    is_settled: bool = False
+    compiled: Analysis | None = None
+    """Of a text that isn't saved, if it compiled."""
+
+    def stop(self) -> None:
+        for run in (self, *self.joined):
+            run.cancel.cancel()
+
+    def check(self) -> None:
+        if self.is_muted or self.cancel.cancelled:
+            raise Cancelled
+
+    def sleep(self, seconds: float) -> None:
+        woken = threading.Event()
+        with self.cancel.calling(woken.set):
+            woken.wait(seconds)
+        self.check()
+
+
+class Checker:
+    """Its public methods are called with the session's lock held, but for `poll`."""
+
+    def __init__(self, session: Session) -> None:
+        self._session, self._builder = session, session.builder
+        self._checks: dict[Buffer, _Run] = {}
+        self._aheads: dict[Buffer, _Run] = {}
+        self._watches: dict[Buffer, Watch] = {}
+        self._spare_time = threading.Semaphore()
+
+    def check(self, buffer: Buffer) -> None:
+        """On open and on save."""
+        buffer.checked = buffer.text
+        run = _Run(buffer, buffer.text)
+        for older in filter(None, (self._checks.pop(buffer, None), self._aheads.pop(buffer, None))):
+            if older.text.written == run.text.written and not older.is_settled:
+                older.is_muted = True
+                run.joined += (older, *(each for each in older.joined if not each.is_settled))
+            else:
+                older.stop()
+        self._start_check(run, 0)
+
+    def recheck(self, buffer: Buffer) -> None:
+        """When a header or a setting has changed. Edits that aren't saved stay out of it: they may be half typed."""
+        self._stop(buffer)
+        self._start_check(_Run(buffer, buffer.checked), SETTLE_SECONDS)
+        if buffer.text is not buffer.checked:
+            self.typed(buffer)
+
+    def typed(self, buffer: Buffer) -> None:
+        if older := self._aheads.pop(buffer, None):
+            older.stop()
+        if not self._session.excludes(buffer):
+            self._aheads[buffer] = run = _Run(buffer, buffer.text)
+            self._start(run, lambda: self._ahead(run))
+
+    def close(self, buffer: Buffer) -> None:
+        self._stop(buffer)
+        self._session.forget(buffer)
+        self._builder.release(buffer.path)
+        self._session.lock.notify_all()
+
+    def wait(self, buffer: Buffer, cancel: Cancel) -> None:
+        """Until no verdict on this file is under way."""
+        while (run := self._checks.get(buffer)) and not run.is_settled:
+            self._session.lock.wait(0.1)
+            cancel.check()
+
+    def poll(self) -> None:
+        """Recheck each file whose headers or settings have changed on disk."""
+        stamps = cache(stamp)
+        for buffer, each in list(self._watches.items()):
+            if each.has_changed(stamps):
+                with self._session.lock:
+                    if self._watches.get(buffer) is each:
+                        self.recheck(buffer)
+
+    def _stop(self, buffer: Buffer) -> None:
+        self._watches.pop(buffer, None)
+        for run in filter(None, (self._checks.pop(buffer, None), self._aheads.pop(buffer, None))):
+            run.stop()
+
+    def _start_check(self, run: _Run, delay: float) -> None:
+        buffer = run.buffer
+        if self._session.excludes(buffer):
+            self.close(buffer)
+            self._session.tell(buffer, run.text, "done", message="excluded by the editor's settings")
+            self._session.editor.redraw()
+            return
+        self._watches.pop(buffer, None)
+        self._checks[buffer], buffer.is_rechecking = run, True
+        self._start(run, lambda: self._check(run, delay))
+
+    def _start(self, run: _Run, work: Callable[[], None]) -> None:
+        def attempt() -> None:
+            try:
+                work()
+            except Cancelled:
+                pass
+            except Exception:
+                log.exception("the work on %s failed", run.buffer.path)
+            finally:
+                self._settle(run)
+
+        threading.Thread(target=attempt, daemon=True).start()
+
+    def _settle(self, run: _Run) -> None:
+        with self._session.lock:
+            run.is_settled, joined, run.joined = True, run.joined, []
+            self._session.lock.notify_all()
+        if not run.is_muted:
+            for each in joined:
+                each.stop()
+
+    def _show(self, run: _Run, analysis: Analysis, problem: str | None = None) -> None:
+        with self._session.lock:
+            run.check()
+            run.buffer.checked = run.text
+            self._session.show(run.buffer, run.text, analysis, problem)
+
+    def _check(self, run: _Run, delay: float) -> None:
+        if delay:
+            run.sleep(delay)
+        started = time.time_ns()
+        with self._priming(run):
+            try:
+                analysis = self._verdicts(run, self._session.request(run.buffer, run.text))
+            except Cancelled:
+                raise
+            except Exception as error:
+                analysis, problem = self._failure(run, error)
+                self._show(run, analysis, problem)
+            self._settle(run)
+        self._afterwards(run, analysis, started)
+
+    def _verdicts(self, run: _Run, request: Request) -> Analysis:
+        session = self._session
+        with suppress(NotCached):
+            self._show(run, analysis := analyse(request, self._builder, Job(run.cancel, cached_only=True)))
+            return analysis
+        with session.lock:
+            run.check()
+            session.tell(run.buffer, run.text, "compiling")
+        with session.editor.progress(f"Checking {run.buffer.path.name}"):
+            for analysis in stages(request, self._builder, Job(run.cancel)):
+                self._show(run, analysis)
+        return analysis
+
+    def _failure(self, run: _Run, error: Exception) -> tuple[Analysis, str]:
+        """Whatever went wrong, the old verdicts must not stand."""
+        path, document = run.buffer.path, None
+        with suppress(Exception):  # The parser may be what failed.
+            document = load(Request(path, run.text.written))
+        if isinstance(error, NoToolchain):
+            with self._session.lock:
+                self._session.editor.say_once(types.MessageType.Warning, str(error))
+            analysis = failed_file(path, "toolchain", "these checks were not run, since there is no compiler", document)
+            return analysis if document and document.has_checks else replace(analysis, results=(), diagnostics=()), str(
+                error
+            )
+        if isinstance(error, UserError | OSError):
+            code, message = "settings" if isinstance(error, UserError) else "toolchain", str(error)
+        else:
+            log.error("checking %s failed", path, exc_info=error)
+            code, message = "internal", f"warplens failed, so nothing here was checked: {error!r}; its log has more"
+        return failed_file(path, code, message, document), message
+
+    def _ahead(self, run: _Run) -> None:
+        run.sleep(KEYSTROKE_SECONDS)
+        buffer, session, started = run.buffer, self._session, time.time_ns()
+        # Whatever is wrong with a text that isn't saved, its save will say.
+        with suppress(UserError, Unreadable):
+            request = session.request(buffer, run.text)
+            if self._may_show(run, request):
+                with suppress(NotCached):
+                    self._show(run, analysis := analyse(request, self._builder, Job(run.cancel, cached_only=True)))
+                    return self._afterwards(run, analysis, started)
+            run.sleep(PAUSE_SECONDS - KEYSTROKE_SECONDS)
+            if _is_on_disk(buffer, run.text):  # The editor has reloaded it, as after a checkout, with no save.
+                with session.lock:
+                    run.check()
+                    return self.check(buffer)
+            if session.options.compile_ahead:
+                with self._priming(run):
+                    for analysis in stages(request, self._builder, Job(run.cancel, low_priority=True)):
+                        run.check()
+                        run.compiled = analysis if Snapshot(analysis).has_code else None
+                if self._may_show(run, request):
+                    self._show(run, analysis)
+                    self._afterwards(run, analysis, started)
+
+    def _may_show(self, run: _Run, request: Request) -> bool:
+        """Verdicts on unsaved text are shown only if its code is the code that was saved."""
+        buffer, document = run.buffer, load(request)
+        if not only_checks_differ(load(replace(request, text=buffer.checked.written)), document):
+            return False
+        with self._session.lock:
+            self.wait(buffer, run.cancel)
+        return True
+
+    @contextmanager
+    def _priming(self, run: _Run) -> Iterator[None]:
+        """A compile uses up the compiler that was waiting for it, even one that is cancelled."""
+        try:
+            yield
+        finally:
+            with self._session.lock:
+                built = run.buffer.built  # None once the file is closed.
+            known = run.compiled or (built.analysis if built else None)
+            if built and known and known.build and known.build.primed and not run.is_muted:
+                with suppress(Refused):
+                    for unit in known.units.values():
+                        self._builder.prime(unit)
+
+    def _afterwards(self, run: _Run, analysis: Analysis, started_ns: int) -> None:
+        """What can wait until the verdicts are out."""
+        buffer, session = run.buffer, self._session
+        folder = session.buffers.folder_of(buffer.path)
+        chosen = None if session.options.fault else session.options.overrides(folder).compile_commands
+        watching = watch(analysis, chosen, started_ns)
+        with session.lock:
+            if buffer.checked is run.text and buffer.latest and buffer.latest.analysis is analysis:
+                self._watches[buffer] = watching
+        run.sleep(PAUSE_SECONDS)
+        with self._spare_time:
+            run.check()
+            job = Job(run.cancel, low_priority=True)
+            if analysis.build and analysis.build.filecheck:
+                self._code_without_verdicts(run, job)
+            self.add_sass(buffer, job)
+
+    def _code_without_verdicts(self, run: _Run, job: Job) -> None:
+        """FileCheck judges a dump with no line info, so hovers need a compile of their own."""
+        request = replace(self._session.request(run.buffer, run.text), own_checks=True)
+        analysis = analyse(request, self._builder, job)
+        results = (
+            replace(each, status=Status.SKIPPED, reason="judged by FileCheck", failures=(), verdicts=())
+            for each in analysis.results
+        )
+        with self._session.lock:
+            run.check()
+            if (snapshot := Snapshot(replace(analysis, results=tuple(results), diagnostics=()))).has_code:
+                self._session.keep_code(run.buffer, run.text, snapshot)
+
+    def add_sass(self, buffer: Buffer, job: Job) -> None:
+        """Called without the lock."""
+        if built := buffer.built:
+            snapshot = Snapshot(with_sass(built.analysis, self._builder, job))
+            snapshot.excerpts  # noqa: B018 - so that the first hover needn't wait for it
+            with self._session.lock:
+                if buffer.latest is built:
+                    buffer.latest = snapshot
+                if buffer.built is built:
+                    buffer.built = snapshot
+
+
+def _is_on_disk(buffer: Buffer, text: Text) -> bool:
+    try:
+        return read_source(buffer.path) == text.lines.text
+    except Unreadable:
+        return False

@@ -1,0 +1,78 @@
+"""`warplens/code`: each kernel's whole code and its line map, for a side view."""
+
+from warplens.analysis.result import Result, Status
+from warplens.code.function import Function
+from warplens.commands.context import Json
+from warplens.ide.linemap import LineMap, line_map
+from warplens.ide.sass import with_sass
+from warplens.ide.view import Snapshot, code_id, source_lines
+from warplens.lsp.checking import Checker
+from warplens.lsp.session import Session
+from warplens.lsp.wire import BadParams, Work
+from warplens.process import Cancel
+from warplens.source.text import readable
+from warplens.toolchain.builder import Job
+
+METHOD = "warplens/code"
+
+
+def code_request(session: Session, checker: Checker, params: object) -> Work:
+    if not isinstance(params, dict) or not isinstance(params.get("uri"), str):
+        raise BadParams('takes {"uri": …, "sass": true or false}')
+    buffer, sass = session.buffers.get(params["uri"]), bool(params.get("sass"))
+
+    def answer(cancel: Cancel) -> Json | None:
+        if buffer is None:
+            return None
+        with session.lock:
+            checker.wait(buffer, cancel)
+        if sass:
+            checker.add_sass(buffer, Job(cancel))
+        with session.lock:
+            view, version = buffer.view(), buffer.built_version
+        if view.latest is None:
+            return None
+        built, previous = view.built or view.latest, view.previous
+        if sass and previous:
+            previous = Snapshot(with_sass(previous.analysis, session.builder, Job(cancel)))
+        lines = line_map(built.lines, view.lines)
+        kernels = [
+            _kernel(result, code, str(view.path), lines, previous, is_judged=built is view.latest)
+            for result in built.analysis.results
+            if (code := result.sass if sass else result.ptx)
+        ]
+        problem = built.analysis.no_sass if sass else ""
+        if not problem and (not kernels or not view.latest.has_code):
+            errors = (each.message for each in view.latest.analysis.diagnostics if each.is_error)
+            problem = next(errors, "no kernel of this file has code; a template needs an INSTANCE line")
+        return {
+            "version": version if view.built else buffer.checked.version,
+            "stale": view.is_stale(built),
+            "problem": problem or None,
+            "kernels": kernels,
+        }
+
+    return answer
+
+
+def _kernel(
+    result: Result, code: Function, path: str, lines: LineMap, previous: Snapshot | None, is_judged: bool
+) -> Json:
+    assert result.kernel is not None
+    before = previous and previous.counterpart(result)
+    old, used = before and (before.sass if code.is_sass else before.ptx), result.resources
+    return {
+        "id": code_id(result),
+        "kernel": result.name,
+        "arch": str(result.target),
+        "line": lines.near_new(result.line),
+        "firstLine": lines.near_new(result.kernel.item.first_line),
+        "lastLine": lines.near_new(result.kernel.item.last_line),
+        # The last good code is kept while the file is broken, but its pass is not.
+        "status": (result.status if is_judged or result.status is Status.SKIPPED else Status.FAILED).value,
+        "resources": used and {"regs": used.regs, "spills": used.spills, "stack": used.stack, "smem": used.smem},
+        "language": "sass" if code.is_sass else "ptx",
+        "code": readable(code.text),
+        "sourceLines": [list(filter(None, map(lines.to_new, each))) for each in source_lines(code, path)],
+        "previous": readable(old.text) if old and old.lines != code.lines else None,
+    }

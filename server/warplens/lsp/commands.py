@@ -1,0 +1,91 @@
+"""`workspace/executeCommand`: the command line's commands, on the editor's texts and settings."""
+
+import os
+from dataclasses import dataclass, replace
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from lsprotocol import types
+
+from warplens.commands.context import Context, Json
+from warplens.lsp.diagnostics import from_json
+from warplens.lsp.positions import path_of
+from warplens.lsp.session import Session
+from warplens.lsp.wire import BadParams, Work
+from warplens.process import Cancel
+from warplens.project.settings import find_settings
+
+TITLES = {
+    "warplens.check": "Checking kernels",
+    "warplens.show": "Compiling",
+    "warplens.runTests": "Running tests",
+    "warplens.runCollectives": "Testing collectives",
+    "warplens.tune": "Tuning",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Tuning:
+    """The producer of a file's tuning diagnostics."""
+
+    path: Path
+
+
+def command_request(session: Session, params: types.ExecuteCommandParams) -> Work:
+    if params.command not in TITLES:
+        raise BadParams(f"unknown command {params.command}; the commands are {', '.join(TITLES)}")
+    given = (params.arguments[0] if params.arguments else None) or {}
+    if len(params.arguments or ()) > 1 or not isinstance(given, dict) or not isinstance(given.get("uri") or "", str):
+        raise BadParams(f'{params.command} takes one object, such as {{"uri": "file:///project/a.cu"}}')
+    arguments = {key: value for key, value in given.items() if key != "uri" and value is not None}
+    buffer = session.buffers.get(uri := given.get("uri") or "")
+    path = buffer.path if buffer else path_of(uri)
+    if uri and not path:
+        raise BadParams(f"{uri} is neither a file nor an open buffer")
+    name, token, editor = params.command.removeprefix("warplens."), params.work_done_token, session.editor
+    workspace, texts = session.buffers.folder_of(path), {each.path: each.text for each in session.buffers}
+    written = {place: text.written for place, text in texts.items()}
+    base = Context(workspace, session.options.overrides(workspace), session.trusted, written, builder=session.builder)
+
+    def answer(cancel: Cancel) -> Json:
+        folder = _working_folder(path, workspace, runs_tests=name.startswith("run"))
+        with editor.progress(TITLES[params.command], cancel, token) as progress:
+            context = replace(base, folder=folder, progress=progress, cancel=cancel)
+            if name.startswith("run"):
+                from warplens.lsp import test_runs
+
+                report: Any = test_runs.run(session, name == "runCollectives", path, arguments, context, token)
+            else:
+                module = import_module(f"warplens.commands.{name}")
+                report = module.execute({"paths": [str(path or folder)], **arguments}, context)
+        if name == "tune" and path:
+            diagnostics = [from_json(each, folder) for each in report["diagnostics"]]
+            with session.lock:
+                session.board.put(Tuning(path), diagnostics, {path: texts[path].lines} if path in texts else {})
+        # Our own extension draws the report. Other editors throw it away.
+        if not editor.abilities.client_commands and name != "show" and not arguments.get("list"):
+            editor.say(*_summary(report))
+        return dict(report)
+
+    return answer
+
+
+def _working_folder(path: Path | None, workspace: Path, runs_tests: bool) -> Path:
+    """A command runs in the folder that it names. A file's tests run beside its warplens.toml."""
+    if path is None or os.path.isdir(path):
+        return path or workspace
+    if runs_tests and (settings := find_settings(path.parent)).path and not workspace.is_relative_to(settings.folder):
+        return settings.folder
+    return workspace
+
+
+def _summary(report: Any) -> tuple[types.MessageType, str]:
+    has_failed = report.get("ok") is False or any(each["severity"] == "error" for each in report["diagnostics"])
+    if "rows" in report:
+        winners = dict.fromkeys(row["selected"] for row in report["rows"] if row["selected"])
+        parts = [f"{len(report['rows'])} row(s)", f"selected {', '.join(winners) or 'nothing'}"]
+    else:
+        parts = [", ".join(f"{count} {status}" for status, count in report["summary"].items())]
+    kind = types.MessageType.Warning if has_failed else types.MessageType.Info
+    return kind, "; ".join([*parts, *report.get("notes", ())])

@@ -1,0 +1,138 @@
+"""Diagnostics, kept by producer and file, so that one producer never erases another's."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from lsprotocol import types
+
+from warplens.analysis.result import COMPILER_CODES, Analysis
+from warplens.ide.linemap import moved
+from warplens.lsp.buffers import Buffers
+from warplens.lsp.editor import Editor
+from warplens.lsp.positions import Columns
+from warplens.model import Diagnostic, Note, Severity, Span
+from warplens.project.files import read_source
+from warplens.source.text import Lines, Unreadable, readable
+
+MOST_SHOWN = 5000
+"""For one file. The gravest come first."""
+_SEVERITIES = {
+    Severity.ERROR: types.DiagnosticSeverity.Error,
+    Severity.WARNING: types.DiagnosticSeverity.Warning,
+    Severity.INFO: types.DiagnosticSeverity.Information,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class _Batch:
+    diagnostics: Mapping[Path, list[Diagnostic]]
+    texts: Mapping[Path, Lines]
+    """Of each file that they and their notes stand in, as it was when they were found."""
+
+
+def of_analysis(analysis: Analysis, hide_compiler: bool) -> list[Diagnostic]:
+    """An error in a header also stands on the line that includes it."""
+    document, found = analysis.document, list(analysis.diagnostics)
+    if document is None:
+        return found
+    if hide_compiler and not document.has_checks and not (analysis.build and analysis.build.filecheck):
+        return [each for each in found if each.code not in COMPILER_CODES]
+    for each in analysis.diagnostics:
+        if each.is_error and each.path != analysis.path:
+            own = [note.span for note in each.notes if note.path == analysis.path]
+            message = f"in {each.path.name}:{each.span.line}: {each.message}"
+            notes = (Note(each.path, each.span, each.message), *each.notes[: -1 if own else None])
+            span = own[-1] if own else document.lines.whole(1)
+            found.append(replace(each, path=analysis.path, span=span, message=message, notes=notes, fixes=()))
+    return found
+
+
+def from_json(found: Any, folder: Path) -> Diagnostic:
+    """One that a command reports."""
+
+    def place(item: Any) -> tuple[Path, Span]:
+        return folder / item["path"], Span(item["line"], item["column"], item["column"])
+
+    notes = tuple(Note(*place(each), each["message"]) for each in found["notes"])
+    return Diagnostic(*place(found), Severity(found["severity"]), found["code"], found["message"], notes)
+
+
+class Board:
+    """Not thread-safe: the session's lock guards it."""
+
+    def __init__(self, buffers: Buffers, editor: Editor) -> None:
+        self._buffers, self._editor = buffers, editor
+        self._batches: dict[Hashable, _Batch] = {}
+        self.versions: dict[str, int] = {}
+        """By URI, the version of the text that was last checked."""
+
+    def put(self, producer: Hashable, diagnostics: Iterable[Diagnostic], texts: Mapping[Path, Lines]) -> None:
+        """Replace what a producer said. A file in `texts` is published even if nothing is said of it."""
+        by_path: dict[Path, list[Diagnostic]] = {}
+        known = dict(texts)
+        for each in diagnostics:
+            by_path.setdefault(each.path, []).append(each)
+            for path in (each.path, *(note.path for note in each.notes)):
+                if path not in known:
+                    known[path] = _on_disk(path)
+        old = self._batches.pop(producer, None)
+        if by_path:
+            self._batches[producer] = _Batch(by_path, known)
+        for path in dict.fromkeys([*texts, *by_path, *(old.diagnostics if old else ())]):
+            self.publish(path)
+
+    def drop(self, is_gone: Callable[[Hashable], bool]) -> None:
+        gone = [self._batches.pop(producer) for producer in list(self._batches) if is_gone(producer)]
+        for path in dict.fromkeys(path for batch in gone for path in batch.diagnostics):
+            self.publish(path)
+
+    def publish(self, path: Path, uri: str | None = None) -> None:
+        """`uri` is for a buffer that has just been closed."""
+        buffer = self._buffers.at(path)
+        shown: dict[object, tuple[Diagnostic, _Batch]] = {}
+        for batch in self._batches.values():
+            for place, diagnostics in batch.diagnostics.items():
+                if place == path or (buffer and place.name == path.name and self._buffers.at(place) is buffer):
+                    for each in diagnostics:
+                        shown.setdefault((each.span, each.severity, each.message), (each, batch))
+        ordered = sorted(shown.values(), key=lambda pair: _SEVERITIES[pair[0].severity])[:MOST_SHOWN]
+        uri = uri or (buffer.uri if buffer else path.as_uri())
+        params = types.PublishDiagnosticsParams(uri, [self._convert(*each) for each in ordered], self.versions.get(uri))
+        self._editor.notify(types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS, params)
+
+    def _convert(self, diagnostic: Diagnostic, batch: _Batch) -> types.Diagnostic:
+        notes = [
+            types.DiagnosticRelatedInformation(self._location(note.path, note.span, batch), readable(note.message))
+            for note in diagnostic.notes
+        ]
+        return types.Diagnostic(
+            range=self._location(diagnostic.path, diagnostic.span, batch).range,
+            message=readable(diagnostic.message),
+            severity=_SEVERITIES[diagnostic.severity],
+            code=diagnostic.code,
+            source="warplens",
+            related_information=notes or None,
+        )
+
+    def _location(self, path: Path, span: Span, batch: _Batch) -> types.Location:
+        """In an open file it follows the edits that were made meanwhile, since editors draw on the text as it is."""
+        lines, encoding = batch.texts[path], self._editor.abilities.encoding
+        if not lines.text and span.line > 1:  # The file can't be read.
+            start = types.Position(span.line - 1, span.column - 1)
+            return types.Location(path.as_uri(), types.Range(start, start))
+        if span.end <= span.column:  # Only its start is known.
+            whole = lines.whole(span.line)
+            span = replace(whole, column=max(span.column, whole.column))
+        if buffer := self._buffers.at(path):
+            now = buffer.text.lines
+            return types.Location(buffer.uri, buffer.columns(encoding).range(now, moved(span, lines, now)))
+        return types.Location(path.as_uri(), Columns(encoding).range(lines, span))
+
+
+def _on_disk(path: Path) -> Lines:
+    try:
+        return Lines(read_source(path))
+    except Unreadable:
+        return Lines("")

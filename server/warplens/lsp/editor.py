@@ -1,0 +1,124 @@
+"""What the server says to the editor unasked: messages, progress, and requests to draw again."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import count
+
+from lsprotocol import types
+
+from warplens.lsp.wire import Wire
+from warplens.model import Progress, no_progress
+from warplens.process import Cancel
+
+Token = int | str
+
+
+@dataclass(frozen=True, slots=True)
+class Abilities:
+    encoding: str = "utf-16"
+    progress: bool = False
+    refreshes: tuple[str, ...] = ()
+    nested_symbols: bool = False
+    client_commands: bool = False
+    """It has the side view and the tuning view of our VS Code extension."""
+
+
+def read_abilities(offered: types.ClientCapabilities, encoding: str, client_commands: bool) -> Abilities:
+    workspace = offered.workspace or types.WorkspaceClientCapabilities()
+    refreshes = {
+        types.WORKSPACE_CODE_LENS_REFRESH: workspace.code_lens,
+        types.WORKSPACE_INLAY_HINT_REFRESH: workspace.inlay_hint,
+    }
+    symbols = offered.text_document and offered.text_document.document_symbol
+    return Abilities(
+        encoding=encoding,
+        progress=bool(offered.window and offered.window.work_done_progress),
+        refreshes=tuple(method for method, each in refreshes.items() if each and each.refresh_support),
+        nested_symbols=bool(symbols and symbols.hierarchical_document_symbol_support),
+        client_commands=client_commands,
+    )
+
+
+class Editor:
+    def __init__(self, wire: Wire) -> None:
+        self._wire = wire
+        self.abilities = Abilities()
+        self._cancels: dict[Token, Cancel] = {}
+        self._numbers = count(1)
+        self._said: set[str] = set()
+
+    def notify(self, method: str, params: object) -> None:
+        self._wire.send(method=method, params=params)
+
+    def say(self, kind: types.MessageType, message: str) -> None:
+        self.notify(types.WINDOW_SHOW_MESSAGE, {"type": kind.value, "message": f"warplens: {message}"})
+
+    def say_once(self, kind: types.MessageType, message: str) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            self.say(kind, message)
+
+    def redraw(self) -> None:
+        """Have lenses and hints asked for again."""
+        for method in self.abilities.refreshes:
+            self._wire.send(id=f"warplens-{next(self._numbers)}", method=method)
+
+    def cancel(self, token: Token) -> None:
+        if cancel := self._cancels.get(token):
+            cancel.cancel()
+
+    @contextmanager
+    def progress(self, title: str, cancel: Cancel | None = None, token: Token | None = None) -> Iterator[Progress]:
+        """`token` is the editor's own, if it sent one. With `cancel`, the user may stop the work."""
+        if token is None and not self.abilities.progress:
+            yield no_progress
+            return
+        bar = _Bar(self, f"warplens-{next(self._numbers)}" if token is None else token, title, cancel is not None)
+        if cancel:
+            self._cancels[bar.token] = cancel
+        if token is None:
+            self._wire.ask(str(bar.token), types.WINDOW_WORK_DONE_PROGRESS_CREATE, {"token": bar.token}, bar.begin)
+        else:
+            bar.begin()
+        try:
+            yield bar.report
+        finally:
+            self._cancels.pop(bar.token, None)
+            bar.end()
+
+
+class _Bar:
+    """A token that we make may be used only once the editor has agreed to it, which may be after the work is done."""
+
+    def __init__(self, editor: Editor, token: Token, title: str, cancellable: bool) -> None:
+        self._editor, self.token = editor, token
+        self._opening: dict[str, object] = {"title": title, "cancellable": cancellable}
+        self._opening |= {"percentage": 0} if cancellable else {}
+        self._lock = threading.Lock()
+        self._has_begun = self._has_ended = False
+
+    def begin(self) -> None:
+        with self._lock:
+            self._has_begun = True
+            self._send(kind="begin", **self._opening)
+            if self._has_ended:
+                self._send(kind="end")
+
+    def report(self, done: int, total: int, doing: str) -> None:
+        state = {"message": doing, "percentage": min(100, 100 * done // total) if total else 0}
+        with self._lock:
+            if not self._has_begun:
+                self._opening |= state
+            elif not self._has_ended:
+                self._send(kind="report", **state)
+
+    def end(self) -> None:
+        with self._lock:
+            self._has_ended = True
+            if self._has_begun:
+                self._send(kind="end")
+
+    def _send(self, **value: object) -> None:
+        self._editor.notify(types.PROGRESS, {"token": self.token, "value": value})

@@ -1,0 +1,87 @@
+"""Put the server together, run it on standard input and output, and end it with the editor."""
+
+import gc
+import logging
+import os
+import signal
+import sys
+import threading
+import time
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import NoReturn
+
+from lsprotocol import types
+from pygls.lsp.server import LanguageServer
+
+from warplens import __version__
+from warplens.lsp import code_view, lifecycle
+from warplens.lsp.checking import SETTLE_SECONDS, Checker
+from warplens.lsp.commands import TITLES, command_request
+from warplens.lsp.editor import Editor
+from warplens.lsp.session import Session
+from warplens.lsp.wire import Wire, log
+
+POLL_SECONDS = 0.5
+_SWITCH_SECONDS = 0.0005
+"""How long a request may have to wait each time that an analysis holds the interpreter. Python's default is 5 ms."""
+
+
+def serve(folder: Path) -> NoReturn:
+    logging.basicConfig(format="%(asctime)s %(name)s: %(message)s", level=logging.WARNING)
+    # Whatever prints by mistake must not land among the messages.
+    output = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+
+    server = LanguageServer("warplens", __version__, protocol_cls=Wire)
+    wire = server.protocol
+    assert isinstance(wire, Wire)
+    session = Session(Editor(wire), folder)
+    checker, look_at_disk = Checker(session), threading.Event()
+    lifecycle.register(server, session, checker, look_at_disk)
+    wire.slow[code_view.METHOD] = partial(code_view.code_request, session, checker)
+    wire.slow[types.WORKSPACE_EXECUTE_COMMAND] = lambda params: command_request(
+        session, wire.read(params, types.ExecuteCommandParams)
+    )
+    for name in TITLES:  # Only so that pygls announces them.
+        server.command(name)(lambda: None)
+
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    # A full collection stops every thread. These keep it short and rare.
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 100)
+    threading.Thread(target=_keep_watch, args=(server, checker, look_at_disk), daemon=True).start()
+    with suppress(KeyboardInterrupt):
+        wire.serve(sys.stdin.buffer, output)
+    try:
+        wire.close()
+        session.builder.close()
+    finally:
+        # Not waiting for analyses: the reaper ends their compilers and removes their files as soon as we are gone.
+        os._exit(0 if wire.is_shut_down else 1)
+
+
+def _keep_watch(server: LanguageServer, checker: Checker, look_at_disk: threading.Event) -> None:
+    # An editor outside our container names a process that we never see, and only the end of the input tells.
+    has_seen_editor = False
+    while True:
+        if look_at_disk.wait(POLL_SECONDS):
+            time.sleep(SETTLE_SECONDS)  # The saved file's own verdicts go first.
+            look_at_disk.clear()
+        if _is_alive(getattr(server, "process_id", None)):
+            has_seen_editor = True
+        elif has_seen_editor:
+            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+            return
+        try:
+            checker.poll()
+        except Exception:
+            log.exception("watching files failed")
+
+
+def _is_alive(process: int | None) -> bool:
+    try:
+        return Path(f"/proc/{process}/stat").read_bytes().rpartition(b")")[2].split()[0] != b"Z"
+    except (OSError, IndexError):
+        return False

@@ -1,0 +1,87 @@
+"""The state that handlers and analyses share, and the one place where an analysis becomes what the editor shows."""
+
+import threading
+from collections import Counter
+from pathlib import Path
+
+from warplens.analysis.pipeline import Request
+from warplens.analysis.result import Analysis, Status
+from warplens.ide.revision import only_checks_differ, same_code, waiting_lines, with_earlier_findings
+from warplens.ide.view import Snapshot
+from warplens.lsp.buffers import Buffer, Buffers, Text
+from warplens.lsp.diagnostics import Board, of_analysis
+from warplens.lsp.editor import Editor
+from warplens.lsp.options import Options
+from warplens.project.build import Choices
+from warplens.toolchain.builder import Builder
+
+STATUS = "warplens/status"
+
+
+class Session:
+    def __init__(self, editor: Editor, folder: Path) -> None:
+        self.lock = threading.Condition()
+        """Guards all that changes here, and is never held while a program runs. Notified when verdicts settle."""
+        self.editor = editor
+        self.buffers = Buffers(folder)
+        self.board = Board(self.buffers, editor)
+        self.builder = Builder(primed=True)
+        self.options = Options()
+        self.trusted = False
+
+    def request(self, buffer: Buffer, text: Text) -> Request:
+        """Raises UserError."""
+        overrides = self.options.overrides(self.buffers.folder_of(buffer.path))
+        return Request(buffer.path, text.written, Choices(overrides, trusted=self.trusted))
+
+    def excludes(self, buffer: Buffer) -> bool:
+        return self.options.excludes(buffer.path, self.buffers.folder_of(buffer.path))
+
+    def show(self, buffer: Buffer, text: Text, analysis: Analysis, problem: str | None = None) -> None:
+        """`problem` says why there is no real analysis."""
+        earlier = buffer.latest.analysis if buffer.latest else None
+        snapshot = Snapshot(with_earlier_findings(analysis, earlier) if earlier else analysis)
+        if not _would_read_as_a_pass(snapshot.analysis, earlier):
+            self.board.versions[buffer.uri] = text.version
+            diagnostics = of_analysis(snapshot.analysis, self.options.hide_compiler)
+            self.board.put(buffer, diagnostics, {buffer.path: snapshot.lines})
+        if snapshot.has_code and analysis.units:
+            self.keep_code(buffer, text, snapshot)
+        buffer.latest, buffer.is_rechecking = snapshot, False
+        compiled = [each for each in analysis.compiled.values() if each.ptx is not None]
+        if not problem and analysis.is_final and len(compiled) < max(1, len(analysis.targets)):
+            problem = next((each.message for each in analysis.diagnostics if each.is_error), None)
+        self.tell(buffer, text, "error" if problem else "done" if analysis.is_final else "pending", analysis, problem)
+        self.editor.redraw()
+
+    def keep_code(self, buffer: Buffer, text: Text, snapshot: Snapshot) -> None:
+        built, now = buffer.built, snapshot.analysis.document
+        is_new_save = built and built.analysis.document and now and not only_checks_differ(built.analysis.document, now)
+        # An analysis that was overtaken before ptxas had run is no save to compare with.
+        if built and built.analysis.assembled and (is_new_save or not same_code(built.analysis, snapshot.analysis)):
+            buffer.previous = built
+        buffer.built, buffer.built_version = snapshot, text.version
+
+    def forget(self, buffer: Buffer) -> None:
+        """Take back all that was said of a buffer that is closed or excluded."""
+        buffer.latest = buffer.built = buffer.previous = None
+        self.board.versions.pop(buffer.uri, None)
+        self.board.put(buffer, (), {buffer.path: buffer.text.lines})
+
+    def tell(
+        self, buffer: Buffer, text: Text, state: str, analysis: Analysis | None = None, message: str | None = None
+    ) -> None:
+        counts = Counter(result.status for result in analysis.results) if analysis else Counter()
+        totals = {status.value: counts[status] for status in (Status.PASSED, Status.FAILED, Status.SKIPPED)}
+        self.editor.notify(
+            STATUS, {"uri": buffer.uri, "version": text.version, "state": state, **totals, "message": message}
+        )
+
+
+def _would_read_as_a_pass(analysis: Analysis, earlier: Analysis | None) -> bool:
+    """An early list with no error is worth publishing only if it clears one, or if no check is still to be judged."""
+    if analysis.is_final or any(
+        each.is_error for each in (*analysis.diagnostics, *(earlier.diagnostics if earlier else ()))
+    ):
+        return False
+    return earlier is None or bool(waiting_lines(analysis))
