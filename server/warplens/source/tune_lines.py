@@ -1,0 +1,206 @@
+"""Read the text of each TUNE-… line. Every function here raises ValueError with the message for the user."""
+
+import keyword
+import re
+from dataclasses import dataclass
+
+from warplens.source.directives import Directive
+from warplens.source.spelling import closest
+from warplens.source.tune_expressions import Expression, parse_expression
+
+MODES = {
+    "fp64": (1e-10, 1e-12),
+    "fp32": (1e-4, 1e-6),
+    "tf32": (5e-3, 1e-4),
+    "fp16": (5e-3, 1e-4),
+    "bf16": (3e-2, 1e-3),
+    "fp8": (0.25, 1e-2),
+    "exact": (0.0, 0.0),
+}
+"""With the rtol and atol of a line that gives neither."""
+BUFFERS = ("output", "random", "inout", "zeros", "scratch")
+WRITTEN = ("output", "inout", "zeros")
+"""The buffers that are compared with the reference's."""
+LAUNCH_KEYS = ("grid", "block", "smem")
+
+_NAME = r"[^\W\d]\w*"
+_PAIR = re.compile(rf"({_NAME})\s*=(?!=)\s*(.*)")
+_HOOK = re.compile(rf"(.+\.py)\s*:\s*({_NAME})")
+_KERNEL = re.compile(rf"(?:::)?((?:{_NAME}::)*{_NAME})\s*(<.*>)?")
+_CALL = re.compile(rf"({_NAME})\s*\((.*)\)")
+
+
+@dataclass(frozen=True, slots=True)
+class Hook:
+    """`ref.py:matmul`: a Python function, in a file that is named from the kernel's folder."""
+
+    file: str
+    function: str
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.function}"
+
+
+@dataclass(frozen=True, slots=True)
+class KernelName:
+    name: str
+    arguments: str
+
+
+@dataclass(frozen=True, slots=True)
+class Sizes:
+    directive: Directive
+    names: tuple[str, ...]
+    shapes: tuple[tuple[Expression, ...], ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Setting:
+    """`grid = …` of a launch."""
+
+    directive: Directive
+    name: str
+    expression: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Given:
+    """One argument of a TUNE-ARGS line."""
+
+    directive: Directive
+    name: str
+    kind: str
+    """One of BUFFERS, "null", "made" or "scalar"."""
+    amount: Expression | None = None
+    """A buffer's length or shape, or a scalar's value."""
+    low: Expression | None = None
+    high: Expression | None = None
+    maker: Hook | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Mode:
+    directive: Directive
+    name: str
+    rtol: Expression
+    atol: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Condition:
+    """A TUNE-WHERE, or with `mode` a TUNE-APPROVE."""
+
+    directive: Directive
+    expression: Expression
+    mode: str = ""
+
+
+def _split(text: str) -> list[str]:
+    """At the commas outside brackets and quotes; here `<` compares."""
+    parts, start, depth = [], 0, 0
+    for found in re.finditer(r"""\"[^"]*"|'[^']*'|[(\[\]),]""", text):
+        depth += (found[0] in ("(", "[")) - (found[0] in (")", "]"))
+        if found[0] == "," and not depth:
+            parts.append(text[start : found.start()].strip())
+            start = found.end()
+    return [*parts, text[start:].strip()]
+
+
+def _pairs(parts: list[str], example: str, keys: tuple[str, ...] = ()) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for part in parts:
+        if not (found := _PAIR.fullmatch(part)):
+            raise ValueError(f"'{part}' is no name with a value; write it like '{example}'")
+        if keys and found[1] not in keys:
+            raise ValueError(f"unknown name '{found[1]}'; {hint(found[1], keys)}")
+        if found[1] in pairs:
+            raise ValueError(f"{found[1]} is given twice")
+        pairs[found[1]] = found[2]
+    return pairs
+
+
+def hint(word: str, choices: tuple[str, ...]) -> str:
+    by_lower = {each.lower(): each for each in choices}
+    guess = closest(word.lower(), by_lower, 2 if len(word) > 4 else 1 if len(word) > 2 else 0)
+    return f"did you mean {by_lower[guess]}?" if guess else f"there are {', '.join(choices[:20]) or 'none'}"
+
+
+def read_sizes(directive: Directive) -> Sizes:
+    left, equals, right = directive.argument.partition("=")
+    is_shape = left.strip().startswith("(") and left.strip().endswith(")")
+    names = tuple(_split(left.strip()[1:-1])) if is_shape else (left.strip(),)
+    if not equals or not all(name.isidentifier() and not keyword.iskeyword(name) for name in names):
+        raise ValueError("TUNE-SIZE takes a name and its values: 'n = 512, 2048' or '(m, n) = (8, 16), (16, 8)'")
+    shapes = []
+    for part in _split(right):
+        if _PAIR.fullmatch(part):
+            raise ValueError(f"'{part}' needs a TUNE-SIZE line of its own, or write '(m, n) = (8, 16), (16, 8)'")
+        values = _split(part[1:-1]) if is_shape and part.startswith("(") and part.endswith(")") else [part]
+        if len(values) != len(names):
+            raise ValueError(f"'{part}' has {len(values)} value(s) for the {len(names)} names {', '.join(names)}")
+        shapes.append(tuple(map(parse_expression, values)))
+    return Sizes(directive, names, tuple(shapes))
+
+
+def read_launch(directive: Directive) -> list[Setting]:
+    pairs = _pairs(_split(directive.argument), "grid = (8, 8), block = 256", LAUNCH_KEYS)
+    return [Setting(directive, name, parse_expression(text)) for name, text in pairs.items()]
+
+
+def read_arguments(directive: Directive) -> list[Given]:
+    pairs = _pairs(_split(directive.argument), directive.spec.example)
+    return [_given(directive, name, text) for name, text in pairs.items()]
+
+
+def _given(directive: Directive, name: str, text: str) -> Given:
+    if text in ("null", "nullptr"):
+        return Given(directive, name, "null")
+    if hook := _HOOK.fullmatch(text):
+        return Given(directive, name, "made", maker=Hook(hook[1], hook[2]))
+    call = _CALL.fullmatch(text)
+    kind = call[1] if call else text
+    if kind not in BUFFERS:
+        if call and (guess := closest(kind, BUFFERS, 2)):
+            raise ValueError(f"unknown function '{kind}'; did you mean {guess}?")
+        return Given(directive, name, "scalar", parse_expression(text))
+    if not call or not call[2].strip():
+        raise ValueError(f"{kind} needs a number of elements, as in {name} = {kind}(n)")
+    amount, *rest = _split(call[2])
+    if len(rest) > (2 if kind in ("random", "inout") else 0):
+        raise ValueError(f"{text} has too many arguments; a shape is written {kind}((m, n))")
+    named = [
+        each if _PAIR.fullmatch(each) else f"{key} = {each}" for key, each in zip(("lo", "hi"), rest, strict=False)
+    ]
+    if len(rest) == 1 and named != rest:
+        raise ValueError(f"give both bounds, as in {kind}(n, lo = 0, hi = 1); a shape is written {kind}((m, n))")
+    bounds = {key: parse_expression(each) for key, each in _pairs(named, "lo = 0", ("lo", "hi")).items()}
+    return Given(directive, name, kind, parse_expression(amount), bounds.get("lo"), bounds.get("hi"))
+
+
+def read_other(directive: Directive) -> Hook | KernelName:
+    """What a TUNE-REFERENCE or TUNE-RIVAL names."""
+    if hook := _HOOK.fullmatch(directive.argument):
+        return Hook(hook[1], hook[2])
+    if found := _KERNEL.fullmatch(directive.argument):
+        return KernelName(found[1], found[2] or "")
+    raise ValueError(f"{directive.name} takes one kernel of this file, or one Python function such as ref.py:matmul")
+
+
+def _mode_name(name: str) -> str:
+    if name not in MODES:
+        raise ValueError(f"unknown mode '{name}'; the modes are {', '.join(MODES)}")
+    return name
+
+
+def read_mode(directive: Directive) -> Mode:
+    name, *rest = _split(directive.argument)
+    defaults = MODES[_mode_name(name)]
+    pairs = _pairs(rest, "rtol = 1e-4", ("rtol", "atol"))
+    texts = (pairs.get("rtol", "0"), pairs.get("atol", "0")) if pairs else map(repr, defaults)
+    return Mode(directive, name, *map(parse_expression, texts))
+
+
+def read_approval(directive: Directive) -> Condition:
+    if not (found := re.fullmatch(r"(\w+)(?:\s+where\b\s*(.*))?", directive.argument)):
+        raise ValueError(f"TUNE-APPROVE takes a mode and a condition, such as '{directive.spec.example}'")
+    return Condition(directive, parse_expression("true" if found[2] is None else found[2]), _mode_name(found[1]))

@@ -1,0 +1,183 @@
+"""What is wrong with a file's TUNE lines, as far as can be told with no compile."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import islice
+from math import prod
+
+from warplens.model import Fix, Span
+from warplens.source.attach import Kernel
+from warplens.source.directives import Directive, Mistake
+from warplens.source.document import Document
+from warplens.source.table import Kind
+from warplens.source.tune_expressions import Expression
+from warplens.source.tune_fit import misfit, not_given, written_parameters
+from warplens.source.tune_lines import hint
+from warplens.source.tune_space import (
+    MAX_CONFIGURATIONS,
+    LineError,
+    check_limits,
+    configurations,
+    empty_space,
+    problem_sizes,
+)
+from warplens.source.tune_spec import DEVICE_NAMES, Instance, TuneSpec, read_specs
+
+_Found = Iterator[tuple[Directive, str]]
+
+
+@dataclass(frozen=True, slots=True)
+class FileSpecs:
+    specs: tuple[TuneSpec, ...]
+    mistakes: Mapping[Directive, Mistake]
+
+
+def tune_mistakes(kernel: Kernel, document: Document) -> Iterator[tuple[Directive, Mistake]]:
+    """At most one for each of the kernel's TUNE lines."""
+    for directive in kernel.of_kind(Kind.TUNE):
+        if mistake := review_specs(document).mistakes.get(directive):
+            yield directive, mistake
+
+
+@lru_cache(maxsize=8)
+def review_specs(document: Document) -> FileSpecs:
+    specs, defined = read_specs(document), _redefinitions(document)
+    mistakes: dict[Directive, Mistake] = {}
+    for spec in filter(lambda each: each.directives, specs):
+        found = [*spec.unread.items(), *_parameters(spec, defined)]
+        # A line that can't be read may be what names or defines the thing that seems to be missing.
+        if not any(each.unread for each in (spec, *spec.users)):
+            found += (*_names(spec), *_signature(spec, document), *_completeness(spec))
+        for directive, message in found or _space(spec):
+            mistakes.setdefault(directive, directive.mistake or Mistake(message, _respelling(directive, message)))
+    return FileSpecs(tuple(specs), mistakes)
+
+
+def _respelling(directive: Directive, message: str) -> Fix | None:
+    guess = re.search(r"'(\w+)'[^']*did you mean (\w+)\?$", message)
+    if not guess or not (word := re.search(rf"\b{guess[1]}\b", directive.argument)):
+        return None
+    column = directive.argument_span.column
+    return Fix(f"Change to {guess[2]}", Span(directive.line, column + word.start(), column + word.end()), guess[2])
+
+
+def _redefinitions(document: Document) -> dict[str, int]:
+    """The first line on which each macro is defined or undefined whether or not it has a value already."""
+    lines: dict[str, int] = {}
+    blocks: list[set[str]] = []
+    for line in document.preprocessor_lines():
+        words = [token.text for token in line.tokens]
+        if line.name.startswith("if"):
+            blocks.append(set(words))
+        elif line.name.startswith("elif") and blocks:
+            blocks[-1].update(words)
+        elif line.name == "endif" and blocks:
+            blocks.pop()
+        # What stands under any #if may be left out; the preprocessor reports a second #define that is not.
+        elif words and ((line.name == "define" and not blocks) or line.name == "undef"):
+            lines.setdefault(words[0], document.lines.number(line.start))
+    return lines
+
+
+def _parameters(spec: TuneSpec, defined: Mapping[str, int]) -> _Found:
+    item = spec.kernel.item
+    in_instances = {word for each in spec.kernel.of_kind(Kind.INSTANCE) for word in re.findall(r"\w+", each.argument)}
+    of_template = re.findall(r"(\w+)\s*(?:=[^,>]*)?[,>]", item.signature.template if item.signature else "")
+    for name, parameter in spec.parameters.items():
+        if name in in_instances:
+            continue
+        if name in of_template:
+            problem = f"{name} is a parameter of the template; name it in a line such as '// INSTANCE: <{name}>'"
+            yield parameter.directive, problem
+        elif defined.get(name, item.last_line + 1) <= item.last_line:
+            problem = f"line {defined[name]} redefines {name}, so every candidate would be the same"
+            yield parameter.directive, f"{problem}; put its default between '#ifndef {name}' and '#endif'"
+
+
+def _names(spec: TuneSpec) -> _Found:
+    sizes: list[str] = []
+    for line in spec.sizes:
+        for expression in (each for shape in line.shapes for each in shape):
+            yield from _unknown(line.directive, expression, [*sizes, *DEVICE_NAMES], ())
+        sizes += line.names
+    words = spec.words
+    for mode in spec.modes.values():
+        for expression in (mode.rtol, mode.atol):
+            yield from _unknown(mode.directive, expression, [*sizes, "mode", *DEVICE_NAMES], words)
+    for user in [spec] * spec.is_tuned + spec.users:
+        known = [*spec.parameters, *user.size_names, "mode", *DEVICE_NAMES]
+        if user.reference and isinstance(user.reference.what, Instance) and user.reference.what.spec is spec:
+            known += user.parameters
+        for directive, expression in spec.expressions():
+            yield from _unknown(directive, expression, known, words)
+    modes = {name for user in (spec, *spec.users) for name in user.modes}
+    for approval in spec.approvals:
+        if approval.mode not in modes:
+            yield approval.directive, f"no TUNE-MODE line names the mode {approval.mode}"
+
+
+def _unknown(directive: Directive, expression: Expression, known: list[str], words: Collection[str]) -> _Found:
+    for name in sorted(expression.names.difference(known, words)):
+        yield directive, f"unknown name '{name}'; {hint(name, tuple(known))}"
+
+
+def _signature(spec: TuneSpec, document: Document) -> _Found:
+    if (types := written_parameters(spec.kernel.item, document)) is None:
+        return
+    name = spec.kernel.item.name
+    for user in [spec] * (spec.is_tuned and bool(spec.arguments)) + [each for each in spec.users if each.arguments]:
+        named_at = [other.directive for other in user.others if getattr(other.what, "spec", None) is spec]
+        blamed = (spec.lines("TUNE-ARGS") or named_at)[-1]
+        given = user.arguments | spec.arguments
+        missing = [each for each in types if each not in given and each not in user.size_names]
+        for each in spec.arguments.values():
+            if each.name not in types and not _may_be_a_symbol(each.name, document, bool(missing)):
+                problem = f"'{name}' has no parameter or __constant__ symbol '{each.name}'"
+                yield each.directive, f"{problem}; {hint(each.name, tuple(missing or types))}"
+        for each_name, wanted in types.items():
+            kind = given[each_name].kind if each_name in given else "scalar"
+            if each_name in missing:
+                yield blamed, not_given(each_name, name, wanted)
+            elif problem := misfit(each_name, kind, wanted) or "":
+                own = spec.arguments.get(each_name)
+                yield own.directive if own else blamed, problem if own else f"in '{name}', {problem}"
+
+
+def _may_be_a_symbol(name: str, document: Document, is_another_missing: bool) -> bool:
+    if re.search(rf"__(?:constant|device)__[^;]{{0,400}}?\b{name}\s*[\[=;,]", document.text):
+        return True
+    headers = (document.text[line.start : line.end] for line in document.preprocessor_lines() if line.name == "include")
+    return not is_another_missing and any('"' in each or "/" in each for each in headers)
+
+
+def _completeness(spec: TuneSpec) -> _Found:
+    if spec.launch and (missing := [key for key in ("grid", "block") if key not in spec.launch]):
+        yield spec.lines("TUNE-LAUNCH")[0], f"the launch has no {missing[0]}; write 'grid = …, block = …'"
+    for other in spec.others:
+        if isinstance(other.what, Instance) and not other.what.spec.lines("TUNE-LAUNCH"):
+            yield other.directive, f"'{other.what.name}' needs a TUNE-LAUNCH line of its own, above it"
+    for mode in spec.modes.values():
+        for each in (mode.rtol, mode.atol):
+            try:
+                if not each.names and each.number({}) < 0:
+                    yield mode.directive, f"a tolerance can't be negative, as {each.text} is"
+            except ValueError as error:
+                yield mode.directive, str(error)
+
+
+def _space(spec: TuneSpec) -> _Found:
+    """What depends on the device, the size or the mode is left to `tune`."""
+    free = spec.parameters.keys() | spec.words.keys()
+    conditions = [each for each in spec.conditions if each.expression.names <= free]
+    try:
+        check_limits(spec)
+        if not any(each.names.intersection(DEVICE_NAMES) for line in spec.sizes for s in line.shapes for each in s):
+            problem_sizes(spec, {})
+        is_large = prod(len(each.values) for each in spec.parameters.values()) > MAX_CONFIGURATIONS
+        must_count = is_large and conditions == spec.conditions
+        if not list(islice(configurations(spec, conditions, {}), None if must_count else 1)):
+            raise empty_space(spec, conditions, {})
+    except LineError as error:
+        yield error.directive, str(error)
