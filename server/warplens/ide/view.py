@@ -107,3 +107,13 @@ class View:
 
     def is_stale(self, snapshot: Snapshot) -> bool:
         return self.is_rechecking or snapshot is not self.latest or snapshot.analysis.text != self.lines.text
+
+    def stale_notice(self, snapshot: Snapshot) -> list[str]:
+        """A paragraph of Markdown, or none."""
+        if not self.is_stale(snapshot):
+            return []
+        if self.is_rechecking:
+            return ["⚠ *Stale: this is older than the compile that is under way.*"]
+        if snapshot.analysis.text != self.lines.text:
+            return ["⚠ *Stale: this is older than the text, which has changed since it last compiled.*"]
+        return ["⚠ *Stale: this is older than a change that keeps the file from compiling.*"]

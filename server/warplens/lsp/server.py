@@ -16,11 +16,12 @@ from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
 from warplens import __version__
-from warplens.lsp import code_view, lifecycle
+from warplens.lsp import code_view, edits, features, lifecycle
 from warplens.lsp.checking import SETTLE_SECONDS, Checker
 from warplens.lsp.commands import TITLES, command_request
 from warplens.lsp.editor import Editor
 from warplens.lsp.session import Session
+from warplens.lsp.symbols import symbol_request
 from warplens.lsp.wire import Wire, log
 
 POLL_SECONDS = 0.5
@@ -40,11 +41,19 @@ def serve(folder: Path) -> NoReturn:
     session = Session(Editor(wire), folder)
     checker, look_at_disk = Checker(session), threading.Event()
     lifecycle.register(server, session, checker, look_at_disk)
-    wire.slow[code_view.METHOD] = partial(code_view.code_request, session, checker)
-    wire.slow[types.WORKSPACE_EXECUTE_COMMAND] = lambda params: command_request(
-        session, wire.read(params, types.ExecuteCommandParams)
-    )
-    for name in TITLES:  # Only so that pygls announces them.
+    features.register(server, session)
+    wire.slow = {
+        code_view.METHOD: partial(code_view.code_request, session, checker),
+        types.WORKSPACE_EXECUTE_COMMAND: lambda p: command_request(session, wire.read(p, types.ExecuteCommandParams)),
+        types.TEXT_DOCUMENT_CODE_ACTION: lambda p: edits.action_request(session, wire.read(p, types.CodeActionParams)),
+        types.TEXT_DOCUMENT_DOCUMENT_SYMBOL: lambda p: symbol_request(
+            session, wire.read(p, types.DocumentSymbolParams)
+        ),
+    }
+    # These only have pygls announce what `wire.slow` answers.
+    server.feature(types.TEXT_DOCUMENT_CODE_ACTION, types.CodeActionOptions(edits.KINDS))(lambda: None)
+    server.feature(types.TEXT_DOCUMENT_DOCUMENT_SYMBOL, types.DocumentSymbolOptions("warplens"))(lambda: None)
+    for name in TITLES:
         server.command(name)(lambda: None)
 
     sys.setswitchinterval(_SWITCH_SECONDS)

@@ -102,7 +102,11 @@ class Wire(LanguageServerProtocol):
                     running[0].cancel()
             elif method in self.slow and number is not None:
                 self._start(number, self.slow[method](params))
-            elif method in self.fm.features or method in self.fm.builtin_features:
+            elif method in self.fm.features and method not in self.fm.builtin_features:
+                result = self.fm.features[method](self._typed(message).params)
+                if number is not None:
+                    self.send(id=number, result=result)
+            elif method in self.fm.builtin_features:
                 self.handle_message(self._typed(message))
                 self._is_initialized, self.is_shut_down = True, method == types.SHUTDOWN
             else:

@@ -1,0 +1,150 @@
+"""What may come next in a directive."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from warplens.analysis.result import Result
+from warplens.checks.patterns import literal
+from warplens.code.occupancy import MULTIPROCESSORS
+from warplens.ide.cursor import comment_start, kernel_for
+from warplens.ide.markdown import code
+from warplens.ide.opcodes import meaning, opcodes
+from warplens.ide.tuning import other_kernels, words_after
+from warplens.ide.view import View
+from warplens.model import Span
+from warplens.source.directives import Directive, read_directive
+from warplens.source.table import PATTERN_KINDS, SPECS, Kind
+
+_NAME = re.compile(r"[\w+-]*")
+_IN_SELECTOR = re.compile(r"CHECK[\w+-]*\[(?:[^\]<]*(?:<[^\]]*>)?, *)?((?:<[^\]]*|[\w+-]*))")
+_HEAD = re.compile(r"[\w+-]+(?:\[.*?\])?: *")
+_OLDEST_TARGET = 75
+_FLAGS = ("--use_fast_math", "-maxrregcount=64", "-std=c++20", "-fmad=false", "-ftz=true", "-rdc=true", "-DNAME=1")
+
+
+class Sort(Enum):
+    DIRECTIVE = auto()
+    INSTRUCTION = auto()
+    VALUE = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    label: str
+    sort: Sort = Sort.VALUE
+    detail: str = ""
+    markdown: str = ""
+    text: str = ""
+    """What is inserted, if not the label."""
+
+
+def complete(view: View, place: Span, is_asked: bool = True) -> tuple[Span, list[Choice]]:
+    """What to replace, and with what, the best first. Unasked, a comment of prose is offered nothing."""
+    line = view.lines.line(place.line)
+    start = comment_start(line[: place.column - 1])
+    if start is None:
+        return place, []
+    before, after = line[start : place.column - 1], line[place.column - 1 :]
+    typed, choices = "", list[Choice]()
+    if _NAME.fullmatch(before):
+        if before.isupper() or before.lower().startswith(("check", "tune")) or is_asked:
+            typed, choices = before, list(_names(before.upper(), has_colon=bool(re.match(r"[\w+-]*[:\[]", after))))
+    elif found := _IN_SELECTOR.fullmatch(before):
+        typed, choices = found[1], list(_selectors(view, place.line))
+    elif (head := _HEAD.match(before)) and (directive := read_directive(f"{head[0]}x", Span(place.line))):
+        typed, choices = _argument(view, directive, before[head.end() :])
+    return Span(place.line, place.column - len(typed), place.column), choices
+
+
+def _names(typed: str, has_colon: bool) -> Iterator[Choice]:
+    for spec in SPECS.values():
+        name = f"{spec.name}-1" if spec.kind is Kind.COUNT else spec.name
+        if name.startswith(typed):
+            example = code(f"// {name}: {spec.example}")
+            yield Choice(name, Sort.DIRECTIVE, "", f"{spec.help}\n\n{example}", name if has_colon else f"{name}: ")
+
+
+def _results(view: View, line: int) -> Sequence[Result]:
+    kernel = view.built and kernel_for(view, view.built, line)
+    return view.built.results[kernel] if view.built and kernel else ()
+
+
+def _targets() -> Iterator[str]:
+    for cc in (each for each in MULTIPROCESSORS if each >= _OLDEST_TARGET):
+        yield from (f"sm_{cc}{suffix}" for suffix in ["", *"a" * (cc >= 90), *"f" * (cc >= 100)])
+
+
+def _selectors(view: View, line: int) -> Iterator[Choice]:
+    own = view.built.analysis.targets if view.built else ()
+    choices = {str(each): "a target of this file" for each in own}
+    choices |= {f"sm_{each.cc}+": "this and all later targets" for each in own}
+    for result in _results(view, line):
+        if result.ptx and result.ptx.name.arguments:
+            choices[next(iter(result.spellings), result.ptx.name.arguments)] = "an instance of this kernel"
+    # A selector that fits none of the file's ARCH lines would be an error.
+    if not (view.built and view.built.analysis.document and view.built.analysis.document.of_kind(Kind.ARCH)):
+        choices |= {each: "" for each in _targets() if each not in choices}
+    return (Choice(label, detail=detail) for label, detail in choices.items())
+
+
+def _argument(view: View, directive: Directive, before: str) -> tuple[str, list[Choice]]:
+    def last(pattern: str) -> str:
+        found = re.match(pattern, before[::-1])
+        return found[0][::-1] if found else ""
+
+    if directive.kind in PATTERN_KINDS:
+        typed = last(r"[\w.:\\]*")
+        return re.sub(r"^.*\\[a-zA-Z]", "", typed), list(_instructions(view, directive, escapes="\\." in typed))
+    if directive.kind is Kind.BUDGET:
+        is_at_a_name = re.fullmatch(r" *\w*", before.rpartition(",")[2]) and before.count("(") == before.count(")")
+        return last(r"\w*"), list(_budgets(_results(view, directive.line))) if is_at_a_name else []
+    if directive.kind is Kind.EQUALS:
+        return before, [Choice(name) for name in other_kernels(view, directive.line)]
+    if directive.kind is Kind.ARCH:
+        return last(r"\w*"), [Choice(each) for each in _targets() if each not in re.split("[ ,]", before)[:-1]]
+    if directive.kind is Kind.FLAGS:
+        return last(r"\S*"), [Choice(each) for each in _FLAGS]
+    if directive.kind is Kind.TUNE:
+        words = words_after(view, directive, before.removesuffix(last(r"\w*")))
+        return last(r"\w*"), [Choice(word, markdown=text) for word, text in words.items()]
+    return "", []
+
+
+def _instructions(view: View, directive: Directive, escapes: bool) -> Iterator[Choice]:
+    """Those that the kernel has, where the selector fits: the most frequent first, and the routine last."""
+    selector, on_sass = directive.selector, directive.spec.on_sass
+    counts = [
+        opcodes(function)
+        for each in _results(view, directive.line)
+        if (function := each.sass if on_sass else each.ptx)
+        and selector.fits_target(each.target)
+        and selector.fits_instance((function.name.arguments, *each.spellings))
+    ]
+    total = sum(counts, Counter[str]())
+    routine = ("ld.param", "cvta", "mov", "ret", "NOP", "MOV", "BRA", "EXIT")
+    for opcode in sorted(total, key=lambda each: (each.startswith(routine), -total[each], each)):
+        found = [each[opcode] for each in counts if opcode in each]
+        detail = f"×{found[0]}" if min(found) == max(found) else f"×{min(found)}–{max(found)}"
+        detail += f", in {len(found)} of {len(counts)} instances and targets" * (len(found) < len(counts))
+        known = meaning(opcode, on_sass)
+        text = re.escape(opcode) if escapes else literal(opcode)
+        yield Choice(opcode, Sort.INSTRUCTION, detail, known.markdown(opcode) if known else "", text)
+
+
+def _budgets(results: Sequence[Result]) -> Iterator[Choice]:
+    """Each as a comparison that holds today."""
+    meanings = {
+        "regs": "Registers for each thread.",
+        "spills": "Bytes that spill from registers to the stack.",
+        "stack": "Bytes of stack for each thread.",
+        "smem": "Bytes of static shared memory.",
+    }
+    for name, text in meanings.items():
+        most = max((getattr(each.resources, name) for each in results if each.resources), default=None)
+        whole = f"{name} <= " if most is None else f"{name} <= {most}" if most else f"{name} == 0"
+        yield Choice(name, detail="" if most is None else f"now {most}", markdown=text, text=whole)
+    text = "The share of a multiprocessor's warps that stay resident, for a block of so many threads."
+    yield Choice("occupancy", markdown=text, text="occupancy(256) >= 50%")

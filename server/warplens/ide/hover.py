@@ -1,0 +1,147 @@
+"""What the pointer is on: a directive, a kernel's name, or a line that made code."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from warplens.analysis.result import Result, Status
+from warplens.code.function import Function
+from warplens.code.occupancy import occupancy
+from warplens.ide.cursor import directive_on
+from warplens.ide.directive_hover import directive_hover
+from warplens.ide.lenses import MARKS, changes, tally
+from warplens.ide.linemap import line_map
+from warplens.ide.markdown import code, counted, listing, table
+from warplens.ide.opcodes import mix, opcodes
+from warplens.ide.view import Excerpt, Snapshot, View
+from warplens.model import Span
+from warplens.source.attach import Kernel
+
+_MOST_BLOCKS = 4
+_MOST_LINES = 40
+_MOST_KERNEL_LINES = 120
+_MOST_ROWS = 24
+_THREADS = 256
+
+
+@dataclass(frozen=True, slots=True)
+class Hover:
+    span: Span
+    markdown: str
+
+
+def hover(view: View, place: Span, sass_language: str = "sass") -> Hover | None:
+    directive = directive_on(view.lines, place.line)
+    if directive and directive.span.column <= place.column:
+        return Hover(directive.span, "\n\n".join(directive_hover(view, directive, place.column, sass_language)))
+    if not (built := view.built) or not (line := line_map(built.lines, view.lines).to_old(place.line)):
+        return None
+    kernel = built.kernel_from(line)
+    if kernel and kernel.item.name_span.line == line and (name := _name_under(view, built, kernel, place)):
+        span, parts = name, list(_kernel(view, built, kernel, sass_language))
+    else:
+        span, parts = view.lines.whole(place.line), list(_line(built, built.excerpts.get(line, ()), sass_language))
+    return Hover(span, "\n\n".join([*view.stale_notice(built), *parts])) if parts else None
+
+
+def _name_under(view: View, built: Snapshot, kernel: Kernel, place: Span) -> Span | None:
+    old, line = kernel.item.name_span, view.lines.line(place.line)
+    name = built.lines.line(old.line)[old.column - 1 : old.end - 1]
+    start = line.find(name, max(0, place.column - 1 - len(name)), place.column - 1 + len(name))
+    beside = line[max(0, start - 1) : start] + line[start + len(name) :][:1]
+    is_a_word = start >= 0 and not re.search(r"\w", beside)
+    return Span(place.line, start + 1, start + 1 + len(name)) if is_a_word else None
+
+
+def _line(built: Snapshot, excerpts: Sequence[Excerpt], sass_language: str) -> Iterator[str]:
+    """Targets that have the same PTX share a block."""
+    blocks: dict[tuple[str, tuple[str, ...]], list[Excerpt]] = {}
+    for each in excerpts:
+        if not each.function.is_sass:
+            blocks.setdefault((each.function.symbol, tuple(each.function.lines[n] for n in each.lines)), []).append(
+                each
+            )
+    sass = {(each.function.symbol, each.target): each for each in excerpts if each.function.is_sass}
+    for (symbol, _), group in list(blocks.items())[:_MOST_BLOCKS]:
+        first, targets = group[0], ", ".join(str(each.target) for each in group)
+        yield f"**PTX** · {code(str(first.function.name))} · {targets}{_inlined(first, built)}"
+        yield listing(first.function, first.lines, _MOST_LINES, sass_language)
+        for each in filter(None, (sass.pop((symbol, each.target), None) for each in group)):
+            yield f"**SASS** · {each.target}"
+            yield listing(each.function, each.lines, _MOST_LINES, sass_language)
+    if rest := list(blocks.values())[_MOST_BLOCKS:]:
+        names = [f"{code(str(each[0].function.name))} ({each[0].target})" for each in rest[:8]]
+        yield f"And {len(rest)} more: {', '.join(names)}{', …' * (len(rest) > len(names))}"
+    elif not blocks:  # ptxas can give a line code that had none.
+        for each in list(sass.values())[:_MOST_BLOCKS]:
+            yield f"**SASS** · {code(str(each.function.name))} · {each.target}"
+            yield listing(each.function, each.lines, _MOST_LINES, sass_language)
+
+
+def _inlined(excerpt: Excerpt, built: Snapshot) -> str:
+    chains = (excerpt.function.origins[index] for index in excerpt.lines)
+    files = dict.fromkeys(chain[0].path for chain in chains if chain[0].path != str(built.analysis.path))
+    names = [code(path.rpartition("/")[2]) for path in list(files)[:3]]
+    return f" · inlined from {', '.join(names)}" if names else ""
+
+
+def _kernel(view: View, built: Snapshot, kernel: Kernel, sass_language: str) -> Iterator[str]:
+    results = built.results[kernel]
+    yield f"**{code(kernel.item.name)}**"
+    has_instances = any(each.name != kernel.item.name for each in results)
+    if not results:
+        return
+    head = ["instance"] * has_instances + [
+        "target",
+        "checks",
+        "regs",
+        "spills",
+        "stack",
+        "smem",
+        "occupancy",
+        "PTX",
+        "SASS",
+    ]
+    yield table(head, ([code(each.name)] * has_instances + _row(each) for each in results[:_MOST_ROWS]))
+    yield (
+        f"*Sizes are in bytes, code in instructions; occupancy is for {_THREADS} threads and no dynamic shared memory.*"
+        + (f" {len(results) - _MOST_ROWS} more rows are left out." if len(results) > _MOST_ROWS else "")
+    )
+    problems = dict.fromkeys(
+        problem
+        for each in results
+        if each.status is Status.FAILED
+        for problem in [failure.message for failure in each.failures] or [each.reason]
+    )
+    if problems:
+        yield "\n".join(f"- ✗ {code(each)}" for each in list(problems)[:8])
+    if shown := next((each for each in results if each.ptx), None):
+        assert shown.ptx is not None
+        label = f"{code(shown.name)} · {shown.target}"
+        if changed := changes([shown], view.previous):
+            yield f"**Since the last save** · {changed}"
+        yield f"**Instruction mix** · {label}"
+        yield " · ".join(f"{count} {kind}" for kind, count in mix(shown.ptx))
+        yield ", ".join(f"{code(opcode)} ×{count}" for opcode, count in opcodes(shown.ptx).most_common(6))
+        yield f"**PTX** · {label} · {counted(len(shown.ptx.instructions), 'instruction')}"
+        yield listing(shown.ptx, _body(shown.ptx), _MOST_KERNEL_LINES, sass_language)
+    if built.analysis.no_sass:
+        yield f"No SASS: {code(built.analysis.no_sass)}"
+
+
+def _body(function: Function) -> list[int]:
+    lines = range(function.body, len(function.lines) - 1)
+    return [index for index in lines if not function.lines[index].lstrip().startswith(".reg")]
+
+
+def _row(result: Result) -> list[str]:
+    used = result.resources
+    sizes = [used.regs, used.spills, used.stack, used.smem, _occupancy(result)] if used else ["–"] * 5
+    sass = result.sass and sum(each.opcode != "NOP" for each in result.sass.instructions)
+    lengths = [len(result.ptx.instructions) if result.ptx else "–", sass or "–"]
+    return [str(result.target), f"{MARKS[result.status]} {tally([result])}", *map(str, sizes), *map(str, lengths)]
+
+
+def _occupancy(result: Result) -> str:
+    found = result.resources and occupancy(result.target.cc, result.resources, _THREADS)
+    return f"{float(found.percent):.0f}%" if found else "–"

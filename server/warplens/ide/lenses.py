@@ -1,0 +1,142 @@
+"""The line above each kernel, and the count at the end of each check."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from warplens.analysis.result import Result, Status
+from warplens.checks.verdict import Verdict
+from warplens.code.resources import Resources
+from warplens.code.targets import Target
+from warplens.ide.linemap import line_map
+from warplens.ide.markdown import counted
+from warplens.ide.view import Snapshot, View
+from warplens.source.text import readable
+
+MARKS = {Status.FAILED: "✗", Status.PENDING: "…", Status.PASSED: "✓", Status.SKIPPED: "○"}
+"""The gravest first."""
+_USES: dict[str, Callable[[Resources], int]] = {
+    "regs": lambda used: used.regs,
+    "B spills": lambda used: used.spills,
+    "B stack": lambda used: used.stack,
+    "B smem": lambda used: used.smem,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Lens:
+    line: int
+    title: str
+    kernel: str
+    target: Target | None = None
+    """None for the lens that tunes the kernel."""
+
+
+@dataclass(frozen=True, slots=True)
+class Hint:
+    line: int
+    label: str
+
+
+def verdict_lenses(snapshot: Snapshot, previous: Snapshot | None) -> Iterator[Lens]:
+    """One for each kernel and target, placed in the analysis's own text."""
+    for kernel, results in snapshot.results.items():
+        for target in snapshot.analysis.targets:
+            if own := [each for each in results if each.target == target]:
+                statuses = {each.status for each in own}
+                mark = next(mark for status, mark in MARKS.items() if status in statuses)
+                changed = changes(own, previous)
+                parts = [
+                    f"{mark} {target}: {tally(own)}",
+                    *_resources(own),
+                    *[f"since last save: {changed}"] * bool(changed),
+                ]
+                shown = next((each for each in own if each.status is Status.FAILED), own[0])
+                yield Lens(kernel.item.first_line, readable(" · ".join(parts)), shown.name, target)
+
+
+def placed(view: View, snapshot: Snapshot, lenses: Sequence[Lens]) -> Sequence[Lens]:
+    """In the text as it is now. A tick is only for the code that is on the screen."""
+    if not view.is_stale(snapshot):
+        return lenses
+    lines, why = line_map(snapshot.lines, view.lines), "rechecking" if view.is_rechecking else "stale"
+    return [
+        Lens(line, f"({why}) {each.title.removeprefix('✓ ')}" if each.target else each.title, each.kernel, each.target)
+        for each in lenses
+        if (line := lines.to_new(each.line))
+    ]
+
+
+def tally(results: Sequence[Result]) -> str:
+    """How many checks passed and failed, over these instances of one kernel."""
+    failed = [each for each in results if each.status is Status.FAILED]
+    if failed and not any(each.failures for each in failed):
+        return f"failed, {failed[0].reason}"
+    if failed:
+        passed = sum(verdict.held is True for each in results for verdict in each.verdicts)
+        return f"{sum(len(each.failures) or 1 for each in failed)} failed" + f", {passed} passed" * bool(passed)
+    if any(each.status is Status.PENDING for each in results):
+        return "pending"
+    if passed := sum(len(each.verdicts) for each in results):
+        return f"{passed} passed"
+    return results[0].reason
+
+
+def _resources(results: Sequence[Result]) -> Iterator[str]:
+    if used := [each.resources for each in results if each.resources]:
+        for name, read in _USES.items():
+            least, most = min(map(read, used)), max(map(read, used))
+            if most:
+                yield f"{most} {name}" if least == most else f"{least}–{most} {name}"
+            elif name == "B spills":
+                yield "no spills"
+
+
+def changes(results: Sequence[Result], previous: Snapshot | None) -> str:
+    """Of several instances, the largest change of each kind."""
+    pairs = [(old, new) for new in results if previous and new.ptx and (old := previous.counterpart(new))]
+    used = [(old.resources, new.resources) for old, new in pairs if old.resources and new.resources]
+    code = [(old.ptx, new.ptx) for old, new in pairs if old.ptx and new.ptx and old.ptx.text != new.ptx.text]
+    if not code and all(old == new for old, new in used):
+        return ""
+    deltas = {name: [read(new) - read(old) for old, new in used] for name, read in _USES.items()}
+    deltas["instructions"] = [len(new.instructions) - len(old.instructions) for old, new in code]
+    largest = {name: max(each, key=abs, default=0) for name, each in deltas.items()}
+    parts = [
+        f"{delta:+} {name.removesuffix('s') if abs(delta) == 1 else name}" for name, delta in largest.items() if delta
+    ]
+    # Labels are numbered through the file, so a kernel added above changes the text and not the code.
+    is_changed = any([a.opcode for a in old.instructions] != [b.opcode for b in new.instructions] for old, new in code)
+    return ", ".join(parts) or ("other instructions" if is_changed else "")
+
+
+def hints(view: View, first: int, last: int) -> Iterator[Hint]:
+    """For the checks from one line to another."""
+    if not (latest := view.latest):
+        return
+    lines, stale = line_map(latest.lines, view.lines), " (stale)" * view.is_stale(latest)
+    start, end = lines.near_old(first), lines.near_old(last)
+    for kernel, results in latest.results.items():
+        if kernel.directives and kernel.directives[0].line <= end and start <= kernel.directives[-1].line:
+            by_line: dict[int, list[tuple[Result, Verdict]]] = {}
+            for result in results:
+                for verdict in result.verdicts:
+                    by_line.setdefault(verdict.directive.line, []).append((result, verdict))
+            for old, verdicts in by_line.items():
+                line = lines.to_new(old)
+                if line and first <= line <= last and view.lines.line(line) == latest.lines.line(old):
+                    yield from (Hint(line, label + stale) for label in _label(verdicts))
+
+
+def _label(verdicts: Sequence[tuple[Result, Verdict]]) -> Iterator[str]:
+    counts = [verdict.found for _, verdict in verdicts if verdict.found is not None]
+    by_target = {result.target: verdict.found for result, verdict in verdicts}
+    if len(set(counts)) == 1:
+        yield counted(counts[0], "match", "matches")
+    elif counts and len(by_target) == len(counts) <= 4:
+        yield ", ".join(f"{target}: {count}" for target, count in by_target.items())
+    elif counts:
+        yield f"{min(counts)}–{max(counts)} matches"
+    elif all(verdict.held for _, verdict in verdicts):
+        measured = dict.fromkeys(verdict.message for _, verdict in verdicts)
+        yield " | ".join(islice(measured, 2)) + " | …" * (len(measured) > 2) or "holds"

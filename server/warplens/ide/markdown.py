@@ -1,0 +1,53 @@
+"""Write Markdown in which names, patterns and messages stay text."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from warplens.code.function import Function
+from warplens.source.text import readable
+
+_MOST_CHARACTERS = 300
+
+
+def code(text: str) -> str:
+    text = " ".join(_cut(text).split())
+    ticks = _ticks(text, 1)
+    return f"{ticks} {text} {ticks}" if "`" in text or not text else f"{ticks}{text}{ticks}"
+
+
+def fenced(lines: Iterable[str], language: str) -> str:
+    text = "\n".join(map(_cut, lines))
+    return f"{_ticks(text, 3)}{language}\n{text}\n{_ticks(text, 3)}"
+
+
+def table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """The cells are Markdown already."""
+    lines = [head, ["---"] * len(head), *rows]
+    return "\n".join(f"| {' | '.join(_cell(cell) for cell in line)} |" for line in lines)
+
+
+def listing(function: Function, indexes: Iterable[int], most: int, sass_language: str) -> str:
+    """Some lines of code, with their operands in a column."""
+    lines = [line for index in indexes if (line := function.lines[index].strip()) and not line.startswith("//")]
+    split = [line.partition("\t") for line in lines[:most]]
+    width = min(24, max((len(head.rstrip()) for head, tab, _ in split if tab), default=0))
+    shown = [f"{head.rstrip():{width}} {' '.join(rest.split())}".rstrip() for head, _, rest in split]
+    if len(lines) > most:
+        shown.append(f"// and {len(lines) - most} more lines")
+    return fenced(shown, sass_language if function.is_sass else "ptx")
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number} {noun if number == 1 else plural or noun + 's'}"
+
+
+def _cut(text: str) -> str:
+    return readable(text if len(text) <= _MOST_CHARACTERS else text[:_MOST_CHARACTERS] + "…")
+
+
+def _ticks(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _cell(text: str) -> str:
+    return text.replace("|", "\\|")

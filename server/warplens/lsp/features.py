@@ -1,0 +1,116 @@
+"""The requests that read a view of one file: each converts its place, asks `ide`, and converts the answer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from lsprotocol import types
+from pygls.lsp.server import LanguageServer
+
+from warplens.ide.completion import Choice, Sort, complete
+from warplens.ide.hover import hover
+from warplens.ide.lenses import Lens, hints, placed, verdict_lenses
+from warplens.ide.view import View
+from warplens.lsp.positions import Columns
+from warplens.lsp.session import Session
+
+_KINDS = {
+    Sort.DIRECTIVE: types.CompletionItemKind.Keyword,
+    Sort.INSTRUCTION: types.CompletionItemKind.Operator,
+    Sort.VALUE: types.CompletionItemKind.Value,
+}
+Json = dict[str, object]
+
+
+@dataclass(frozen=True, slots=True)
+class Seen:
+    """One file as a request found it."""
+
+    view: View
+    columns: Columns
+    line_end: str
+
+
+def seen(session: Session, document: types.TextDocumentIdentifier) -> Seen | None:
+    with session.lock:
+        buffer = session.buffers.get(document.uri)
+        if buffer is None or session.excludes(buffer):
+            return None
+        line_end = "\r\n" if "\r\n" in buffer.text.written else "\n"
+        return Seen(buffer.view(), buffer.columns(session.editor.abilities.encoding), line_end)
+
+
+def register(server: LanguageServer, session: Session) -> None:
+    """Long lists are written as plain JSON: as lsprotocol's objects they would take several times as long."""
+
+    @server.feature(types.TEXT_DOCUMENT_HOVER)
+    def on_hover(params: types.HoverParams) -> types.Hover | None:
+        file = seen(session, params.text_document)
+        if not file or not (place := file.columns.place(file.view.lines, params.position)):
+            return None
+        # To VS Code, "sass" is a dialect of CSS.
+        if not (found := hover(file.view, place, "cuda-sass" if session.editor.abilities.client_commands else "sass")):
+            return None
+        contents = types.MarkupContent(types.MarkupKind.Markdown, found.markdown)
+        return types.Hover(contents, file.columns.range(file.view.lines, found.span))
+
+    @server.feature(types.TEXT_DOCUMENT_COMPLETION, types.CompletionOptions(trigger_characters=[*" .[,-(<"]))
+    def on_completion(params: types.CompletionParams) -> list[Json]:
+        file = seen(session, params.text_document)
+        if not file or not (place := file.columns.place(file.view.lines, params.position)):
+            return []
+        is_asked = not params.context or params.context.trigger_kind is not types.CompletionTriggerKind.TriggerCharacter
+        span, choices = complete(file.view, place, is_asked)
+        stretch = file.columns.range(file.view.lines, span)
+        plain = _range(stretch.start.line, stretch.start.character, stretch.end.character)
+        return [_item(choice, rank, plain) for rank, choice in enumerate(choices)]
+
+    @server.feature(types.TEXT_DOCUMENT_CODE_LENS)
+    def on_lenses(params: types.CodeLensParams) -> list[Json]:
+        file = seen(session, params.text_document)
+        if not file or not file.view.latest or not session.options.code_lens:
+            return []
+        lenses = placed(file.view, file.view.latest, list(verdict_lenses(file.view.latest, file.view.previous)))
+        return _lenses(lenses, params.text_document.uri, session.editor.abilities.client_commands)
+
+    @server.feature(types.TEXT_DOCUMENT_INLAY_HINT)
+    def on_hints(params: types.InlayHintParams) -> list[Json]:
+        if not (file := seen(session, params.text_document)) or not session.options.inlay_hints:
+            return []
+        lines, columns = file.view.lines, file.columns
+        ends = (
+            (each, columns.position(lines, each.line, lines.whole(each.line).end).character)
+            for each in hints(file.view, params.range.start.line + 1, params.range.end.line + 1)
+        )
+        return [
+            {"position": {"line": each.line - 1, "character": end}, "label": each.label, "paddingLeft": True}
+            for each, end in ends
+        ]
+
+
+def _range(line: int, start: int, end: int) -> Json:
+    return {"start": {"line": line, "character": start}, "end": {"line": line, "character": end}}
+
+
+def _item(choice: Choice, rank: int, stretch: Json) -> Json:
+    text = choice.text or choice.label
+    item: Json = {"label": choice.label, "kind": _KINDS[choice.sort].value, "sortText": f"{rank:05}"}
+    item |= {"filterText": text, "textEdit": {"range": stretch, "newText": text}}
+    if choice.detail:
+        item["detail"] = choice.detail
+    if choice.markdown:
+        item["documentation"] = {"kind": "markdown", "value": choice.markdown}
+    return item
+
+
+def _lenses(lenses: Sequence[Lens], uri: str, has_views: bool) -> list[Json]:
+    """With no view to open, a lens checks its kernel, or tunes it."""
+
+    def command(lens: Lens) -> Json:
+        argument = {"uri": uri, "kernel": lens.kernel}
+        if lens.target is None:
+            name = "warplens.tuneKernel" if has_views else "warplens.tune"
+        else:
+            name, argument["arch"] = "warplens.openCode" if has_views else "warplens.check", str(lens.target)
+        return {"title": lens.title, "command": name, "arguments": [argument]}
+
+    return [{"range": _range(lens.line - 1, 0, 0), "command": command(lens)} for lens in lenses]
