@@ -1,0 +1,33 @@
+"""The installed .vsix in a real VS Code."""
+
+import sys
+
+import pytest
+
+from tests.runs.project import loopback_network
+from tests.support import program
+
+pytestmark = pytest.mark.xdist_group("vscode")
+
+
+@pytest.fixture
+def in_browser(node_test, code_server, extensions, tmp_path):
+    def run(name, prefix=()):
+        tools = {"code_server": code_server, "chromium": program("chromium"), "python": sys.executable}
+        node_test(f"browser/{name}", prefix, extensions=extensions, evidence=tmp_path, **tools)
+
+    return run
+
+
+def test_checks_and_the_side_view(in_browser):
+    in_browser("checks")
+
+
+def test_suites_collectives_and_tuning(in_browser):
+    program("mpiexec")
+    with loopback_network() as prefix:
+        in_browser("runs", prefix)
+
+
+def test_the_offer_to_install_and_workspace_trust(in_browser):
+    in_browser("setup")

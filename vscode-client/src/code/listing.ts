@@ -1,0 +1,80 @@
+/** One file's generated code, and which kernel of it is shown. Lines here count from 0, as an editor's do. */
+
+import type { FileCode, KernelCode } from "../protocol";
+
+export interface Wish {
+  id?: string;
+  kernel?: string;
+  arch?: string;
+  /** A line of the source: the kernel around it is wanted. */
+  line?: number;
+}
+
+export class Listing {
+  private file: FileCode | null = null;
+  private failure: string | undefined;
+  /** Outlives the kernel, so that the view returns to it once the file compiles again. */
+  private wish: Wish = {};
+  shown: KernelCode | undefined;
+
+  get kernels(): KernelCode[] {
+    return this.file?.kernels ?? [];
+  }
+
+  /** Why what is shown is not the code of the text in the editor. */
+  get warning(): string | undefined {
+    return this.failure ?? this.file?.problem ?? (this.file?.stale ? "older than the text; save to update" : undefined);
+  }
+
+  get text(): string {
+    const why = this.file ? "No kernel of this file has code. A template needs an INSTANCE line." : "Not compiled yet.";
+    return this.shown?.code ?? (this.failure ?? this.file?.problem ?? why).replace(/^/gm, "// ");
+  }
+
+  update(file: FileCode | null): void {
+    this.file = file;
+    this.failure = undefined;
+    this.choose({});
+  }
+
+  fail(message: string): void {
+    this.failure = message;
+  }
+
+  /** Whatever the wish leaves open stays as it is, as far as it can. Returns whether another kernel is shown now. */
+  choose(wish: Wish): boolean {
+    const before = this.shown?.id;
+    let fitting = this.kernels;
+    for (const { id, kernel, arch, line } of [wish, this.wish]) {
+      const tests: ((each: KernelCode) => boolean)[] = [
+        (each) => each.id === id,
+        (each) => line !== undefined && each.firstLine <= line + 1 && line + 1 <= each.lastLine,
+        (each) => each.kernel === kernel,
+        (each) => each.arch === arch,
+      ];
+      for (const test of tests) if (fitting.some(test)) fitting = fitting.filter(test);
+    }
+    this.shown = fitting[0];
+    const { shown } = this;
+    this.wish = shown
+      ? { id: shown.id, kernel: shown.kernel, arch: shown.arch, line: shown.line - 1 }
+      : { ...this.wish, ...wish };
+    return shown?.id !== before;
+  }
+
+  sourceLines(line: number): number[] {
+    return (this.shown?.sourceLines[line] ?? []).map((each) => each - 1);
+  }
+
+  /** The line that a line of code is credited to: where it is inlined, the call in the kernel itself. */
+  origin(line: number): number | undefined {
+    const lines = this.sourceLines(line);
+    const { firstLine = 0, lastLine = 0 } = this.shown ?? {};
+    return lines.find((each) => firstLine <= each + 1 && each + 1 <= lastLine) ?? lines[0];
+  }
+
+  codeLines(first: number, last: number): number[] {
+    const isAsked = (each: number): boolean => first <= each - 1 && each - 1 <= last;
+    return (this.shown?.sourceLines ?? []).flatMap((lines, index) => (lines.some(isAsked) ? [index] : []));
+  }
+}

@@ -1,0 +1,162 @@
+/** Generated code as read-only documents that follow the server's analyses. */
+
+import * as vscode from "vscode";
+
+import type { KernelCode } from "../protocol";
+import type { Server } from "../server/server";
+import { messageOf, withoutIcons } from "../text";
+import { type Address, addressOf, SCHEME } from "./address";
+import { Listing } from "./listing";
+
+const TYPING_PAUSE_MS = 150;
+const HINT_LENGTH = 42;
+
+export class CodeProvider
+  implements vscode.TextDocumentContentProvider, vscode.CodeLensProvider, vscode.InlayHintsProvider
+{
+  private readonly listings = new Map<string, Listing>();
+  private readonly latest = new WeakMap<Listing, Promise<unknown>>();
+  private readonly pauses = new Map<string, NodeJS.Timeout>();
+  private readonly changed = new vscode.EventEmitter<vscode.Uri>();
+  private readonly redrawn = new vscode.EventEmitter<void>();
+  readonly onDidChange = this.changed.event;
+  readonly onDidChangeCodeLenses = this.redrawn.event;
+  readonly onDidChangeInlayHints = this.redrawn.event;
+
+  constructor(private readonly server: Server) {}
+
+  register(): vscode.Disposable {
+    return vscode.Disposable.from(
+      vscode.workspace.registerTextDocumentContentProvider(SCHEME, this),
+      vscode.languages.registerCodeLensProvider({ scheme: SCHEME }, this),
+      vscode.languages.registerInlayHintsProvider({ scheme: SCHEME }, this),
+      this.server.onStatus(({ uri, state }) => {
+        if (state !== "compiling") this.refreshAll(vscode.Uri.parse(uri).toString());
+      }),
+      vscode.workspace.onDidChangeTextDocument(({ document }) => {
+        const source = document.uri.toString();
+        if (!this.viewsOf(source).length) return;
+        clearTimeout(this.pauses.get(source));
+        this.pauses.set(
+          source,
+          setTimeout(() => this.refreshAll(source), TYPING_PAUSE_MS),
+        );
+      }),
+      vscode.workspace.onDidCloseTextDocument(({ uri }) => {
+        const { source } = addressOf(uri) ?? { source: uri.toString() };
+        if (!this.viewsOf(source).length)
+          for (const sass of [false, true]) this.listings.delete(keyOf({ source, sass }));
+      }),
+    );
+  }
+
+  listing(address: Address): Listing {
+    const listing = this.listings.get(keyOf(address)) ?? new Listing();
+    this.listings.set(keyOf(address), listing);
+    return listing;
+  }
+
+  async refresh(address: Address): Promise<Listing> {
+    const listing = this.listing(address);
+    const request = this.server.code(vscode.Uri.parse(address.source), address.sass);
+    this.latest.set(listing, request);
+    try {
+      const code = await request;
+      if (this.latest.get(listing) === request || !listing.shown) listing.update(code);
+    } catch (error) {
+      listing.fail(messageOf(error));
+    }
+    this.redraw(address.source);
+    return listing;
+  }
+
+  redraw(source: string): void {
+    for (const [uri] of this.viewsOf(source)) this.changed.fire(uri);
+    this.redrawn.fire();
+  }
+
+  async provideTextDocumentContent(uri: vscode.Uri): Promise<string> {
+    const address = addressOf(uri) as Address;
+    // A tab that VS Code restored has nothing behind it yet.
+    if (!this.listings.has(keyOf(address))) {
+      await vscode.workspace.openTextDocument(vscode.Uri.parse(address.source));
+      await this.refresh(address);
+    }
+    const listing = this.listing(address);
+    if (!address.diff) return listing.text;
+    const kernel = listing.kernels.find(({ id }) => id === address.diff?.id);
+    return (address.diff.isBefore ? kernel?.previous : undefined) ?? kernel?.code ?? "";
+  }
+
+  provideCodeLenses({ uri }: vscode.TextDocument): vscode.CodeLens[] {
+    const address = addressOf(uri) as Address;
+    const { shown, warning } = this.listing(address);
+    if (address.diff) return [];
+    const lens = (title: string, command = "", tooltip?: string): vscode.CodeLens =>
+      new vscode.CodeLens(new vscode.Range(0, 0, 0, 0), { title, command, tooltip, arguments: [uri] });
+    const language = lens(
+      `${address.sass ? "SASS" : "PTX"} $(arrow-swap)`,
+      "warplens.switchCode",
+      `Show ${address.sass ? "PTX" : "SASS"}`,
+    );
+    if (!shown) return [language];
+    return [
+      ...(warning ? [lens(`$(warning) ${withoutIcons(warning)}`)] : []),
+      lens(
+        `${withoutIcons(shown.kernel)} on ${shown.arch} $(chevron-down)`,
+        "warplens.chooseCode",
+        "Choose the kernel, instance and target",
+      ),
+      language,
+      ...(shown.resources ? [lens(resourcesOf(shown))] : []),
+      ...(shown.previous === null
+        ? []
+        : [lens("$(diff) changed", "warplens.diffCode", "Show the changes since the last save")]),
+    ];
+  }
+
+  /** Each run of code that one line of source made begins with that line. */
+  provideInlayHints(view: vscode.TextDocument, range: vscode.Range): vscode.InlayHint[] {
+    const address = addressOf(view.uri) as Address;
+    const source = vscode.workspace.textDocuments.find(({ uri }) => uri.toString() === address.source);
+    const listing = this.listing(address);
+    if (address.diff || !source || view.getText() !== listing.text) return [];
+    const hints: vscode.InlayHint[] = [];
+    for (let line = range.start.line; line <= Math.min(range.end.line, view.lineCount - 1); line++) {
+      const origin = listing.origin(line);
+      if (origin === undefined || origin === listing.origin(line - 1) || origin >= source.lineCount) continue;
+      const label = `${origin + 1}: ${source.lineAt(origin).text.trim()}`;
+      const hint = new vscode.InlayHint(
+        view.lineAt(line).range.end,
+        label.length > HINT_LENGTH ? `${label.slice(0, HINT_LENGTH - 1)}…` : label,
+      );
+      hint.paddingLeft = true;
+      hints.push(hint);
+    }
+    return hints;
+  }
+
+  private viewsOf(source: string): [vscode.Uri, Address][] {
+    return vscode.workspace.textDocuments.flatMap(({ uri, isClosed }) => {
+      const address = addressOf(uri);
+      return address?.source === source && !isClosed ? [[uri, address]] : [];
+    });
+  }
+
+  private refreshAll(source: string): void {
+    for (const sass of new Set(this.viewsOf(source).map(([, address]) => address.sass)))
+      void this.refresh({ source, sass });
+  }
+}
+
+function keyOf({ source, sass }: Address): string {
+  return `${sass ? "sass" : "ptx"} ${source}`;
+}
+
+export function resourcesOf({ resources }: KernelCode): string {
+  if (!resources) return "";
+  const sizes = (["spills", "stack", "smem"] as const)
+    .filter((name) => resources[name])
+    .map((name) => `${resources[name]} B ${name}`);
+  return [`${resources.regs} regs`, ...sizes].join(", ");
+}

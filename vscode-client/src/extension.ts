@@ -1,0 +1,103 @@
+/** Wire the parts together. */
+
+import * as vscode from "vscode";
+
+import { checkWorkspace } from "./check";
+import { CodeCommands, type Subject } from "./code/commands";
+import { linkCursors } from "./code/link";
+import { CodeProvider } from "./code/provider";
+import { Panel, reveal } from "./pages/panel";
+import { testsPage } from "./pages/tests";
+import { RunCommands } from "./runs/commands";
+import { Explorer } from "./runs/explorer";
+import { Documents } from "./server/documents";
+import { NoServer, Server } from "./server/server";
+import { Setup } from "./server/setup";
+import { statusItem } from "./status";
+import { messageOf, withoutLinks } from "./text";
+import { type Tunable, TuneCommands } from "./tune";
+
+let running: Server | undefined;
+
+export function activate(context: vscode.ExtensionContext): void {
+  const log = vscode.window.createOutputChannel("Warplens", { log: true });
+  const documents = new Documents();
+  const setup = new Setup(context, log);
+  const server = (running = new Server(setup, documents, log));
+  const panel = (title: string): Panel => kept(new Panel(context.extensionUri, title));
+  const testPanel = panel("Warplens Tests");
+  const checkPanel = panel("Warplens Checks");
+  const provider = new CodeProvider(server);
+  const explorer = kept(new Explorer(server, (reports) => testPanel.show(testsPage("Collectives tests", reports))));
+  const code = new CodeCommands(server, provider);
+  const runs = new RunCommands(server, explorer, testPanel);
+  const tuning = new TuneCommands(server, panel("Warplens Tuning"));
+
+  function kept<T extends vscode.Disposable>(part: T): T {
+    context.subscriptions.push(part);
+    return part;
+  }
+
+  async function tell(error: unknown): Promise<void> {
+    if (error instanceof NoServer) return setup.offer();
+    if (await vscode.window.showErrorMessage(withoutLinks(`Warplens: ${messageOf(error)}`), "Show Log")) log.show(true);
+  }
+
+  function startOnce(): void {
+    if (!server.wasWanted) server.start().catch(tell);
+  }
+
+  function restartIfWanted(): void {
+    if (server.wasWanted) server.restart().catch(tell);
+  }
+
+  const commands: Record<string, (...given: never[]) => unknown> = {
+    openCode: (subject: Subject) => code.open(subject, false),
+    openSass: (subject: Subject) => code.open(subject, true),
+    chooseCode: (subject: Subject) => code.choose(subject),
+    switchCode: (subject: Subject) => code.switchLanguage(subject),
+    diffCode: (subject: Subject) => code.diff(subject),
+    checkWorkspace: () => checkWorkspace(server, checkPanel),
+    runProjectTests: () => runs.tests(),
+    runCollectivesTests: () => runs.collectives(),
+    runTuningTests: () => runs.tuningTests(),
+    tuneKernel: (subject?: Tunable) => tuning.tune(subject),
+    planTuning: () => tuning.plan(),
+    installServer: async () => (await setup.install()) && server.restart(),
+    restartServer: () => server.restart(),
+    showLog: () => log.show(true),
+    reveal,
+  };
+  for (const [name, run] of Object.entries(commands)) {
+    const guarded = async (...given: never[]): Promise<void> => {
+      try {
+        await run(...given);
+      } catch (error) {
+        void tell(error);
+      }
+    };
+    kept(vscode.commands.registerCommand(`warplens.${name}`, guarded));
+  }
+
+  context.subscriptions.push(
+    log,
+    documents,
+    provider.register(),
+    linkCursors(provider),
+    documents.onDidAdd(startOnce),
+    statusItem(server, documents),
+    vscode.workspace.onDidGrantWorkspaceTrust(() => {
+      restartIfWanted();
+      void explorer.findProjects();
+    }),
+    vscode.workspace.onDidChangeWorkspaceFolders(() => explorer.findProjects()),
+    vscode.workspace.onDidChangeConfiguration((change) => {
+      if (change.affectsConfiguration("warplens.serverPath")) restartIfWanted();
+    }),
+  );
+  for (const document of vscode.workspace.textDocuments) documents.has(document);
+}
+
+export async function deactivate(): Promise<void> {
+  await running?.stop();
+}

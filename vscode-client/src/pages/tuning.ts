@@ -1,0 +1,134 @@
+/** The page of a tuning run or plan: for each row its winner, a plot and every candidate. */
+
+import { groupBy } from "../groups";
+import type { Candidate, TuneReport, TuneRow } from "../protocol";
+import { counted } from "../text";
+import { type Html, html } from "./html";
+import { digits, duration, link } from "./parts";
+import { linearAxis, logAxis, plot, type Series } from "./plot";
+
+const FIRST_ROWS = 12;
+const MAX_ROWS = 2000;
+
+type Timed = Candidate & { median_ms: number };
+
+export function tuningPage(title: string, report: TuneReport, folder: string): Html {
+  return html`<h1>${title}</h1>
+    <p class="summary">${report.device}</p>
+    ${report.diagnostics.map((each) => html`<p class="note ${each.severity}">${link(each, folder)} ${each.message}</p>`)}
+    ${report.rows.map(section)}`;
+}
+
+function section(row: TuneRow): Html {
+  const sizes = Object.entries(row.size).map(([name, value]) => `${name} = ${value}`);
+  const ranked = row.candidates.toSorted(
+    (a, b) => Number(b.id === row.selected) - Number(a.id === row.selected) || time(a) - time(b),
+  );
+  const kept = ranked.filter(({ status }) => status !== "rejected");
+  const rejected = ranked.filter(({ status }) => status === "rejected");
+  const winner = kept.find(({ id }) => id === row.selected);
+  const isPlan = kept.some(({ status }) => status === "planned");
+  const verdict = winner
+    ? html`<b class="passed">Selected:</b> <code>${winner.id}</code>${isTimed(winner) && `, ${duration(winner.median_ms / 1e3)}`}`
+    : isPlan
+      ? html`<b>A plan:</b> nothing was run, so nothing is approved or selected.`
+      : html`<b class="failed">No winner:</b> ${kept.length ? "none was selected" : "every candidate was rejected"}.`;
+  return html`<section>
+    <h2>${[row.kernel, ...sizes, row.mode].join(" · ")}</h2>
+    <p class="verdict">${verdict}</p>
+    <div class="plots">${times(ranked.filter(isTimed), winner)} ${survival(row.candidates, isPlan)}</div>
+    ${table(isPlan ? "would be timed" : "approved", kept, row, winner)} ${table("rejected", rejected, row, winner)}
+  </section>`;
+}
+
+function isTimed(candidate: Candidate): candidate is Timed {
+  return Number.isFinite(candidate.median_ms) && Number(candidate.median_ms) > 0;
+}
+
+function time(candidate: Candidate): number {
+  return isTimed(candidate) ? candidate.median_ms : Number.MAX_VALUE;
+}
+
+function times(timed: Timed[], winner: Candidate | undefined): Html | false {
+  if (!timed.length) return false;
+  const kindOf = (each: Candidate): string => (each === winner ? "selected" : each.status);
+  const points = timed
+    .toSorted((a, b) => a.median_ms - b.median_ms)
+    .map((each, index) => ({
+      kind: kindOf(each),
+      x: index + 1,
+      y: each.median_ms,
+      tip: `${each.id}: ${digits(each.median_ms)} ms`,
+    }));
+  const series = ["approved", "rejected", "selected"].map((name): Series => ({
+    name,
+    style: name,
+    isLine: false,
+    points: points.filter(({ kind }) => kind === name),
+  }));
+  const up = logAxis(
+    "median, ms",
+    points.map(({ y }) => y),
+    digits,
+    points[0]?.y,
+  );
+  return plot("Time", linearAxis("candidates, fastest first", [points.length], 1), up, series);
+}
+
+/** For each value of each parameter, how many of its candidates are left. It shows which values cause the rejections. */
+function survival(candidates: Candidate[], isPlan: boolean): Html | false {
+  const names = parameters(candidates);
+  const bars = names.flatMap((name) => {
+    const groups = groupBy(
+      candidates.filter(({ config }) => name in config),
+      ({ config }) => config[name],
+    );
+    return [...groups].map(([value, group]) => {
+      const rejected = group.filter(({ status }) => status === "rejected").length;
+      const share = (100 * (group.length - rejected)) / group.length;
+      return html`<span>${name} = ${value}</span>
+        <svg role="img" aria-label="${rejected} of ${group.length} rejected">
+          <rect class="approved" width="${share}%" height="100%" /><rect class="rejected" x="${share}%" width="${100 - share}%" height="100%" />
+        </svg>
+        <span>${rejected} of ${group.length}</span>`;
+    });
+  });
+  return (
+    bars.length > 0 &&
+    html`<figure>
+      <figcaption><b>Rejections by value</b><span class="key approved">${isPlan ? "planned" : "approved"}</span><span class="key rejected">rejected</span></figcaption>
+      <div class="bars">${bars}</div>
+    </figure>`
+  );
+}
+
+function parameters(candidates: Candidate[]): string[] {
+  return [...new Set(candidates.flatMap(({ config }) => Object.keys(config)))];
+}
+
+function table(what: string, candidates: Candidate[], row: TuneRow, winner: Candidate | undefined): Html | false {
+  if (!candidates.length) return false;
+  const names = parameters(row.candidates);
+  const nameOf = ({ id }: Candidate): string => id.replace(/\[.*/s, "");
+  const hasRivals = !names.length || new Set(row.candidates.map(nameOf)).size > 1;
+  const [hasTimes, hasReasons] = [candidates.some(isTimed), candidates.some(({ reason }) => reason)];
+  const head = html`<tr>
+    ${hasRivals && html`<th>kernel</th>`}${names.map((name) => html`<th class="number">${name}</th>`)}
+    ${hasTimes && html`<th class="number">median, ms</th><th class="number">÷ selected</th>`}${hasReasons && html`<th>reason</th>`}
+  </tr>`;
+  const line = (each: Candidate): Html =>
+    html`<tr class="candidate ${each === winner && "winner"}" title="${each.id}">
+      ${hasRivals && html`<td class="name">${nameOf(each)}</td>`}${names.map((name) => html`<td class="number">${each.config[name]}</td>`)}
+      ${
+        hasTimes &&
+        html`<td class="number">${isTimed(each) && each.median_ms.toPrecision(4)}</td>
+        <td class="number">${isTimed(each) && winner && isTimed(winner) && (each.median_ms / winner.median_ms).toFixed(2)}</td>`
+      }
+      ${hasReasons && html`<td class="reason">${each.reason}</td>`}
+    </tr>`;
+  const rest = candidates.slice(FIRST_ROWS, MAX_ROWS);
+  return html`<h3>${counted(candidates.length, "candidate")} ${what}</h3>
+    <table>${head}${candidates.slice(0, FIRST_ROWS).map(line)}</table>
+    ${rest.length > 0 && html`<details><summary>${rest.length} more</summary><table>${head}${rest.map(line)}</table></details>`}
+    ${candidates.length > MAX_ROWS && html`<p class="faint">The other ${candidates.length - MAX_ROWS} are in the output of <code>warplens tune --format json</code>.</p>`}`;
+}

@@ -1,0 +1,120 @@
+/** What the server sends beyond standard LSP. Lines count from 1. */
+
+export interface FileStatus {
+  uri: string;
+  version: number;
+  state: "compiling" | "pending" | "done" | "error";
+  passed: number;
+  failed: number;
+  skipped: number;
+  message: string | null;
+}
+
+export interface KernelCode {
+  id: string;
+  kernel: string;
+  arch: string;
+  line: number;
+  firstLine: number;
+  lastLine: number;
+  status: string;
+  resources: { regs: number; spills: number; stack: number; smem: number } | null;
+  code: string;
+  /** For each line of `code`, the lines of the source that made it. */
+  sourceLines: number[][];
+  previous: string | null;
+}
+
+export interface FileCode {
+  version: number;
+  stale: boolean;
+  problem: string | null;
+  kernels: KernelCode[];
+}
+
+export interface Place {
+  path: string | null;
+  line: number | null;
+}
+
+export interface Diagnostic extends Place {
+  severity: "error" | "warning" | "info";
+  message: string;
+}
+
+export interface Summary {
+  passed: number;
+  failed: number;
+  skipped: number;
+}
+
+export interface CheckReport {
+  diagnostics: Diagnostic[];
+  results: (Place & { kernel: string; arch: string; status: string })[];
+  summary: Summary;
+}
+
+export interface RankResult extends Place {
+  rank: number;
+  status: string;
+  reason: string;
+  details: string;
+  output: string;
+}
+
+export interface Measurement {
+  bytes: number;
+  seconds: number;
+  algbw: number;
+  busbw: number;
+}
+
+export interface TestResult extends Place {
+  suite: string;
+  kind: string;
+  id: string;
+  name: string;
+  ranks: number | null;
+  status: "passed" | "failed" | "timeout" | "skipped" | "listed";
+  failed_ranks: number[];
+  reason: string;
+  seconds: number;
+  details: string;
+  per_rank: RankResult[];
+  measurements: Measurement[];
+}
+
+export interface TestReport {
+  tests: TestResult[];
+  notes: string[];
+  ok: boolean;
+}
+
+export interface Candidate {
+  id: string;
+  config: Record<string, string | number>;
+  status: "approved" | "rejected" | "planned";
+  median_ms?: number | null;
+  reason?: string | null;
+}
+
+export interface TuneRow {
+  kernel: string;
+  size: Record<string, number>;
+  mode: string;
+  selected: string | null;
+  candidates: Candidate[];
+}
+
+export interface TuneReport {
+  device: string;
+  rows: TuneRow[];
+  diagnostics: Diagnostic[];
+}
+
+export interface Commands {
+  "warplens.check": CheckReport;
+  "warplens.runTests": TestReport;
+  "warplens.runCollectives": TestReport;
+  "warplens.tune": TuneReport;
+}

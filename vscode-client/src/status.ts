@@ -1,0 +1,61 @@
+/** The status bar item: the verdicts of the file in the active editor. */
+
+import * as vscode from "vscode";
+
+import { sourceOf } from "./code/address";
+import type { FileStatus } from "./protocol";
+import type { Documents } from "./server/documents";
+import type { Server } from "./server/server";
+
+export function statusItem(server: Server, documents: Documents): vscode.Disposable {
+  const item = vscode.window.createStatusBarItem("status", vscode.StatusBarAlignment.Left);
+  item.name = "Warplens";
+  item.command = { title: "Warplens Commands", command: "workbench.action.quickOpen", arguments: [">Warplens: "] };
+  const statuses = new Map<string, FileStatus>();
+
+  function draw(): void {
+    const document = vscode.window.activeTextEditor?.document;
+    const source = document && (documents.has(document) ? document.uri : sourceOf(document.uri));
+    void vscode.commands.executeCommand("setContext", "warplens.isServed", !!document && documents.has(document));
+    if (!source) {
+      item.hide();
+      return;
+    }
+    const status = statuses.get(source.toString());
+    const isBroken = !!server.problem || status?.state === "error";
+    item.text = server.problem ? "$(warning) Warplens: no server" : label(status);
+    item.tooltip = server.problem?.message ?? status?.message ?? (status ? counts(status) : "Warplens");
+    item.backgroundColor = isBroken ? new vscode.ThemeColor("statusBarItem.warningBackground") : undefined;
+    item.show();
+  }
+
+  draw();
+  return vscode.Disposable.from(
+    item,
+    vscode.window.onDidChangeActiveTextEditor(draw),
+    vscode.workspace.onDidCloseTextDocument((document) => statuses.delete(document.uri.toString())),
+    documents.onDidAdd(draw),
+    server.onStatus((status) => {
+      statuses.set(vscode.Uri.parse(status.uri).toString(), status);
+      draw();
+    }),
+    server.onDidChangeState(() => {
+      if (server.problem) statuses.clear();
+      draw();
+    }),
+  );
+}
+
+function label(status: FileStatus | undefined): string {
+  if (!status) return "Warplens";
+  const { state, passed, failed } = status;
+  if (state === "compiling") return "$(loading~spin) Warplens: compiling";
+  if (state === "pending") return `$(loading~spin) Warplens: ${failed ? `${failed} failed` : "assembling"}`;
+  if (failed) return `$(error) Warplens: ${failed} failed${passed ? `, ${passed} passed` : ""}`;
+  if (state === "error") return "$(warning) Warplens: error";
+  return passed ? `$(pass) Warplens: ${passed} passed` : "$(circle-large-outline) Warplens: nothing checked";
+}
+
+function counts({ passed, failed, skipped }: FileStatus): string {
+  return `${passed} passed, ${failed} failed, ${skipped} skipped, counting each kernel instance on each target`;
+}

@@ -1,0 +1,179 @@
+import assert from "node:assert/strict";
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+
+import type { Locator } from "playwright-core";
+
+import { given } from "../given";
+import { eventually, workbench } from "./workbench";
+
+const SETTINGS = `python = ${JSON.stringify(given("PYTHON"))}
+
+[[suite]]
+name = "teams"
+kind = "collectives"
+runner = "pytest"
+paths = ["test_teams.py"]
+ranks = [1, 2]
+launcher = "mpi"
+
+[[suite]]
+name = "slow"
+runner = "pytest"
+paths = ["test_slow.py"]
+`;
+const TEAMS = `from mpi4py import MPI
+
+WORLD = MPI.COMM_WORLD
+
+
+def test_sum():
+    assert WORLD.allreduce(1) == WORLD.size
+
+
+def test_gather():
+    print("<b>rank</b>", WORLD.rank)
+    assert WORLD.rank != 1, "<img src=x> is odd"
+    WORLD.barrier()
+`;
+const SLOW = `import os, pathlib, time
+
+
+def test_waits():
+    pathlib.Path("pid").write_text(str(os.getpid()))
+    time.sleep(300)
+`;
+const SUM = `// TUNE-LAUNCH: grid = cdiv(n, 256), block = 256
+__global__ void plain(float* out, const float* in, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) out[i] = 2 * in[i];
+}
+
+// TUNE: BLOCK = 128, 256, 2048
+// TUNE: TILE = 1, 4
+// TUNE-SIZE: n = 1048576
+// TUNE-LAUNCH: grid = n // BLOCK, block = BLOCK
+// TUNE-ARGS: out = output(n), in = random(n)
+// TUNE-REFERENCE: plain
+// TUNE-MODE: fp32, rtol = 1e-5, atol = 1e-5
+// CHECK-BUDGET: smem <= 2K
+__global__ void staged(float* out, const float* in, int n) {
+    __shared__ volatile float tile[BLOCK * TILE];
+    int i = blockIdx.x * BLOCK + threadIdx.x;
+    tile[threadIdx.x * TILE] = in[i];
+    out[i] = 2 * tile[threadIdx.x * TILE];
+}
+`;
+
+const bench = workbench({
+  files: { "comm/warplens.toml": SETTINGS, "comm/test_teams.py": TEAMS, "comm/test_slow.py": SLOW, "staged.cu": SUM },
+  env: { CUDA_VISIBLE_DEVICES: "" },
+});
+const item = (label: string | RegExp): Locator =>
+  bench.page.locator(".test-explorer").getByRole("treeitem", { name: label });
+const cells = (name: string): Promise<string[]> =>
+  bench.webview.locator("tr").filter({ hasText: name }).first().locator("td").allInnerTexts();
+
+test("the Testing view lists suites, tests and numbers of ranks", async () => {
+  await bench.open("test_teams.py");
+  await bench.command("Testing: Focus on Test Explorer View");
+  for (const label of [/^comm/, /^teams/, /^test_gather/]) {
+    await item(label).waitFor();
+    if ((await item(label).getAttribute("aria-expanded")) !== "true")
+      await item(label).locator(".monaco-tl-twistie").click();
+  }
+  await item(/^2 ranks \(Not yet run/).waitFor();
+});
+
+test("a suite run from the palette shows the failing rank", async () => {
+  await bench.command("Warplens: Run Collectives Tests");
+  await bench.choice("The project's suites").click();
+  await bench.toast("Collectives tests").getByRole("button", { name: "Cancel" }).waitFor();
+
+  const failure = bench.webview.locator(".failure");
+  await failure.waitFor();
+  assert.deepEqual(await cells("test_gather"), ["test_gather", "passed", "failed on rank 1"]);
+  assert.deepEqual(await cells("test_sum"), ["test_sum", "passed", "passed"]);
+  assert.match(
+    await failure.innerText(),
+    /<img src=x> is odd[^]*rank 1 failed test_teams\.py:12[^]*<b>rank<\/b> 1[^]*rank 0 waiting test_teams\.py:13/,
+  );
+  assert.equal(await bench.webview.locator("img, pre b").count(), 0);
+  await item(/^2 ranks \(Failed/).waitFor();
+  await item(/^1 rank \(Passed/).waitFor();
+  await bench.editor("test_teams.py").locator(".squiggly-error").first().waitFor();
+  await bench.screenshots("tests");
+});
+
+test("one number of ranks runs again from the Testing view", async () => {
+  bench.write("comm/test_teams.py", TEAMS.replace("!= 1", "!= 7"));
+  await item(/^2 ranks/).hover();
+  await item(/^2 ranks/)
+    .getByRole("button", { name: /^Run Test/ })
+    .first()
+    .click();
+  await item(/^2 ranks \(Passed/).waitFor();
+  await bench.editor("test_teams.py").locator(".squiggly-error").first().waitFor({ state: "detached" });
+});
+
+test("Cancel ends the test's process, keeps what had finished, and is no pass", async () => {
+  const file = join(bench.folder, "comm", "pid");
+  await bench.command("Warplens: Run Tests");
+  await eventually(() => assert.ok(Number(readFileSync(file, "utf8"))));
+  await bench
+    .toast(/^Tests/)
+    .getByRole("button", { name: "Cancel" })
+    .click();
+  await eventually(() => assert.ok(!existsSync(`/proc/${readFileSync(file, "utf8")}`)));
+  await bench.webview.getByText("The run was cancelled").waitFor();
+  assert.match(await bench.webview.locator(".summary").innerText(), /^Not passed: 4 passed/);
+});
+
+test("this machine's collectives are charted by message size", async () => {
+  bench.write(
+    ".vscode/settings.json",
+    JSON.stringify({ "warplens.collectives.ranks": [1, 2], "warplens.collectives.bytes": "1K:1M" }),
+  );
+  await bench.closeEditors();
+  await bench.command("Warplens: Run Collectives Tests");
+  await bench.choice("This machine's MPI").click();
+  const chart = bench.webview.getByRole("img", { name: /^all_reduce/ }).first();
+  await chart.waitFor();
+  assert.match(await bench.webview.locator(".summary").innerText(), /^Passed/);
+  assert.match((await chart.locator("circle").last().textContent()) ?? "", /^1 MiB: [\d.]+ GB\/s/);
+  // The style sheet got past the content security policy.
+  assert.equal(
+    await chart
+      .locator("polyline")
+      .last()
+      .evaluate((line) => getComputedStyle(line).fill),
+    "none",
+  );
+  await bench.screenshots("bandwidth");
+  await bench.closeEditors();
+});
+
+test("with no GPU, Tune Kernel offers the plan, which gives each rejection's reason", async () => {
+  await bench.command("View: Toggle Primary Side Bar Visibility");
+  await bench.open("staged.cu");
+  await bench.command("Warplens: Tune Kernel");
+  await bench.choice("h100").click();
+  await bench.webview.getByText("3 candidates would be timed").waitFor();
+  await bench.webview.getByText("3 candidates rejected").waitFor();
+  const rejected = (await bench.webview.locator("tr:has(.reason)").allInnerTexts()).map((row) =>
+    row.replace(/\s+/g, " ").trim(),
+  );
+  assert.match(rejected.join("\n"), /^256 4 .*smem.*4096.*\n2048 1 .*(1024|smem).*\n2048 4 .*(1024|smem)/);
+  assert.equal(await bench.webview.getByRole("img", { name: "2 of 2 rejected" }).count(), 1);
+  assert.match(await bench.webview.locator("body").innerText(), /NVIDIA H100[^]*nothing is approved or selected/);
+  await bench.screenshots("plan");
+  await bench.closeEditors();
+});
+
+test("with no GPU, the tuning tests are skipped, and that is no pass", async () => {
+  await bench.command("Warplens: Run Tuning Tests");
+  await bench.webview.getByText(/skipped: .*GPU/).waitFor();
+  assert.match(await bench.webview.locator(".summary").innerText(), /^Not passed: 0 passed, 0 failed, 1 skipped/);
+  await bench.screenshots("tuning-tests");
+});

@@ -1,0 +1,87 @@
+import assert from "node:assert/strict";
+import { existsSync } from "node:fs";
+import { delimiter, dirname, join } from "node:path";
+import { test } from "node:test";
+
+import { given } from "../given";
+import { eventually, workbench } from "./workbench";
+
+const OURS = join(dirname(given("PYTHON")), "warplens");
+const INSTALL_MS = 400_000;
+
+const bench = workbench({
+  files: {
+    "fill.cu": "// CHECK: st.global\n#ifndef BROKEN\n__global__ void fill(int* out) { *out = 1; }\n#endif\n",
+    ".vscode/settings.json": JSON.stringify({ "warplens.flags": ["-DBROKEN"] }),
+  },
+  asksForTrust: true,
+  env: {
+    PATH: process.env.PATH?.split(delimiter)
+      .filter((folder) => !existsSync(join(folder, "warplens")))
+      .join(delimiter),
+  },
+  prepare(early) {
+    early.write(".venv/bin/warplens", `#!/bin/sh\ntouch '${early.folder}/ran'\nexec '${OURS}' "$@"\n`, 0o755);
+  },
+});
+const hasProjectRun = (): boolean => existsSync(join(bench.folder, "ran"));
+
+test("untrusted, the project's own server is passed over, and the carried one is offered", async () => {
+  await bench.open("fill.cu");
+  await bench.status("no server");
+  await bench.toast("needs its server").waitFor();
+  await bench.screenshots("offer");
+  assert.ok(!hasProjectRun());
+});
+
+test("the carried wheel installs and checks the file, without the workspace's flags", async () => {
+  await bench.toast("needs its server").getByRole("button", { name: "Install" }).click();
+  await eventually(
+    () => assert.match(bench.log(), /from the copy that the extension installed\. The workspace is not trusted/),
+    INSTALL_MS,
+  );
+  await bench.status("1 passed");
+  assert.ok(!hasProjectRun());
+});
+
+test("untrusted, tests and tuning say how to trust", async () => {
+  for (const [command, doing] of [
+    ["Run Tests", "Running tests"],
+    ["Tune Kernel", "Tuning"],
+  ] as const) {
+    await bench.command(`Warplens: ${command}`);
+    await bench.toast(`${doing} runs this project's code`).waitFor();
+  }
+});
+
+test("once trusted, the project's server and flags are used", async () => {
+  await bench.toast("Tuning runs").getByRole("button", { name: "Manage Trust" }).click();
+  await bench.page
+    .locator(".workspace-trust-editor")
+    .getByRole("button", { name: /^Trust(?! Parent)/ })
+    .first()
+    .click();
+  await eventually(() => assert.match(bench.log(), /from the project's environment\. The workspace is trusted/));
+  await bench.closeEditors();
+  await bench.open("fill.cu");
+  await bench.status("nothing checked");
+  assert.ok(hasProjectRun());
+});
+
+test("a setting that names no program, or one that is no server, is an error until it is mended", async () => {
+  const name = (path: string): void =>
+    bench.write(".vscode/settings.json", JSON.stringify({ "warplens.serverPath": path }));
+  name("tools/[x](command:y)");
+  await bench.toast("which is not a program").waitFor();
+  assert.equal(await bench.toast("which is not a program").locator(".notification-list-item-message a").count(), 0);
+  await bench.status("no server");
+
+  bench.write("broken", "#!/bin/sh\necho 'No module named pygls' >&2\nexit 1\n", 0o755);
+  name("./broken");
+  await bench.toast(/does not run.*No module named pygls/).waitFor();
+  await bench.screenshots("no-server");
+
+  name("${workspaceFolder}/.venv/bin/warplens");
+  await bench.status("1 passed");
+  assert.match(bench.log(), /from the setting warplens\.serverPath/);
+});
