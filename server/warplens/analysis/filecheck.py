@@ -31,7 +31,7 @@ def analyse_filecheck(
         flags = build.flags_for(target)
         unit = Unit(nvcc, document.path, document.text, document.text, flags, target, build.timeout, line_info=False)
         try:
-            compiled[target] = made = builder.compile(unit, job, primed=False)
+            compiled[target] = made = builder.compile(unit, job)
             if made.ptx is None:
                 return replace(result, reason=f"the file doesn't compile for {target}")
             dump = builder.dump(unit, made, suite.output, job)

@@ -94,6 +94,7 @@ class Making:
                     flags,
                     target,
                     self._build.timeout,
+                    primed=self._build.primed,
                 )
             )
         self._each(self._compile)
@@ -114,12 +115,12 @@ class Making:
         in_parallel(attempt, self.made.values(), self._builder.jobs)
 
     def _compile(self, made: Made) -> None:
-        made.compiled = self._builder.compile(made.unit, self._job, self._build.primed)
+        made.compiled = self._builder.compile(made.unit, self._job)
         # One mistyped instance must not stop the checks of all other kernels.
         if bad := self._bad_requests(made.compiled):
             text = instantiate(self._document, self._parameters, without=bad)
             unit = replace(made.unit, text=text.text, essence=text.essence)
-            if (compiled := self._builder.compile(unit, self._job, primed=False)).ptx is not None:
+            if (compiled := self._builder.compile(unit, self._job)).ptx is not None:
                 made.compiled, made.bad_requests = compiled, bad
 
     def _bad_requests(self, compiled: Compiled) -> dict[int, Message]:

@@ -87,7 +87,8 @@ def _aligned(echo: str, caret: int, source: str) -> int | None:
         if start <= marked < end:
             if change == "equal":
                 return written[source_start + marked - start].start()
-            # It came of a macro: the name that the source has in its place, else the last before it.
+            # It came of a macro: the nearest name that the preprocessor replaced.
+            kept = set(words)
             stretch = [*written[source_start:source_end], *reversed(written[:source_start])]
-            return next((token.start() for token in stretch if token[0].isidentifier()), None)
+            return next((each.start() for each in stretch if each[0].isidentifier() and each[0] not in kept), None)
     return None

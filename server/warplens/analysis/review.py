@@ -57,7 +57,8 @@ class Review:
             for target in self._made
             for function in self._binding.entries(kernel.item, target)
         ]
-        is_complete = all(made.has_ptx and not made.bad_requests for made in self._made.values())
+        lines = [tag.directive.line for tag in self.tags(kernel)]
+        is_complete = all(made.has_ptx and made.bad_requests.keys().isdisjoint(lines) for made in self._made.values())
         for check in kernel.checks if instances and is_complete else ():
             if check not in found and not any(map(check.selector.fits_instance, instances)):
                 known = ", ".join(list(dict.fromkeys(filter(None, (each[-1] for each in instances))))[:8])

@@ -46,5 +46,5 @@ def _difference(theirs: list[CanonicalLine], ours: list[CanonicalLine]) -> Itera
         None, sides[0], sides[1], autojunk=False
     ).get_opcodes():
         if change != "equal":
-            yield from (Evidence(f"- {line.text[:200]}", line.origins) for line in theirs[start:end])
-            yield from (Evidence(f"+ {line.text[:200]}", line.origins) for line in ours[our_start:our_end])
+            yield from (Evidence(f"- {line.text[:200].rstrip(';')}", line.origins) for line in theirs[start:end])
+            yield from (Evidence(f"+ {line.text[:200].rstrip(';')}", line.origins) for line in ours[our_start:our_end])

@@ -97,7 +97,12 @@ def _check(request: Request, builder: Builder, job: Job) -> Analysis:
         document = load(request)
     except Unreadable as problem:
         return failed_file(request.path, "unreadable", str(problem))
-    if filecheck_suite(request.path, find_settings(request.path.parent)):
+    settings = find_settings(request.path.parent)
+    if settings.suites:  # They are of no use here, but a mistake in the settings should show at the first chance.
+        from warplens.runs.suites import read_suites
+
+        read_suites(settings)
+    if filecheck_suite(request.path, settings):
         if request.kernels:
             skipped = Result(request.path.name, 1, DEFAULT_TARGET, Status.SKIPPED, EXCLUDED)
             return Analysis(request.path, document.text, document, (skipped,), ())

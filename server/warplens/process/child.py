@@ -97,8 +97,11 @@ class Child:
         )
         _reaper.tell(f"+{self.popen.pid}")
         if low_priority:
-            with suppress(OSError):
-                os.setpriority(os.PRIO_PGRP, self.popen.pid, LOW_PRIORITY)
+            self.lower_priority()
+
+    def lower_priority(self) -> None:
+        with suppress(OSError):
+            os.setpriority(os.PRIO_PGRP, self.popen.pid, LOW_PRIORITY)
 
     def kill(self) -> None:
         """Kill the process group at once. Any thread may call this."""

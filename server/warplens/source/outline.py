@@ -143,6 +143,8 @@ class _Scanner:
             conditional = self.conditionals[-1]
             if conditional.after is None and not conditional.is_dead:
                 conditional.after = self.state
+            elif conditional.before.head is None:
+                self._abandon()  # What this branch leaves open still takes the directives above it.
             conditional.is_dead = False
             self.state = replace(conditional.before)
             if line.name == "endif":

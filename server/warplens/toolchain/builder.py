@@ -4,7 +4,7 @@ import json
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Generic, Self, TypeVar, cast
 
@@ -18,6 +18,7 @@ from warplens.toolchain.compile import Outcome, compile_plainly, compile_plan
 from warplens.toolchain.dependencies import Dependencies
 from warplens.toolchain.locate import find_tool
 from warplens.toolchain.memo import Memo
+from warplens.toolchain.steps import Refused
 from warplens.toolchain.unit import Assembled, Compiled, Unit
 
 if TYPE_CHECKING:
@@ -79,11 +80,15 @@ class Builder:
         if self._primer:
             self._primer.close()
 
-    def compile(self, unit: Unit, job: Job, primed: bool = True) -> Compiled:
+    def compile(self, unit: Unit, job: Job) -> Compiled:
         steps = compile_plan(unit)
 
         def make() -> Outcome:
-            quick = self._primer.compile(unit, steps, job.cancel, job.low_priority) if self._primer and primed else None
+            quick = (
+                self._primer.compile(unit, steps, job.cancel, job.low_priority)
+                if self._primer and unit.primed
+                else None
+            )
             return quick or compile_plainly(unit, steps, job.cancel, job.low_priority)
 
         key = key_of(
@@ -98,8 +103,11 @@ class Builder:
 
     def prime(self, unit: Unit) -> None:
         """Get ready, in the background, for the next edit of this unit."""
-        if self._primer:
-            self._primer.prime(unit, compile_plan(unit))
+        if not unit.primed:
+            self.release(unit.path)
+        elif self._primer:
+            with suppress(Refused):
+                self._primer.prime(unit, compile_plan(unit))
 
     def release(self, path: os.PathLike[str]) -> None:
         """No edit of this file is to come."""

@@ -9,11 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from warplens.process import Cancel, Finished, run, scratch_folder
+from warplens.project.files import read_source
 from warplens.project.flags import Flag
 from warplens.project.options import PLAIN_VALUE
-from warplens.source.text import encode
+from warplens.source.text import Unreadable, encode
 from warplens.toolchain.dependencies import Dependencies, record
-from warplens.toolchain.preprocessed import line_directive, read_preprocessed, split_search_list
+from warplens.toolchain.preprocessed import Preprocessed, line_directive, read_preprocessed, split_search_list
 from warplens.toolchain.steps import STEM, Plan, Refused, plan
 from warplens.toolchain.unit import Compiled, Unit
 
@@ -109,16 +110,32 @@ def run_step(
     except OSError as error:
         raise Refused(f"{name} can't be started: {error.strerror}") from None
     if done.timed_out:
-        raise Refused(
-            f"{name} ran longer than the limit of {unit.timeout:g} s; `compile-timeout` in warplens.toml raises it"
-        )
+        raise too_slow(name, unit)
     if done.status < 0:
         raise Refused(f"{name} was ended by signal {-done.status}")
     return done
 
 
-def write_source(unit: Unit, text: bytes, scratch: Path, name: str = "source.cu") -> Path:
-    path = scratch / name
+def too_slow(program: str, unit: Unit) -> Refused:
+    return Refused(
+        f"{program} ran longer than the limit of {unit.timeout:g} s; `compile-timeout` in warplens.toml raises it"
+    )
+
+
+def includes_itself(unit: Unit, read: Preprocessed) -> bool:
+    namesakes = (path for path in read.includes if path.endswith(f"/{unit.path.name}"))
+    return any(os.path.realpath(path) == os.path.realpath(unit.path) for path in namesakes)
+
+
+def _is_saved(unit: Unit) -> bool:
+    try:
+        return read_source(unit.path) == unit.text
+    except Unreadable:
+        return False
+
+
+def write_source(unit: Unit, text: bytes, scratch: Path) -> Path:
+    path = scratch / "source.cu"
     path.write_bytes(line_directive(1, str(unit.path)) + text)
     return path
 
@@ -142,8 +159,14 @@ def compile_plainly(unit: Unit, steps: Plan, cancel: Cancel, low_priority: bool 
     with scratch_folder() as scratch:
         command = preprocessor_command(unit, steps, scratch)
         done = run_step(command, unit, steps, cancel, low_priority, write_source(unit, source, scratch))
-        search, log = split_search_list(os.fsdecode(done.stderr))
         read = read_preprocessed(done.stdout, str(unit.path), folder)
+        # `#pragma once` can break a cycle of includes only if the preprocessor reads the file itself.
+        if includes_itself(unit, read) and _is_saved(unit):
+            command = [str(unit.path) if word == "-" else word for word in command]
+            done = run_step(command, unit, steps, cancel, low_priority)
+            read = read_preprocessed(done.stdout, str(unit.path), folder)
+            read.includes[str(unit.path)] = 0
+        search, log = split_search_list(os.fsdecode(done.stderr))
         ptx = None
         if done.status:
             search = None  # It may have stopped at a header that will exist next time.

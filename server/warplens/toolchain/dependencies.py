@@ -47,6 +47,10 @@ class Dependencies:
             (taken and stamp(path) == taken) or _holding(path, self.names) == held for path, taken, held in self.folders
         )
 
+    def are_untouched(self) -> bool:
+        """Stricter: no file was even changed and changed back."""
+        return all(stamp(path) == taken for path, taken, _ in self.files) and self.are_current()
+
     def to_json(self) -> list[Any]:
         return [self.files, self.folders, list(self.names)]
 

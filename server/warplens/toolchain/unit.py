@@ -25,6 +25,8 @@ class Unit:
     target: Target
     timeout: float
     line_info: bool = True
+    primed: bool = False
+    """Whether a primed compiler may answer, and should wait for the next edit."""
 
     @property
     def folder(self) -> Path:

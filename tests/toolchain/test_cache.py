@@ -1,0 +1,153 @@
+import os
+import shutil
+import threading
+import time
+
+import pytest
+
+from tests.kernels import analysed, statuses, write
+from warplens.analysis.pipeline import Request, analyse
+from warplens.toolchain.builder import Builder, Job, NotCached
+from warplens.toolchain.cache import DiskCache, key_of
+
+SOURCE = """\
+// FLAGS: -Iearly -Imissing -Ilate
+#include "lib/value.h"
+#if __has_include(<optional/extra.h>)
+#undef VALUE
+#define VALUE 2
+#endif
+// CHECK: mov.u32 %r1, 1;
+__global__ void k(int* p) { *p = VALUE; }
+"""
+
+
+@pytest.fixture
+def cached(tmp_path, monkeypatch):
+    """A project whose one check has passed and is in a cache on disk."""
+    monkeypatch.setenv("WARPLENS_CACHE", str(tmp_path / "cache"))
+    files = {
+        "a.cu": SOURCE,
+        "early/lib/other.h": "",
+        "late/lib/value.h": '#include "inner.h"\n',
+        "late/inner.h": "#define VALUE 1\n",
+    }
+    path = write(tmp_path / "project", files)
+    assert statuses(analysed(path)) == [("k", "passed")]
+    for thread in threading.enumerate():
+        if not thread.daemon and thread is not threading.main_thread():
+            thread.join(1)
+    return path
+
+
+def from_the_cache(path, **builder):
+    return statuses(analyse(Request(path), Builder(**builder), Job(cached_only=True)))
+
+
+def test_a_new_process_finds_it_also_after_changes_that_mean_nothing(cached):
+    write(cached.parent, {"late/inner.h": "#define VALUE 1\n", "early/lib/unrelated.h": "", "notes.txt": ""})
+    assert from_the_cache(cached) == [("k", "passed")]
+
+
+def test_no_cache_goes_round_it(cached):
+    with pytest.raises(NotCached):
+        from_the_cache(cached, disk=False)
+
+
+def test_a_header_changed_with_the_same_size_and_time(cached):
+    header = cached.parent / "late/inner.h"
+    before = header.stat()
+    header.write_text("#define VALUE 2\n")
+    os.utime(header, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert statuses(analysed(cached)) == [("k", "failed")]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "lib/value.h",
+        "early/lib/value.h",
+        "missing/lib/value.h",
+        "late/lib/inner.h",
+        "early/inner.h",
+        "late/optional/extra.h",
+    ],
+)
+def test_a_new_header_that_the_preprocessor_would_find(cached, name):
+    write(cached.parent, {name: "#define VALUE 2\n"})
+    assert statuses(analysed(cached)) == [("k", "failed")]
+
+
+def test_a_folder_that_is_now_a_link_to_another(cached):
+    write(cached.parent, {"new/lib/value.h": "#define VALUE 2\n"})
+    shutil.rmtree(cached.parent / "late")
+    (cached.parent / "late").symlink_to("new")
+    assert statuses(analysed(cached)) == [("k", "failed")]
+
+
+def test_the_environment_counts(cached, monkeypatch):
+    write(cached.parent, {"env/optional/extra.h": ""})
+    monkeypatch.setenv("CPATH", str(cached.parent / "env"))
+    assert statuses(analysed(cached)) == [("k", "failed")]
+
+
+def test_a_header_that_changes_during_the_compile_is_not_cached(tmp_path):
+    path, builder = write(tmp_path, {"a.cu": SOURCE, "lib/value.h": "#define VALUE 1\n"}), Builder()
+    stop = threading.Event()
+
+    def rewrite():
+        while not stop.wait(0.005):
+            os.utime(tmp_path / "lib/value.h")
+
+    thread = threading.Thread(target=rewrite)
+    thread.start()
+    try:
+        analysed(path, builder=builder)
+    finally:
+        stop.set()
+        thread.join()
+    with pytest.raises(NotCached):
+        analyse(Request(path), builder, Job(cached_only=True))
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda data: data[: len(data) // 2], lambda data: b"", lambda data: data[:-1] + bytes([data[-1] ^ 1])]
+)
+def test_a_damaged_entry_is_a_miss(cached, damage):
+    entries = [each for each in (cached.parent.parent / "cache").rglob("*") if each.is_file()]
+    for entry in entries:
+        entry.write_bytes(damage(entry.read_bytes()))
+    with pytest.raises(NotCached):
+        from_the_cache(cached)
+    assert (len(entries), statuses(analysed(cached))) == (2, [("k", "passed")])
+
+
+def test_a_full_disk_is_a_miss(tmp_path):
+    cache, key = DiskCache(tmp_path), key_of("a")
+    (tmp_path / f"entries-{key[0]}").mkdir()
+    (tmp_path / f"entries-{key[0]}" / f"{key}.{os.getpid()}.{threading.get_ident()}").symlink_to("/dev/full")
+    cache.put(key, b"value")
+    assert (cache.get(key), list(tmp_path.glob("*/*"))) == (None, [])
+
+
+def test_it_is_bounded_and_keeps_what_is_used(tmp_path):
+    cache = DiskCache(tmp_path, max_bytes=16 * 50_000)
+    keys = [f"0{number}" for number in range(30)]
+    for key in keys:
+        cache.put(key, os.urandom(10_000))
+        time.sleep(0.012)
+        assert cache.get(keys[0])
+    assert sum(each.stat().st_size for each in tmp_path.glob("*/*")) <= 50_000
+    assert (bool(cache.get(keys[-1])), cache.get(keys[1])) == (True, None)
+
+
+def test_readers_never_see_half_of_a_write(tmp_path):
+    cache, values = DiskCache(tmp_path), [bytes([number]) * 200_000 for number in range(4)]
+    cache.put("0", values[0])
+    writers = [
+        threading.Thread(target=lambda value=value: [cache.put("0", value) for _ in range(50)]) for value in values
+    ]
+    for writer in writers:
+        writer.start()
+    while any(writer.is_alive() for writer in writers):
+        assert cache.get("0") in values
