@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import lru_cache
 
 from warplens.source.document import Document
 from warplens.source.items import Item
@@ -9,6 +10,7 @@ from warplens.source.tune_lines import BUFFERS, WRITTEN
 from warplens.source.tune_types import Type, read_type
 
 
+@lru_cache(maxsize=64)
 def written_parameters(item: Item, document: Document) -> dict[str, Type] | None:
     """As far as the text tells; None where the preprocessor has a hand in them."""
     if not item.signature or item.name.endswith(")"):

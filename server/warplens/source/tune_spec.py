@@ -112,7 +112,8 @@ class TuneSpec:
 
     def expressions(self) -> Iterator[tuple[Directive, Expression]]:
         """Those that may use parameters."""
-        for each in (*self.conditions, *self.approvals, *self.launch.values()):
+        lines: list[Condition | Setting] = [*self.conditions, *self.approvals, *self.launch.values()]
+        for each in lines:
             yield each.directive, each.expression
         for given in self.arguments.values():
             yield from ((given.directive, part) for part in (given.amount, given.low, given.high) if part)

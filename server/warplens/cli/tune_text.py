@@ -1,0 +1,80 @@
+"""The text report of `warplens tune`: a ranked table for each row."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from warplens.cli.compiling import diagnostic_text, printable
+from warplens.commands.context import Context
+from warplens.commands.tune import Report
+from warplens.tune.results import Candidate, Row, Status
+from warplens.tune.tuner import Action
+
+SHOWN = 10
+"""Of each status, on a terminal and without --verbose."""
+_BAR_WIDTH = 20
+
+
+def print_row(row: Row, verbose: bool) -> None:
+    lines = [f"=== {row.key.title} on {row.key.device} ({row.arch}) ==="]
+    lines += table_lines(row, is_whole=verbose or not sys.stdout.isatty())
+    if row.problem:
+        lines.append(f"FAIL: {row.problem}")
+    elif row.stored:
+        lines.append(f"OK: the stored winner {row.stored} holds")
+    elif row.selected:
+        lines.append(f"WINNER: {row.selected.id}, {row.selected.median_ms:.4g} ms")
+    print("\n".join(map(printable, lines)), flush=True)
+
+
+def table_lines(row: Row, is_whole: bool) -> Iterator[str]:
+    of = {status: [each for each in row.candidates if each.status is status] for status in Status}
+    approved = sorted(of[Status.APPROVED], key=lambda each: (each is not row.selected, each.median_ms))
+    tables = {
+        "approved": _ranked(approved, row.stored),
+        "planned": _aligned([("planned", "regs", "smem"), *((each.id, *_used(each)) for each in of[Status.PLANNED])]),
+        "rejected": _aligned([("rejected", "reason"), *((each.id, each.reason) for each in of[Status.REJECTED])]),
+    }
+    for name, (heading, *lines) in tables.items():
+        if lines:
+            yield heading
+            yield from lines if is_whole or len(lines) <= SHOWN + 1 else [*lines[:SHOWN], _more(len(lines), name)]
+    if row.candidates:
+        count = Counter(each.status.value for each in row.candidates)
+        yield f"  {len(row.candidates)} candidates: " + ", ".join(f"{count[name]} {name}" for name in sorted(count))
+
+
+def _more(count: int, name: str) -> str:
+    return f"  ... {count - SHOWN} more {name}; --verbose lists all"
+
+
+def _used(candidate: Candidate) -> tuple[str, str]:
+    return (str(candidate.resources.regs), str(candidate.resources.smem)) if candidate.resources else ("", "")
+
+
+def _ranked(approved: Sequence[Candidate], stored: str | None) -> list[str]:
+    cells: list[tuple[str, ...]] = [("rank", "candidate", "median ms", "vs best", "regs", "smem", "max error", "speed")]
+    for rank, each in enumerate(approved, 1):
+        # A time of zero has failed the row, and is shown all the same.
+        share = min(approved[0].median_ms / each.median_ms, 1) if each.median_ms > 0 else 1
+        bar = "#" * round(_BAR_WIDTH * share) + " (stored)" * (each.id == stored)
+        ratio = f"{1 / share:.2f}x" if share > 0 else ""
+        cells.append((str(rank), each.id, f"{each.median_ms:#.4g}", ratio, *_used(each), f"{each.max_error:.2g}", bar))
+    return _aligned(cells)
+
+
+def _aligned(cells: Sequence[tuple[str, ...]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return [("  " + "  ".join(map(str.ljust, line, widths))).rstrip() for line in cells]
+
+
+def print_ending(report: Report, context: Context) -> None:
+    sys.stdout.flush()
+    for each in report.diagnostics:
+        print(diagnostic_text(each, context), file=sys.stderr)
+    for note in [*report.notes, *(f"wrote {context.shown(path)}" for path in report.written)]:
+        print(printable(f"NOTE: {note}"))
+    failed = sum(bool(row.problem) for row in report.rows)
+    word = {Action.TUNE: "tuned", Action.PLAN: "planned", Action.VERIFY: "passed"}[report.action]
+    errors = sum(each.is_error and each.code != "tuning" for each in report.diagnostics)
+    print(f"RESULT: {len(report.rows) - failed} row(s) {word}, {failed} failed" + f", {errors} error(s)" * bool(errors))

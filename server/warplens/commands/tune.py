@@ -1,0 +1,284 @@
+"""`warplens tune`."""
+
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from math import prod
+from pathlib import Path
+
+from warplens.analysis.pipeline import Request, load
+from warplens.analysis.preamble import read_preamble
+from warplens.commands.compiling import Compiling, read_compiling
+from warplens.commands.context import Context, Json
+from warplens.commands.diagnostics import diagnostic_json
+from warplens.commands.tune_devices import chosen_gpu, local_gpus, named_device, stand_in, worker_python
+from warplens.devices import Device
+from warplens.model import Diagnostic, Severity, Span, UserError
+from warplens.project.build import build_for
+from warplens.project.table import Table
+from warplens.source.document import Document
+from warplens.source.text import Unreadable
+from warplens.source.tune_space import LineError
+from warplens.source.tune_spec import Instance
+from warplens.toolchain.builder import Job
+from warplens.toolchain.locate import find_nvcc
+from warplens.tune import header
+from warplens.tune.compilers import Compilers
+from warplens.tune.gpu import Worker, compile_checks
+from warplens.tune.planning import (
+    RowPlan,
+    file_errors,
+    file_key,
+    hooks_of,
+    kernel_errors,
+    rows_of,
+    target_for,
+    tuned_instances,
+)
+from warplens.tune.results import Candidate, Row, RowKey, Status
+from warplens.tune.screening import Workshop
+from warplens.tune.store import read_store, store_path, write_atomically
+from warplens.tune.stored import winners_in
+from warplens.tune.tuner import DEFAULT_MARGIN, Action, Tuner, Wishes
+
+_KEYS = ("plan", "device", "include-library", "verify", "margin", "header", "timeout", "format", "uri")
+
+
+@dataclass(slots=True)
+class Report:
+    path: Path
+    action: Action
+    device: str | None = None
+    rows: list[Row] = field(default_factory=list)
+    found: list[Diagnostic] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    written: list[Path] = field(default_factory=list)
+
+    @property
+    def diagnostics(self) -> list[Diagnostic]:
+        return list(dict.fromkeys(self.found))
+
+    @property
+    def ok(self) -> bool:
+        return bool(self.rows) and not any(row.problem for row in self.rows) and not any(d.is_error for d in self.found)
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    """One file, and what to do with it."""
+
+    path: Path
+    options: Compiling
+    wishes: Wishes
+    device: str | None = None
+    wants: Callable[[RowKey], bool] = lambda key: True
+    on_row: Callable[[Row], None] = lambda row: None
+
+
+def execute(arguments: Mapping[str, object], context: Context) -> Json:
+    return to_json(run(arguments, context), context)
+
+
+def run(arguments: Mapping[str, object], context: Context, on_row: Callable[[Row], None] = lambda row: None) -> Report:
+    options, table = read_compiling(arguments, _KEYS, context)
+    if len(options.paths) != 1 or os.path.isdir(options.paths[0]):
+        raise UserError("name one file to tune; `warplens test --kind tuning` verifies a whole project")
+    ((path, _),) = options.files(context)
+    wishes, output = _wishes(table), _header_path(table, path, context)
+    report = tune_file(Task(path, options, wishes, table.get("device", str), on_row=on_row), context)
+    if output and report.ok:
+        _write_header(output, load(options.request(path, context)), report)
+    elif output:
+        report.notes.append(f"{context.shown(output)} was not written, since the run failed")
+    return report
+
+
+def _wishes(table: Table) -> Wishes:
+    is_plan, is_verify = table.get("plan", bool), table.get("verify", bool)
+    if is_plan and is_verify:
+        raise UserError("--verify times the candidates, so it can't go with --plan")
+    margin, timeout = table.values.get("margin"), table.get("timeout", float)
+    if margin is not None and not (found := re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]+)?) ?%", str(margin))):
+        raise table.error("margin", f"must be a percentage such as 5%, not {margin!r}")
+    if timeout is not None and not 0 < timeout <= 86400:
+        raise table.error("timeout", "must be more than 0 and at most 86400 seconds")
+    return Wishes(
+        Action.PLAN if is_plan else Action.VERIFY if is_verify else Action.TUNE,
+        bool(table.get("include-library", bool)),
+        float(found[1]) / 100 if margin is not None and found else DEFAULT_MARGIN,
+        timeout,
+    )
+
+
+def _header_path(table: Table, source: Path, context: Context) -> Path | None:
+    if not (name := table.get("header", str)):
+        return None
+    path = context.folder / name
+    if os.path.realpath(path) in map(os.path.realpath, (source, store_path(source))):
+        raise UserError(f"--header would overwrite {name}; name a file of its own")
+    if os.path.isdir(path) or not os.path.isdir(path.parent):
+        raise UserError(f"--header {name}: {'is a folder' if os.path.isdir(path) else 'its folder does not exist'}")
+    return path
+
+
+def _write_header(path: Path, document: Document, report: Report) -> None:
+    winners = winners_in(document, store_path(document.path))
+    if not winners:
+        raise UserError(f"no winner of {document.path.name} is stored, so there is no header to write; tune it first")
+    verified = {row.key for row in report.rows if row.selected}
+    report.notes += (
+        f"the source has changed since {each.key.title} was tuned on {each.key.device}"
+        for _, each, is_stale in winners
+        if is_stale and each.key not in verified
+    )
+    try:
+        write_atomically(path, header.header_text(each for _, each, _ in winners))
+    except OSError as error:
+        raise UserError(f"{path} can't be written: {error.strerror}") from None
+    report.written.append(path)
+
+
+def tune_file(task: Task, context: Context, gpus: Sequence[Device] | None = None) -> Report:
+    """`gpus` are this machine's, if the caller has looked already."""
+    report = Report(task.path, task.wishes.action)
+    if task.wishes.action is not Action.PLAN:
+        context.require_trust("Tuning")
+    named = named_device(task.device) if task.device and task.wishes.action is Action.PLAN else None
+    report.device = named.name if named else None
+    request = task.options.request(task.path, context)
+    try:
+        document = load(request)
+    except Unreadable as problem:
+        report.found.append(Diagnostic(task.path, Span(1), Severity.ERROR, "unreadable", str(problem)))
+        return report
+    if instances := sound_instances(document, task.options.kernels, report.found):
+        _tune(task, replace(request, text=document.text), instances, report, context, named, gpus)
+    return report
+
+
+def sound_instances(document: Document, wanted: Sequence[str], errors: list[Diagnostic]) -> list[Instance]:
+    """The kernels to tune, less those with mistakes, which join `errors`."""
+
+    def nothing(message: str) -> Diagnostic:
+        return document.error(document.lines.whole(1), "nothing-tuned", message)
+
+    errors += file_errors(document)
+    is_file_sound, instances = not errors, tuned_instances(document, wanted)
+    missing = [name for name in wanted if not tuned_instances(document, [name])]
+    errors += (nothing(f"no kernel named '{name}' has TUNE lines to tune by") for name in missing)
+    if not instances and not errors:
+        errors.append(nothing("no kernel of this file has TUNE lines, such as '// TUNE: BX = 16, 32'"))
+    own = {each: kernel_errors(each.spec, document) for each in instances}
+    errors += (error for each in own.values() for error in each)
+    return [each for each in instances if is_file_sound and not own[each]]
+
+
+def _tune(
+    task: Task,
+    request: Request,
+    instances: list[Instance],
+    report: Report,
+    context: Context,
+    device: Device | None,
+    gpus: Sequence[Device] | None,
+) -> None:
+    document, action = load(request), task.wishes.action
+    project, builder, store = (
+        build_for(task.path, request.choices),
+        task.options.builder(context),
+        store_path(task.path),
+    )
+    find_nvcc(project.nvcc, project.nvcc_origin)
+    report.found += (
+        Diagnostic(task.path, document.lines.whole(1), level, "settings", text) for level, text in project.notes
+    )
+    stored = {} if action is Action.PLAN else read_store(store)
+    if action is Action.TUNE and not os.access(os.path.dirname(os.path.realpath(store)), os.W_OK):
+        raise UserError(f"{store} can't be written: its folder is missing or read-only")
+    expected = sum(1 + prod(len(p.values) for p in each.spec.parameters.values()) for each in instances)
+    context.progress(0, 0, "starting")
+    with ExitStack() as running:
+        compilers = running.enter_context(Compilers(builder, context.cancel, expected, not task.options.no_cache))
+        gpus = [] if device else local_gpus(context) if gpus is None else gpus
+        if not device and not gpus and action is Action.PLAN:
+            device = stand_in([*read_preamble(document).targets, *project.targets])
+            report.notes.append(f"no GPU was found, so this is the plan for the {device.name}; --device names another")
+        device = device or chosen_gpu(gpus, task.device)
+        report.device = device.name
+        asked = request.choices.command_line.arch if request.choices.command_line else ()
+        request = replace(request, targets=(target_for(document, device, asked),))
+        shop = Workshop(document, request, device, compilers, report.found)
+        plans = [each for each in _plans(instances, shop, file_key(task.path, store)) if task.wants(each.key)]
+        worker = None
+        if action is Action.TUNE or any(each.key in stored for each in plans):
+            has_hooks = any(any(hooks_of(each.spec)) for each in instances)
+            python = worker_python(project.settings, has_hooks, context)
+            pool = running.enter_context(ThreadPoolExecutor(1))
+            checks = pool.submit(compile_checks, request, builder, Job(context.cancel))
+            worker = Worker(python, gpus.index(device), task.path.parent, checks.result, context.cancel)
+            running.enter_context(worker)
+        for row in Tuner(shop, task.wishes, store, stored, worker, context.progress).rows(plans):
+            report.rows.append(row)
+            if action is Action.TUNE and row.selected and store not in report.written:
+                report.written.append(store)
+            task.on_row(row)
+
+
+def _plans(instances: list[Instance], shop: Workshop, file: str) -> list[RowPlan]:
+    plans: dict[RowKey, RowPlan] = {}
+    for instance in instances:
+        try:
+            for plan in rows_of(instance, shop.device, file):
+                if plans.setdefault(plan.key, plan) is not plan:
+                    problem = f"another kernel named '{instance.name}' has TUNE lines too; tune only one of them"
+                    raise LineError(instance.spec.directives[0], problem)
+        except LineError as error:
+            shop.error(error)
+    return list(plans.values())
+
+
+def to_json(report: Report, context: Context) -> Json:
+    return {
+        "version": 1,
+        "device": report.device,
+        "action": report.action.value,
+        "ok": report.ok,
+        "rows": [_row_json(row, context.shown(report.path)) for row in report.rows],
+        "diagnostics": [diagnostic_json(each, context) for each in report.diagnostics],
+        "notes": report.notes,
+        "written": [context.shown(path) for path in report.written],
+    }
+
+
+def _row_json(row: Row, path: str) -> Json:
+    return {
+        "path": path,
+        "line": row.line,
+        "kernel": row.key.kernel,
+        "size": dict(row.key.size),
+        "mode": row.key.mode,
+        "arch": row.arch,
+        "selected": row.selected.id if row.selected else None,
+        "stored": row.stored,
+        "problem": row.problem,
+        "seconds": round(row.seconds, 3),
+        "candidates": [_candidate_json(each) for each in row.candidates],
+    }
+
+
+def _candidate_json(candidate: Candidate) -> Json:
+    found: Json = {"id": candidate.id, "config": candidate.config.values, "status": candidate.status.value}
+    if candidate.status is Status.APPROVED:
+        found |= {
+            "median_ms": candidate.median_ms,
+            "samples": len(candidate.times_ms),
+            "max_error": candidate.max_error,
+        }
+    elif candidate.status is Status.REJECTED:
+        found["reason"] = candidate.reason
+    if used := candidate.resources:
+        found["resources"] = {"regs": used.regs, "spills": used.spills, "stack": used.stack, "smem": used.smem}
+    return found

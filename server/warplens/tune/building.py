@@ -1,0 +1,146 @@
+"""Compile one configuration through the pipeline of `check`, and keep only what tuning needs of it."""
+
+import hashlib
+import os
+import re
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from warplens.analysis.pipeline import Request, analyse
+from warplens.analysis.result import COMPILER_CODES, Analysis, Result, Status
+from warplens.code.canonical import canonical
+from warplens.code.ptx import read_ptx
+from warplens.code.resources import Resources
+from warplens.model import Diagnostic
+from warplens.source.table import Kind
+from warplens.toolchain.builder import Builder, Job
+from warplens.tune.formats import arithmetic_formats
+from warplens.tune.limits import Bounds
+from warplens.tune.signatures import Slot, probe_text, slots_of
+
+_ATTRIBUTE = re.compile(r"^\.(maxntid|reqntid|reqnctapercluster) ([0-9, ]+)", re.MULTILINE)
+_REDEFINED = re.compile(r"""["'](\w+)["'] (?:macro )?redefined""")
+
+
+@dataclass(frozen=True, slots=True)
+class Order:
+    """One kernel instance, with one value for each parameter."""
+
+    kernel: str
+    """`ns::copy<float, 16>`."""
+    start: int
+    """The offset of its definition, which tells overloads apart."""
+    parameters: tuple[tuple[str, str], ...]
+    symbols: tuple[str, ...]
+    """Names in TUNE-ARGS that may be __constant__ symbols."""
+
+
+@dataclass(frozen=True, slots=True)
+class Code:
+    symbol: str
+    cubin: bytes
+    relocatable: bool
+    resources: Resources
+    bounds: Bounds
+    formats: Mapping[str, str]
+    slots: tuple[Slot, ...]
+    packed_ptx: bytes
+    includes: tuple[str, ...]
+
+    def digest(self) -> str:
+        """The same for two kernels that CHECK-EQUALS calls equal. It takes a while, so only winners are asked."""
+        module = read_ptx(os.fsdecode(zlib.decompress(self.packed_ptx)), "/")
+        lines = (line.key for line in canonical(module.functions[self.symbol], module))
+        return hashlib.sha256(os.fsencode("\n".join(lines))).hexdigest()[:32]
+
+
+@dataclass(frozen=True, slots=True)
+class Built:
+    code: Code | None
+    rejection: str = ""
+    """Why there is no code, or which of the kernel's own checks the code fails."""
+    errors: tuple[Diagnostic, ...] = ()
+    """The compiler's."""
+    redefined: Mapping[str, Diagnostic] = field(default_factory=dict)
+    """The parameters that a source file defined again."""
+
+
+def build(order: Order, request: Request, builder: Builder, job: Job) -> Built:
+    """`request` has the file's text and one target."""
+    text = request.text or ""
+    last_line = text.count("\n") + 1
+    request = replace(request, parameters=dict(order.parameters), own_checks=True)
+    request = replace(request, kernels=(order.kernel.partition("<")[0],))
+    # The question for types doesn't compile for an overloaded name or an unknown symbol; the kernel may all the same.
+    probes = [probe_text(order.kernel, order.symbols), probe_text(order.kernel, ()), ""]
+    for probe in dict.fromkeys(probes):
+        analysis = analyse(replace(request, text=text + probe), builder, job)
+        errors = [
+            each for each in analysis.diagnostics if each.is_error and each.code in (*COMPILER_CODES, "toolchain")
+        ]
+        own = tuple(each for each in errors if each.path != request.path or each.span.line <= last_line)
+        if own or not errors:
+            break
+    redefined = {
+        found[1]: each
+        for each in analysis.diagnostics
+        if each.code == "nvcc" and (found := _REDEFINED.search(each.message)) and found[1] in request.parameters
+        if _is_in_a_file(each, analysis)
+    }
+    built = Built(None, f"compile error: {own[0].message}", own) if own else _of(analysis, order)
+    return replace(built, redefined=redefined)
+
+
+def _is_in_a_file(warning: Diagnostic, analysis: Analysis) -> bool:
+    """A parameter overrides a -D of the project's, which the preprocessor calls a redefinition too."""
+    lines = analysis.document.lines if analysis.document else None
+    return warning.path != analysis.path or bool(lines and "define" in lines.line(warning.span.line))
+
+
+def _of(analysis: Analysis, order: Order) -> Built:
+    results = [each for each in analysis.results if each.kernel and each.kernel.item.start == order.start]
+    result = next((each for each in results if each.ptx and each.answers_to(order.kernel)), None)
+    if not result or not result.ptx or not result.kernel or not analysis.document:
+        return Built(None, _absence(results, order))
+    function, compiled, assembled = result.ptx, analysis.compiled[result.target], analysis.assembled.get(result.target)
+    if not assembled or not assembled.cubin or not result.resources:
+        return Built(None, f"compile error: {result.reason or 'ptxas made no code for it'}")
+    try:
+        slots = slots_of(function, result.kernel.item, analysis.document, compiled, order.symbols)
+    except ValueError as error:
+        return Built(None, str(error))
+    attributes = {
+        name: tuple(map(int, extents.split(",")))
+        for name, extents in _ATTRIBUTE.findall("\n".join(function.lines[: function.body]))
+    }
+    has_callees = len(compiled.module.functions) > len(compiled.module.entries)
+    callees = compiled.module.callees(function) if has_callees else []
+    code = Code(
+        symbol=function.symbol,
+        cubin=assembled.cubin,
+        relocatable=assembled.relocatable,
+        resources=result.resources,
+        bounds=Bounds(*(attributes.get(name, ()) for name in ("maxntid", "reqntid", "reqnctapercluster"))),
+        formats=arithmetic_formats(each.text for each in (function, *callees)),
+        slots=slots,
+        packed_ptx=zlib.compress(os.fsencode(compiled.ptx or ""), 1),
+        includes=tuple(compiled.includes),
+    )
+    return Built(code, _failed_checks(result))
+
+
+def _absence(results: list[Result], order: Order) -> str:
+    for failure in (each for result in results for each in result.failures if each.code == "bad-instance"):
+        return f"compile error: {failure.message}"
+    if any(each.kernel and each.kernel.item.is_template and not each.kernel.of_kind(Kind.INSTANCE) for each in results):
+        return f"'{order.kernel}' is a template with no instance; add a line such as '// INSTANCE: <float>'"
+    return f"the compiler made no kernel '{order.kernel}'; does an #if leave it out?"
+
+
+def _failed_checks(result: Result) -> str:
+    if result.status is not Status.FAILED:
+        return ""
+    failures = [each.message for each in result.failures]
+    unjudged = [each.message for each in result.verdicts if each.held is None]
+    return "; ".join(filter(None, [*failures, *unjudged, result.reason]))

@@ -1,0 +1,169 @@
+"""The rows of a file, and the candidates of each, before anything is compiled."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from warplens.analysis.preamble import read_preamble
+from warplens.checks.mistakes import mistakes
+from warplens.code.names import Name
+from warplens.code.targets import Target
+from warplens.devices import Device
+from warplens.model import Diagnostic
+from warplens.source.attach import attach, mistake_error
+from warplens.source.directives import Directive
+from warplens.source.document import Document
+from warplens.source.table import SPECS, Kind
+from warplens.source.tune_expressions import Names
+from warplens.source.tune_fit import written_parameters
+from warplens.source.tune_lines import Hook, Mode
+from warplens.source.tune_mistakes import review_specs
+from warplens.source.tune_space import Config, LineError, Size, configurations, empty_space, problem_sizes
+from warplens.source.tune_spec import Instance, TuneSpec, name_of_other, role_for_tuning
+from warplens.tune.building import Order
+from warplens.tune.results import RowKey
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A candidate."""
+
+    id: str
+    what: Instance | Hook
+    config: Config
+    directive: Directive
+    """The line to blame if it can't get its arguments."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class RowPlan:
+    key: RowKey
+    instance: Instance
+    size: Size
+    mode: Mode
+    names: Names
+    """The size, the mode and the device's facts."""
+
+    @property
+    def line(self) -> int:
+        return self.instance.spec.kernel.item.name_span.line
+
+
+def target_for(document: Document, device: Device, asked: Sequence[Target] = ()) -> Target:
+    """The best of the file's ARCH targets, or else of those `asked`, that the device runs; else its own."""
+    cc = device.cc or 0
+    runnable = (target for target in read_preamble(document).targets or asked if target.runs_on(cc))
+    own = Target(cc, "a" if cc >= 90 else "")
+    return max(runnable, key=lambda target: (target.cc, ["", "f", "a"].index(target.suffix)), default=own)
+
+
+def tuned_instances(document: Document, wanted: Sequence[str] = ()) -> list[Instance]:
+    specs = (spec for spec in review_specs(document).specs if spec.directives and spec.is_tuned)
+    return [each for spec in specs for each in spec.instances() if not wanted or any(_is(each, w) for w in wanted)]
+
+
+def _is(instance: Instance, wanted: str) -> bool:
+    name, bracket, rest = instance.name.partition("<")
+    return Name(name, bracket + rest or instance.arguments).answers_to(wanted)
+
+
+def _with_helpers(spec: TuneSpec) -> list[TuneSpec]:
+    return [spec, *(other.what.spec for other in spec.others if isinstance(other.what, Instance))]
+
+
+def hooks_of(spec: TuneSpec, include_library: bool = True) -> Iterator[tuple[Directive, Hook]]:
+    for other in spec.others:
+        if isinstance(other.what, Hook) and (include_library or other is spec.reference):
+            yield other.directive, other.what
+    for each in _with_helpers(spec):
+        yield from ((given.directive, given.maker) for given in each.arguments.values() if given.maker)
+
+
+def file_errors(document: Document) -> list[Diagnostic]:
+    """Those that leave no kernel of the file fit to be tuned: its flags are unknown, or a line has lost its kernel."""
+    lines = {each.line for each in document.directives if each.kind is Kind.TUNE or each.spec.is_check}
+    orphans = (each for each in attach(document, role_for_tuning).diagnostics if each.span.line in lines)
+    return [each for each in (*read_preamble(document).diagnostics, *orphans) if each.is_error]
+
+
+def kernel_errors(spec: TuneSpec, document: Document) -> list[Diagnostic]:
+    """The mistakes on the lines of a kernel, its reference and its rivals, and the lines that it lacks."""
+    declared = list(read_preamble(document).targets)
+    errors = []
+    for each in _with_helpers(spec):
+        errors += [mistake_error(document, *found) for found in mistakes(each.kernel, document, declared)]
+    for directive, hook in hooks_of(spec):
+        if not os.path.isfile(path := document.path.parent / hook.file):
+            errors.append(document.error(directive.span, "bad-directive", f"there is no file {path}"))
+    lacking = {"TUNE-LAUNCH": spec.launch, "TUNE-ARGS": spec.arguments, "TUNE-MODE": spec.modes}
+    for name in () if errors else (name for name, lines in lacking.items() if not lines):
+        message = f"to be tuned, '{spec.kernel.item.name}' needs a line such as '// {name}: {SPECS[name].example}'"
+        errors.append(document.error(spec.directives[0].span, "bad-directive", message))
+    return errors
+
+
+def rows_of(instance: Instance, device: Device, file: str) -> list[RowPlan]:
+    """Raises LineError."""
+    spec = instance.spec
+    facts = {"cc": device.cc or 0, "sms": device.sms or 0, "smem_limit": device.smem_limit or 0}
+    return [
+        RowPlan(
+            RowKey(file, device.name, facts["sms"], instance.name, tuple(sorted(size.items())), mode.name),
+            instance,
+            size,
+            mode,
+            {**size, "mode": mode.name, **facts},
+        )
+        for size in problem_sizes(spec, facts)
+        for mode in spec.modes.values()
+    ]
+
+
+def entries_of(row: RowPlan, libraries: bool | str) -> list[Entry]:
+    """`libraries` admits all Python rivals, none, or the one of that id. Raises LineError."""
+    spec = row.instance.spec
+    configs = list(configurations(spec, spec.conditions, row.names))
+    if not configs:
+        raise empty_space(spec, spec.conditions, row.names, f" for {row.key.title} on {row.key.device}")
+    entries = [
+        Entry(each.label(row.instance.name), row.instance, each, spec.lines("TUNE-ARGS")[-1]) for each in configs
+    ]
+    for rival in spec.rivals:
+        name = name_of_other(rival)
+        if isinstance(rival.what, Instance):
+            own = configurations(rival.what.spec, rival.what.spec.conditions, row.names)
+            entries += (Entry(each.label(name), rival.what, each, rival.directive) for each in own)
+        elif libraries in (True, name):
+            entries.append(Entry(name, rival.what, Config(), rival.directive))
+    return entries
+
+
+def tolerance_of(row: RowPlan) -> tuple[float, float]:
+    """rtol and atol. Raises LineError."""
+    try:
+        rtol, atol = (each.number({**row.instance.spec.words, **row.names}) for each in (row.mode.rtol, row.mode.atol))
+    except ValueError as error:
+        raise LineError(row.mode.directive, str(error)) from None
+    if min(rtol, atol) < 0:
+        raise LineError(row.mode.directive, f"a tolerance can't be negative, as it is for {row.key.title}")
+    return float(rtol), float(atol)
+
+
+def order_for(instance: Instance, config: Config, main: TuneSpec, document: Document) -> Order:
+    """`main` is the kernel being tuned, whose __constant__ symbols its reference and rivals get too."""
+    values = dict(config.texts)
+    arguments = re.sub(r"\w+", lambda word: values.get(word[0], word[0]), instance.arguments)
+    name = instance.name.removesuffix(instance.arguments) + arguments
+    symbols = (
+        given
+        for spec in (main, instance.spec)
+        for given in spec.arguments
+        if given not in (written_parameters(spec.kernel.item, document) or ())
+    )
+    return Order(name, instance.spec.kernel.item.start, config.texts, tuple(dict.fromkeys(symbols)))
+
+
+def file_key(path: Path, store: Path) -> str:
+    return Path(os.path.relpath(path, store.parent)).as_posix()

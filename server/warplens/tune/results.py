@@ -1,0 +1,62 @@
+"""Candidates, and what became of them."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from statistics import median
+
+from warplens.code.resources import Resources
+from warplens.source.tune_expressions import Number
+from warplens.source.tune_space import Config
+
+
+class Status(StrEnum):
+    PLANNED = "planned"
+    APPROVED = "approved"
+    REJECTED = "rejected"
+
+
+@dataclass(frozen=True, slots=True)
+class RowKey:
+    """A winner holds for exactly one of these."""
+
+    file: str
+    """From the store's folder."""
+    device: str
+    sms: int
+    kernel: str
+    size: tuple[tuple[str, Number], ...]
+    """Sorted by name."""
+    mode: str
+
+    @property
+    def title(self) -> str:
+        return f"{self.kernel} ({', '.join([*(f'{name}={value}' for name, value in self.size), self.mode])})"
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    id: str
+    config: Config
+    status: Status
+    reason: str = ""
+    times_ms: tuple[float, ...] = ()
+    max_error: float = 0
+    resources: Resources | None = None
+    is_library: bool = False
+
+    @property
+    def median_ms(self) -> float:
+        return median(self.times_ms)
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    key: RowKey
+    line: int
+    arch: str
+    candidates: tuple[Candidate, ...] = ()
+    selected: Candidate | None = None
+    stored: str | None = None
+    """The id of the winner that was verified."""
+    problem: str | None = None
+    seconds: float = 0

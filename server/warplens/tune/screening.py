@@ -1,0 +1,227 @@
+"""All that can reject a candidate with no GPU, and for the others, the calls that the worker is to make."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
+
+from warplens.analysis.pipeline import Request
+from warplens.devices import Device
+from warplens.model import Diagnostic, Note
+from warplens.source.directives import Directive
+from warplens.source.document import Document
+from warplens.source.tune_expressions import Names
+from warplens.source.tune_lines import WRITTEN, Hook
+from warplens.source.tune_space import Config, LineError, configurations, empty_space
+from warplens.source.tune_spec import Instance, TuneSpec, name_of_other
+from warplens.tune.arguments import Scope, Unlaunchable, bind, function_of, launch_shape
+from warplens.tune.building import Built, Code, Order
+from warplens.tune.compilers import Compilers
+from warplens.tune.formats import too_narrow
+from warplens.tune.limits import Shape, beyond_device, beyond_kernel
+from warplens.tune.planning import Entry, RowPlan, order_for
+from warplens.tune.results import Candidate, Status
+from warplens.tune.worker.messages import Argument, Call, Launch, PythonCall
+
+NO_REFERENCE = "there is no TUNE-REFERENCE, and nothing is approved without one"
+
+
+@dataclass(frozen=True, slots=True)
+class Workshop:
+    """What the rows of one file share."""
+
+    document: Document
+    request: Request
+    device: Device
+    compilers: Compilers
+    diagnostics: list[Diagnostic]
+
+    def error(self, error: LineError) -> None:
+        self.diagnostics.append(self.document.error(error.directive.span, "bad-directive", str(error)))
+
+
+@dataclass(frozen=True, slots=True)
+class Screened:
+    candidate: Candidate
+    """Planned or rejected."""
+    call: Call | None = None
+    code: Code | None = None
+    """Like `call`, there even for one that is rejected, if it got that far."""
+    blamed: Directive | None = None
+
+
+class Screen:
+    """For one row."""
+
+    def __init__(self, row: RowPlan, entries: Sequence[Entry], shop: Workshop) -> None:
+        self.row, self.entries, self._shop = row, entries, shop
+        self._spec, self._folder = row.instance.spec, shop.document.path.parent
+
+    def _names(self, spec: TuneSpec, config: Config) -> Names:
+        return {**spec.words, **self.row.names, **config.values}
+
+    def _order(self, instance: Instance, config: Config) -> Order:
+        return order_for(instance, config, self._spec, self._shop.document)
+
+    def _built(self, instance: Instance, config: Config) -> Built:
+        built = self._shop.compilers.result(self._order(instance, config), self._shop.request)
+        for name, warning in built.redefined.items():
+            parameter = instance.spec.parameters.get(name) or self._spec.parameters[name]
+            place = f"{warning.path.name}:{warning.span.line}"
+            message = f"{place} redefines {name}; put its default between '#ifndef {name}' and '#endif'"
+            error = self._shop.document.error(parameter.directive.span, "bad-directive", message)
+            self._shop.diagnostics.append(replace(error, notes=(Note(warning.path, warning.span, "here"),)))
+            return Built(None, message)
+        return built
+
+    def orders(self) -> Iterator[Order]:
+        """The compiles that the row will wait for. Raises LineError."""
+        if self._spec.reference and isinstance(reference := self._spec.reference.what, Instance):
+            yield self._order(reference, self._reference_config(reference))
+        for entry in self.entries:
+            if isinstance(entry.what, Instance) and isinstance(self._shape(entry.what.spec, entry), Shape):
+                yield self._order(entry.what, entry.config)
+
+    def _shape(self, spec: TuneSpec, entry: Entry) -> Shape | Screened:
+        try:
+            shape = launch_shape(spec, self._names(spec, entry.config))
+        except Unlaunchable as error:
+            return _rejected(entry, str(error), blamed=error.directive)
+        return _rejected(entry, problem) if (problem := beyond_device(shape, self._shop.device)) else shape
+
+    @cached_property
+    def _base(self) -> tuple[Config, Scope] | None:
+        """The first configuration that can be launched. Its arguments state the problem that all must solve."""
+        errors: tuple[Diagnostic, ...] = ()
+        for entry in (each for each in self.entries if each.what is self.row.instance):
+            if isinstance(self._shape(self._spec, entry), Shape):
+                built = self._built(self.row.instance, entry.config)
+                errors = errors or built.errors
+                if built.code:
+                    return entry.config, Scope(self._spec, self._names(self._spec, entry.config), built.code.slots)
+        self._shop.diagnostics.extend(errors)
+        return None
+
+    def screen(self, entry: Entry) -> Screened:
+        """Waits for its compile."""
+        try:
+            found = (
+                self._library(entry, entry.what) if isinstance(entry.what, Hook) else self._kernel(entry, entry.what)
+            )
+        except LineError as error:
+            if not isinstance(error, Unlaunchable):
+                self._shop.error(error)
+            return _rejected(entry, str(error), blamed=error.directive)
+        if found.candidate.status is Status.PLANNED and not self._spec.reference:
+            return replace(found, candidate=replace(found.candidate, status=Status.REJECTED, reason=NO_REFERENCE))
+        return found
+
+    def _library(self, entry: Entry, hook: Hook) -> Screened:
+        if not self._base:
+            return self._without_base(entry)
+        call = self._python(hook, self._base[1], entry.directive)
+        return Screened(Candidate(entry.id, entry.config, Status.PLANNED, is_library=True), call)
+
+    def _without_base(self, entry: Entry) -> Screened:
+        return _rejected(entry, f"its arguments are those of '{self.row.instance.name}', which has no working code")
+
+    def _kernel(self, entry: Entry, instance: Instance) -> Screened:
+        spec = instance.spec
+        if isinstance(shape := self._shape(spec, entry), Screened):
+            return shape
+        built, base = self._built(instance, entry.config), self._base
+        if not (code := built.code):
+            return _rejected(entry, built.rejection)
+        if not base:
+            return self._without_base(entry)
+        own = Scope(spec, self._names(spec, entry.config), code.slots)
+        call = _launch(code, shape, self._bind(own, own if spec is self._spec else base[1], entry.directive))
+        reason = (
+            built.rejection
+            or beyond_kernel(shape, code.bounds, code.resources, self._shop.device)
+            or (None if self._is_lifted(own) else too_narrow(code.formats, self.row.mode.name))
+        )
+        status = Status.REJECTED if reason else Status.PLANNED
+        return Screened(Candidate(entry.id, entry.config, status, reason or "", resources=code.resources), call, code)
+
+    def _is_lifted(self, own: Scope) -> bool:
+        for approval in (each for each in own.spec.approvals if each.mode == self.row.mode.name):
+            try:
+                if approval.expression.holds(own.names):
+                    return True
+            except ValueError as error:
+                raise LineError(approval.directive, str(error)) from None
+        return False
+
+    def _bind(self, own: Scope, main: Scope, blamed: Directive) -> tuple[Argument, ...]:
+        return bind(own, main, self.row.size, self._folder, blamed)
+
+    def _python(self, hook: Hook, scope: Scope, blamed: Directive) -> PythonCall:
+        # A Python function is no configuration, so it gets no parameters.
+        function = function_of(hook, self._folder, self.row.names, self._spec)
+        return PythonCall(function, self._bind(scope, scope, blamed))
+
+    def reference_for(self, screened: Screened) -> Call:
+        """For a candidate that is planned. Raises LineError."""
+        reference = self._spec.reference
+        assert reference and self._base
+        if isinstance(reference.what, Instance):
+            return self._reference_launch
+        # It gets the numbers as this candidate does, which matters if their type is a parameter.
+        call = self._python(reference.what, self._base[1], reference.directive)
+        return replace(call, arguments=tuple(_retyped(each, screened.call) for each in call.arguments))
+
+    def _reference_config(self, instance: Instance) -> Config:
+        spec = instance.spec
+        for config in islice(configurations(spec, spec.conditions, self.row.names), 1):
+            return config
+        raise empty_space(spec, spec.conditions, self.row.names, f" for {self.row.key.title}")
+
+    @cached_property
+    def _reference_launch(self) -> Launch:
+        reference = self._spec.reference
+        assert reference and isinstance(reference.what, Instance) and self._base
+        instance, spec, (base_config, base) = reference.what, reference.what.spec, self._base
+        config, name = self._reference_config(instance), name_of_other(reference)
+        # With the file's own defaults if it can be: a candidate's values might make the reference as wrong as it is.
+        borrows = any(
+            each.names & (self._spec.parameters.keys() - spec.parameters.keys()) for _, each in spec.expressions()
+        )
+        built = self._built(instance, config)
+        if borrows or not built.code:
+            config = Config(tuple((dict(base_config.texts) | dict(config.texts)).items()))
+            built = self._built(instance, config)
+        if not (code := built.code):
+            self._shop.diagnostics.extend(built.errors)
+            raise LineError(reference.directive, f"the reference '{name}' can't be used: {built.rejection}")
+        own = Scope(spec, self._names(spec, config), code.slots)
+        shape, arguments = launch_shape(spec, own.names), self._bind(own, base, reference.directive)
+        device = self._shop.device
+        problem = beyond_device(shape, device) or beyond_kernel(shape, code.bounds, code.resources, device)
+        if problem:
+            raise LineError(reference.directive, f"the reference '{name}' can't be launched: {problem}")
+        taken = {each.name for each in arguments}
+        for given in self._spec.arguments.values():
+            if given.kind in WRITTEN and given.kind != "zeros" and given.name not in taken:
+                raise LineError(reference.directive, f"the reference '{name}' has no parameter '{given.name}' to write")
+        if narrow := too_narrow(code.formats, self.row.mode.name):
+            message = f"the reference '{name}' {narrow}"
+            self._shop.diagnostics.append(
+                self._shop.document.warning(reference.directive.span, "weak-reference", message)
+            )
+        return _launch(code, shape, arguments)
+
+
+def _retyped(argument: Argument, call: Call | None) -> Argument:
+    own = next((each for each in (call.arguments if call else ()) if each.name == argument.name), None)
+    is_same_data = own and (own.kind, own.bounds, own.values) == (argument.kind, argument.bounds, argument.values)
+    return replace(argument, scalar=own.scalar) if own and is_same_data and argument.by_address else argument
+
+
+def _launch(code: Code, shape: Shape, arguments: tuple[Argument, ...]) -> Launch:
+    return Launch(code.cubin, code.relocatable, code.symbol, shape.grid, shape.block, shape.smem, arguments)
+
+
+def _rejected(entry: Entry, reason: str, blamed: Directive | None = None) -> Screened:
+    is_library = isinstance(entry.what, Hook)
+    return Screened(Candidate(entry.id, entry.config, Status.REJECTED, reason, is_library=is_library), blamed=blamed)

@@ -1,0 +1,95 @@
+"""What warplens and its GPU worker send each other. Only the standard library is needed here."""
+
+from dataclasses import dataclass
+
+Number = int | float
+NEEDED_MODULES = ("numpy", "cuda.bindings")
+
+
+@dataclass(frozen=True)
+class Function:
+    path: str
+    name: str
+    label: str
+    """As the directive spells it."""
+    names: tuple[tuple[str, Number | str], ...] = ()
+    """The sizes and the like, for it to ask for by name."""
+
+
+@dataclass(frozen=True)
+class Argument:
+    name: str
+    kind: str
+    """As in TUNE-ARGS, or "scalar" or "made"."""
+    scalar: str = ""
+    """Such as "f32"; "" for bytes of a type that we don't know."""
+    shape: tuple[int, ...] = ()
+    """In scalars."""
+    bounds: tuple[Number, Number] = (0, 0)
+    values: tuple[Number, ...] = ()
+    maker: Function | None = None
+    by_address: bool = True
+    is_const: bool = False
+    symbol: str = ""
+    """The module's variable that takes it, if no parameter does."""
+    size: int = 8
+    """Of that parameter or variable, in bytes."""
+
+
+@dataclass(frozen=True)
+class Launch:
+    cubin: bytes
+    relocatable: bool
+    symbol: str
+    grid: tuple[int, ...]
+    block: tuple[int, ...]
+    smem: int
+    arguments: tuple[Argument, ...]
+
+
+@dataclass(frozen=True)
+class PythonCall:
+    function: Function
+    arguments: tuple[Argument, ...]
+
+
+Call = Launch | PythonCall
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Verify a candidate, and time it if it is right."""
+
+    candidate: Call
+    reference: Call
+    rtol: float
+    atol: float
+    samples: int
+    hopeless_ms: float
+    """One that takes longer than this gets fewer samples."""
+
+
+@dataclass(frozen=True)
+class Busy:
+    """Sent before each step that may never end, so that a hang or a crash can be laid at the right door."""
+
+    is_candidate: bool
+    is_python: bool
+    expected_seconds: float = 0
+
+
+@dataclass(frozen=True)
+class Timed:
+    times_ms: tuple[float, ...]
+    max_error: float
+    uncompared: tuple[str, ...] = ()
+    """The `zeros` that the reference doesn't take."""
+
+
+@dataclass(frozen=True)
+class Failed:
+    reason: str
+    is_candidate: bool
+    """If not, no candidate of this row can be judged."""
+    is_fatal: bool = False
+    """The worker's context is lost, and the worker ends."""
