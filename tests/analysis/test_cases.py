@@ -89,7 +89,7 @@ SAVED_AS = {
     "bom": lambda data: b"\xef\xbb\xbf" + data,
     "crlf": lambda data: data.replace(b"\n", b"\r\n"),
     "cr": lambda data: data.replace(b"\n", b"\r"),
-    "latin-1": lambda data: re.sub(rb"(?m)^(//~.*)$", b"\\1 caf\xe9 \x85", data).replace("é".encode(), b"\xe9"),
+    "latin-1": lambda data: re.sub(rb"(?m)^(//~.*)$", b"\\1 caf\xe9 \x85", data).replace("/* é".encode(), b"/* \xe9"),
     "form-feed": lambda data: re.sub(rb"(?m)^(//~.*)$", b"\\1\x0c\x0b\xe2\x80\xa8", data).replace(b"\n\n", b"\n\x0c\n"),
     "no-final-newline": lambda data: data.rstrip(b"\n"),
 }

@@ -62,7 +62,7 @@ def test_parsing(seed):
         find_head(text)
         for kernel in attached.kernels:
             assert_inside(kernel.item.name_span, text)
-            list(mistakes(kernel, []))
+            list(mistakes(kernel, document, []))
         for each in (*document.directives, *document.warnings, *attached.diagnostics):
             assert_inside(each.span, text)
         placed = {each.line for kernel in attached.kernels for each in kernel.directives}

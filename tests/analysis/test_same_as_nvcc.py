@@ -27,8 +27,6 @@ __global__ void mixed(float* p, __half2* h, int n) {
     h[0] = __hfma2(h[1], h[2], h[3]);
     p[1] = apart(local[n]) + tile[3] + forced_helper();
 }
-// INSTANCE: <double>
-template <class T> __global__ void generic(const T* __restrict__ in, T* out) { *out = *in * __LINE__; }
 """,
     # The library's own config.h must not be shadowed by the one beside the source, nor the other way round.
     "src/config.h": "#define OWN 3\n",
@@ -37,6 +35,12 @@ template <class T> __global__ void generic(const T* __restrict__ in, T* out) { *
     "forced.h": "#define FORCED 11\n__device__ inline float forced_helper() { return make_float2(1, 2).y + threadIdx.x; }\n",
 }
 FLAGS = ["-Ivendor", "-include", "forced.h", "-DGIVEN=5"]
+
+
+INSTANCE = """
+// INSTANCE: <double>
+template <class T> __global__ void generic(const T* __restrict__ in, T* out) { *out = *in * __LINE__; }
+"""
 
 
 def with_instance_made_by_hand(folder):
@@ -50,22 +54,26 @@ def with_instance_made_by_hand(folder):
 def test_ptx(version, target, tmp_path):
     path = write(tmp_path, FILES)
     given = read_overrides({"nvcc": nvcc(version), "arch": [target], "flags": FLAGS}, tmp_path, "test")
-    analysis = analysed(path, choices=Choices(command_line=given))
-    command = [nvcc(version), "-ptx", f"-arch={target}", *FLAGS, with_instance_made_by_hand(tmp_path), "-o", "-"]
+    (result,) = analysed(path, choices=Choices(command_line=given)).results
+    command = [nvcc(version), "-ptx", f"-arch={target}", *FLAGS, path, "-o", "-"]
     bare = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
+    assert re.search(r"(?ms)^\.visible \.entry .*?\tret;\n\n}$", bare)[0] == result.ptx.text
 
-    assert [result.name for result in analysis.results] == ["mixed", "generic<double>"]
-    for result in analysis.results:
-        assert f"{result.ptx.text}\n" in bare
+
+def test_an_instance_is_as_if_made_by_hand(tmp_path):
+    generic = analysed(write(tmp_path, {"src/main.cu": INSTANCE})).results[0]
+    command = [nvcc(), "-ptx", "-arch=sm_80", with_instance_made_by_hand(tmp_path), "-o", "-"]
+    assert f"{generic.ptx.text}\n" in subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
 def test_sass_and_registers(tmp_path):
-    path = write(tmp_path, FILES)
+    path = write(tmp_path, {**FILES, "src/main.cu": FILES["src/main.cu"] + INSTANCE})
     given = read_overrides({"flags": FLAGS}, tmp_path, "test")
     analysis = analysed(path, choices=Choices(command_line=given), sass=True)
     command = [nvcc(), "-cubin", "-arch=sm_80", *FLAGS, with_instance_made_by_hand(tmp_path), "-o", "bare.cubin"]
     subprocess.run(command, cwd=tmp_path, check=True)
 
+    assert len(analysis.results) == 2
     for result in analysis.results:
         command = [find_tool("cuobjdump", ""), "-sass", "-res-usage", "-fun", result.ptx.symbol, "bare.cubin"]
         dump = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout

@@ -16,6 +16,8 @@ PROGRAM = """
 #include <cuda/__device/arch_traits.h>
 #include <cuda_occupancy.h>
 
+extern "C" const char* cudaGetErrorString(cudaError_t) { return "unknown architecture"; }
+
 int main() {
     int cc, like, regs, smem, barriers, threads, dynamic;
     while (std::scanf("%d %d %d %d %d %d %d", &cc, &like, &regs, &smem, &barriers, &threads, &dynamic) == 7) {

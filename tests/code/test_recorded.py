@@ -68,7 +68,7 @@ def test_a_failure_that_says_nothing_is_still_an_error():
         ("_ZN36_GLOBAL__N__b51ce050_4_a_cu_a71a44681kIfEEvPT_", "k<float>"),
         ("__nv_static_25__cc9b301d_5_sp_cu__Z1fPfi__Z6unusedPf", "unused"),
         ("_ZN2ns4copyI6float4Li4EEEvPFvT_E", "ns::copy<float4, 4>"),
-        ("_Znot_mangled_at_all", "_Znot_mangled_at_all"),
+        ("_Z_not_mangled", "_Z_not_mangled"),
     ],
 )
 def test_names(symbol, name):

@@ -137,10 +137,10 @@ PROJECT = {
 cmake_minimum_required(VERSION 3.25)
 project(sample LANGUAGES CUDA)
 add_library(sample OBJECT src/main.cu)
-set_target_properties(sample PROPERTIES CUDA_STANDARD 20 CUDA_ARCHITECTURES "80-real;89")
+set_target_properties(sample PROPERTIES CUDA_ARCHITECTURES "80-real;89")
 target_include_directories(sample PRIVATE "third party")
 target_compile_definitions(sample PRIVATE WIDTH=4 NAME="a b")
-target_compile_options(sample PRIVATE --use_fast_math -Wall $<$<CONFIG:Debug>:-G>)
+target_compile_options(sample PRIVATE -std=c++20 --use_fast_math -Wall $<$<CONFIG:Debug>:-G>)
 """,
 }
 

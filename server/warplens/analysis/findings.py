@@ -41,7 +41,7 @@ def _remarks(document: Document, result: Result) -> Iterator[Diagnostic]:
             yield document.info(verdict.directive.span, "not-evaluated", verdict.message)
     checks = [verdict.directive for verdict in result.verdicts]
     has_positive = any(check.kind in PATTERN_KINDS and is_positive(check) for check in checks)
-    if checks and not has_positive and result.ptx and [each.opcode for each in result.ptx.instructions] == ["ret"]:
+    if checks and not has_positive and result.ptx and result.ptx.is_bare_return:
         problem = f"'{result.name}' compiles to a bare ret, so this proves nothing; does it store its result?"
         yield document.warning(checks[0].span, "empty-kernel", problem)
 

@@ -16,6 +16,7 @@ from warplens.source.attach import Kernel, mistake_error
 from warplens.source.directives import Directive, Mistake
 from warplens.source.instances import Tag
 from warplens.source.items import Item
+from warplens.source.parameters import parameters_in
 from warplens.source.text import readable
 from warplens.source.tokens import Token
 
@@ -51,7 +52,7 @@ class Review:
 
     def errors(self, kernel: Kernel) -> dict[Directive, Diagnostic]:
         """These fail the kernel on every target."""
-        found = dict(mistakes(kernel, self._declared))
+        found = dict(mistakes(kernel, self._document, self._declared))
         instances = [
             (function.name.arguments, *self.spellings(kernel, function, target))
             for target in self._made
@@ -59,7 +60,8 @@ class Review:
         ]
         lines = [tag.directive.line for tag in self.tags(kernel)]
         is_complete = all(made.has_ptx and made.bad_requests.keys().isdisjoint(lines) for made in self._made.values())
-        for check in kernel.checks if instances and is_complete else ():
+        # A tuned kernel has other instances than the one that is compiled now.
+        for check in kernel.checks if instances and is_complete and not parameters_in(kernel.directives) else ():
             if check not in found and not any(map(check.selector.fits_instance, instances)):
                 known = ", ".join(list(dict.fromkeys(filter(None, (each[-1] for each in instances))))[:8])
                 hint = f"its instances are {known}" if known else "it is not a template"

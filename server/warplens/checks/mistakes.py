@@ -9,17 +9,23 @@ from warplens.model import Fix
 from warplens.source.attach import Kernel
 from warplens.source.budgets import parse_budget
 from warplens.source.directives import Directive, Mistake
+from warplens.source.document import Document
 from warplens.source.instances import takes_instances
 from warplens.source.parameters import parse_parameter
 from warplens.source.selectors import is_argument_list
 from warplens.source.table import PATTERN_KINDS, Kind
 
 
-def mistakes(kernel: Kernel, declared: Sequence[Target]) -> Iterator[tuple[Directive, Mistake]]:
+def mistakes(kernel: Kernel, document: Document, declared: Sequence[Target]) -> Iterator[tuple[Directive, Mistake]]:
     """`declared` are the targets of the file's ARCH lines."""
     anchored: set[bool] = set()
+    in_tuning: dict[Directive, Mistake] = {}
+    if kernel.of_kind(Kind.TUNE):
+        from warplens.source.tune_mistakes import tune_mistakes
+
+        in_tuning = dict(tune_mistakes(kernel, document))
     for directive in kernel.directives:
-        mistake = directive.mistake or _malformed(directive, kernel)
+        mistake = directive.mistake or _malformed(directive, kernel) or in_tuning.get(directive)
         if not mistake and directive.kind in CHAINED and directive.spec.on_sass not in anchored:
             plain = directive.spec.name.rpartition("-")[0]
             fix = Fix(f"Change to {plain}", directive.name_span, plain)

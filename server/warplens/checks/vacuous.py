@@ -69,10 +69,10 @@ def _ptx_slip(word: str, is_first: bool, words: list[str]) -> tuple[str, str] | 
 def _sass_slip(word: str, is_first: bool, words: list[str]) -> tuple[str, str] | None:
     if not is_first or any(word in known for known in SASS_OPCODES) or word in _SASS_MODIFIERS:
         return None
-    if word.upper() in SASS_OPCODES:
-        return "SASS is written in capitals", word.upper()
     if word in PTX_OPCODES:
         return f"{word} is PTX, which CHECK-NOT checks", ""
+    if word.upper() in SASS_OPCODES:
+        return "SASS is written in capitals", word.upper()
     # New architectures bring new opcodes, so only the same letters in another order are taken for a slip.
     meant = next((known for known in sorted(SASS_OPCODES) if sorted(known) == sorted(word)), None)
     return (f"SASS has no '{word}'", meant) if meant else None

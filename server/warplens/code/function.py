@@ -99,6 +99,11 @@ class Function:
     def instructions(self) -> tuple[Statement, ...]:
         return tuple(statement for statement in self.statements if statement.form is Form.INSTRUCTION)
 
+    @property
+    def is_bare_return(self) -> bool:
+        is_short = len(self.lines) - self.body < 64  # Which spares reading the instructions of most kernels.
+        return is_short and [each.opcode for each in self.instructions] == ["ret"]
+
     @cached_property
     def symbols(self) -> tuple[str, ...]:
         """Each word of the body that could name something, once, in order."""

@@ -40,7 +40,10 @@ class Name:
 def name_of(symbol: str) -> Name:
     if private := _PRIVATE.match(symbol):
         symbol = symbol[private.end() + int(private[1]) + 1 :]
-    text = demangle(symbol) if symbol.startswith("_Z") else None
+    try:
+        text = demangle(symbol) if symbol.startswith("_Z") else None
+    except ValueError:
+        text = None
     if not text:
         return Name(symbol)
     text = text.replace("(anonymous namespace)::", "")

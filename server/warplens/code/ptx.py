@@ -16,6 +16,8 @@ _HEADER = re.compile(
 )
 _VARIABLE = re.compile(r"(?:\.\w+ +)*\.(?:global|const|shared)\s[^=]*?([\w$]+)(?:\[[0-9]*\])*\s*(?:=|;)")
 _LOC = re.compile(r"\s*\.loc\s+([0-9]+ [0-9]+ [0-9]+)(?:.*inlined_at ([0-9]+ [0-9]+ [0-9]+))?")
+_PADS_ASSEMBLY = re.compile(r"// (?:Based on NVVM (?:2[3-9]|[3-9][0-9])\.|begin inline asm\n\t\.loc)")
+"""The compilers that put line info inside inline assembly also end it with a blank line."""
 _ESCAPE = re.compile(rb"\\([0-7]{1,3}|.)", re.DOTALL)
 _ESCAPES = {b"n": b"\n", b"t": b"\t", b"r": b"\r", b"f": b"\f", b"b": b"\b"}
 
@@ -81,12 +83,13 @@ def read_ptx(ptx: str, folder: str) -> Module:
     functions: dict[str, Function] = {}
     variables: dict[str, str] = {}
     places: dict[int, tuple[Function, int]] = {}
+    pads_assembly = _PADS_ASSEMBLY.search(ptx) is not None
     numbered = enumerate(ptx.split("\n"), 1)
     for number, line in numbered:
         if not line.startswith("."):
             continue
         if header := _HEADER.match(line):
-            if read := _read_function(header, number, numbered, files):
+            if read := _read_function(header, number, numbered, files, pads_assembly):
                 function, numbers = read
                 functions[function.symbol] = function
                 places.update((number, (function, index)) for index, number in enumerate(numbers))
@@ -99,7 +102,7 @@ def read_ptx(ptx: str, folder: str) -> Module:
 
 
 def _read_function(
-    header: re.Match[str], first: int, rest: Iterator[tuple[int, str]], files: Mapping[int, str]
+    header: re.Match[str], first: int, rest: Iterator[tuple[int, str]], files: Mapping[int, str], pads_assembly: bool
 ) -> tuple[Function, list[int]] | None:
     """Take one function's lines from `rest`. None for a mere declaration."""
     lines, numbers = [header.string], [first]
@@ -114,20 +117,19 @@ def _read_function(
     chains: dict[str, tuple[Origin, ...]] = {}
     chain: tuple[Origin, ...] = ()
     defined_at = None
-    in_assembly = has_inner_loc = False
+    in_assembly = False
     for number, line in rest:
         if ".loc" in line and (loc := _LOC.match(line)):
             # Inside inline assembly these count the lines of the string, not of the source.
             if not in_assembly:
                 chain = chains[loc[1]] = _origin(loc[1], files) + _caller(loc[2], chains, files)
                 defined_at = defined_at or (chain[-1] if chain else None)
-            has_inner_loc = in_assembly
             continue
         if line == "\t// begin inline asm":
-            in_assembly, has_inner_loc = True, False
+            in_assembly = True
         elif line == "\t// end inline asm":
             in_assembly = False
-            if has_inner_loc and not lines[-1]:  # Where the compiler puts line info inside, it adds a blank line.
+            if pads_assembly and not lines[-1]:
                 del lines[-1], numbers[-1], origins[-1]
         is_last = line == "}" and not in_assembly
         lines.append(line)

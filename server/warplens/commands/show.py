@@ -113,7 +113,9 @@ def _list(options: Compiling, context: Context) -> Listing:
             preamble = read_preamble(document)
             diagnostics += (*document.warnings, *preamble.diagnostics, *attached.diagnostics)
             for kernel in attached.kernels:
-                diagnostics += (mistake_error(document, *each) for each in mistakes(kernel, list(preamble.targets)))
+                diagnostics += (
+                    mistake_error(document, *each) for each in mistakes(kernel, document, list(preamble.targets))
+                )
     return Listing(tuple(kernels), tuple(diagnostics))
 
 

@@ -138,7 +138,7 @@ def _meant(name: str) -> str | None:
 def _is_meant_as_directive(name: str, spec: Spec, rest: str, argument: str, fault: str) -> bool:
     if name.startswith(("CHECK-", "TUNE-")):
         # "CHECK-POINT the state here" is prose.
-        return not fault or name in SPECS or spec.name not in ("CHECK", "TUNE") or _looks_like_a_pattern(argument)
+        return not fault or name in SPECS or _is_near(name) or _looks_like_a_pattern(argument)
     has_colon = fault != "the colon is missing" or rest.startswith("[")
     if spec.kind not in CHECK_KINDS:
         if name == spec.name and not fault:
@@ -147,6 +147,10 @@ def _is_meant_as_directive(name: str, spec: Spec, rest: str, argument: str, faul
     if has_colon:
         return not rest.startswith(" [") or "sm_" in rest or "<" in rest
     return name.replace("_", "-") in SPECS and not rest.startswith("(") and _looks_like_a_pattern(argument)
+
+
+def _is_near(name: str) -> bool:
+    return closest(_TRAILING_NUMBER.sub("", name[:64]).upper(), SPECS, 1) is not None
 
 
 def _looks_like_a_pattern(text: str) -> bool:
