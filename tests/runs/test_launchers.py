@@ -215,6 +215,7 @@ SlurmdPidFile={folder}/slurmd.pid
 ProctrackType=proctrack/linuxproc
 SlurmdParameters=config_overrides
 MpiDefault=pmi2
+FirstJobId={job}
 MailProg=/bin/true
 NodeName={host} NodeAddr=127.0.0.1 CPUs=4
 PartitionName=main Nodes=ALL Default=YES State=UP
@@ -232,7 +233,10 @@ def cluster():
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="slurm-")))
         folder.chmod(0o755)
         conf = folder / "slurm.conf"
-        conf.write_text(SLURM_CONF.format(folder=folder, host=os.uname().nodename.partition(".")[0]))
+        # MPICH names its shared memory after the job, so two clusters on one machine must not count alike.
+        conf.write_text(
+            SLURM_CONF.format(folder=folder, host=os.uname().nodename.partition(".")[0], job=os.getpid() * 10)
+        )
         (folder / "key").touch(mode=0o600)
         (folder / "key").write_bytes(os.urandom(64))
         env = {**os.environ, "SLURM_CONF": str(conf)}

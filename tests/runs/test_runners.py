@@ -13,7 +13,7 @@ from tests.support import program
 
 
 def test_pytest_keeps_its_own_meanings(project):
-    project.write("pytest.ini", "[pytest]\naddopts = -x -n 2 -v\nxfail_strict = true")
+    project.write("pytest.ini", "[pytest]\naddopts = -x -n 2 -v\nxfail_strict = true\nfilterwarnings = error")
     project.write(
         "tests/test_it.py",
         """

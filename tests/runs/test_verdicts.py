@@ -1,5 +1,7 @@
 """A verdict for each test and rank, on real ranks."""
 
+import os
+import re
 import signal
 import threading
 import time
@@ -175,6 +177,23 @@ def test_a_crash_after_the_last_test_fails_the_run(project):
     tests = project.tests()
     assert statuses(tests) == {"test_a": "passed", "s": "failed"}
     assert tests["s"]["reason"] == "after the last test: rank 1: crashed with SIGABRT"
+
+
+def test_an_ended_world_leaves_no_shared_memory(project):
+    write(
+        project,
+        "    def test_a(barrier):\n        os.system(f'grep shm /proc/{os.getpid()}/maps')\n        assert not LAST",
+    )
+    segments = re.findall(r"/dev/shm/mpich_\w+$", project.only()["per_rank"][0]["output"], re.MULTILINE)
+    assert segments
+    assert not any(map(os.path.exists, segments))
+
+
+def test_a_match_of_fail_regex_does_not_wait_for_the_timeout(project):
+    project.suite(command=["sh", "-c", "[ $RANK = 1 ] && echo ERROR: x; sleep 600"], ranks=[2], fail_regex="^ERROR")
+    test = project.only()
+    assert [rank["status"] for rank in test["per_rank"]] == ["waiting", "failed"]
+    assert test["seconds"] < 60
 
 
 def test_a_run_of_skips_exits_1(project):

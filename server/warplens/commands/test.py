@@ -11,11 +11,12 @@ from warplens.commands.run_options import launcher_option, new_report, project_o
 from warplens.commands.run_report import OnResult, Report, ignore
 from warplens.devices import parse_devices
 from warplens.model import UserError
+from warplens.project.files import is_header
 from warplens.project.settings import FILE_NAME, Settings, find_settings
 from warplens.runs.job import Job
 from warplens.runs.runners import worker_for
 from warplens.runs.selection import Selection
-from warplens.runs.suites import KINDS, Suite, read_ranks, read_suites, suite_at
+from warplens.runs.suites import KINDS, Suite, read_ranks, read_suites, runner_at
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,8 +47,9 @@ def run_tests(arguments: Mapping[str, object], context: Context, on_result: OnRe
         options.get("k", str) or "", frozenset(options.each("id", str)), frozenset(options.each("label", str))
     )
     settings = find_settings(context.folder)
-    choices = _choose(words, settings, context.folder)
-    if not choices and not report.listing and kind != "tuning":
+    tuned, for_suites = _tuned_paths(words, kind, report.listing, settings, context.folder)
+    choices = _choose(for_suites, settings, context.folder) if for_suites or not words else []
+    if not choices and not tuned and not report.listing and kind != "tuning":
         raise UserError(f"no tests were named: add a [[suite]] to {FILE_NAME}, or give the path of some tests")
     for choice in choices:
         suite = replace(choice.suite, launcher=launcher or choice.suite.launcher)
@@ -59,12 +61,36 @@ def run_tests(arguments: Mapping[str, object], context: Context, on_result: OnRe
         ids = frozenset() if suite.name in asked.ids else asked.ids
         selection = replace(asked, ids=choice.ids or ids, within=choice.within)
         find_worker = cache(partial(worker_for, suite, project_of(choice.settings, context)))
-        if ranks and not takes_ranks:
+        if (ranks or launcher) and not (takes_ranks and (ranks or suite.ranks)):
             report.remarks.append(f"{suite.name} has no 'ranks', so it ran once, with no launcher")
         for count in (ranks if takes_ranks else ()) or suite.ranks or (None,):
             job = Job(suite, count, find_worker, selection, report, context.cancel, pretended)
             (job.list_tests if report.listing else job.run)()
+    if tuned:
+        from warplens.commands.tuning_tests import run_tuning_tests
+
+        run_tuning_tests(tuned, report, asked, pretended)
     return report
+
+
+def _tuned_paths(
+    words: tuple[str, ...], kind: str | None, listing: bool, settings: Settings, folder: Path
+) -> tuple[list[Path], tuple[str, ...]]:
+    """Where to look for TUNE kernels, and the words that are left to name suites."""
+    if not words:
+        return [settings.folder] * (kind == "tuning" or (listing and not kind)), ()
+    suites = read_suites(settings)
+    roots = [root for suite in suites for root in _roots(suite)]
+    tuned, left = [], []
+    for word in words:
+        path = Path(os.path.normpath(folder / word))
+        is_source = os.path.isfile(path) and (path.suffix == ".cu" or is_header(path))
+        if all(word != suite.name for suite in suites) and (is_source or (kind == "tuning" and os.path.isdir(path))):
+            tuned += [path] * (kind in (None, "tuning"))
+            if is_source or not any(root.is_relative_to(path) or path.is_relative_to(root) for root in roots):
+                continue
+        left.append(word)
+    return tuned, tuple(left)
 
 
 def _choose(words: tuple[str, ...], settings: Settings, folder: Path) -> list[_Choice]:
@@ -92,16 +118,25 @@ def _at_path(word: str, folder: Path, names: list[str]) -> list[_Choice]:
         roots = _roots(suite)
         if all(root.is_relative_to(path) for root in roots) and not inner:
             choices.append(_Choice(suite, settings))
-        elif suite.runner != "command" and any(
-            path.is_relative_to(root) or root.is_relative_to(path) for root in roots
+        elif any(root.is_relative_to(path) for root in roots) or (
+            any(map(path.is_relative_to, roots)) and _holds_part(suite, path)
         ):
             choices.append(_Choice(suite, settings, (path,)))
     if not choices:
+        if (runner := runner_at(path)) is None:
+            raise UserError(f"{file} holds no pytest file, CTest build, Cargo.toml or notebook")
         settings = settings if settings.path else replace(settings, folder=folder)
-        choices = [_Choice(suite_at(path, file, folder), settings, is_bare_path=True)]
+        choices = [_Choice(Suite(file, runner, folder, paths=(str(path),)), settings, is_bare_path=True)]
     if not inner:
         return choices
     return [replace(each, ids=frozenset([f"{os.path.relpath(path, each.suite.folder)}::{inner}"])) for each in choices]
+
+
+def _holds_part(suite: Suite, path: Path) -> bool:
+    """Whether a path inside the suite's own has some of its tests, and not those of another runner."""
+    if suite.runner == "cargo":
+        return path.suffix == ".rs" or any(path.glob("*.rs"))
+    return suite.runner in ("pytest", "notebook") and runner_at(path) == suite.runner
 
 
 def _roots(suite: Suite) -> list[Path]:

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol
@@ -69,7 +70,8 @@ class Job:
             offers = self._offers(self._alone())
             # A file may skip itself, or fail to import, for want of the world that it would be run in.
             if self.ranks and not self._remote and any(offer.settled and _is_file(offer.test) for offer in offers):
-                offers = self._offers(replace(self._launch(), listing=True))
+                with suppress(UserError):
+                    offers = self._offers(replace(self._launch(), listing=True))
             self._take(offers)
             self._end_all(Verdict("listed"))
         except UserError as error:
@@ -212,7 +214,8 @@ class Job:
     def _finish(self, test: Test, verdict: Verdict) -> None:
         if self._pending and self._pending.get(test.id) is test:
             del self._pending[test.id]
-        self.listener.finished(Result(self.suite.name, self.suite.kind, self.ranks, test, verdict))
+        placed = test if test.place else replace(test, place=self.suite.place)
+        self.listener.finished(Result(self.suite.name, self.suite.kind, self.ranks, placed, verdict))
 
     def _unmet(self, test: Test) -> str | None:
         rules = [rule for rule in self.suite.rules if test is not self._whole and rule.fits(test.id, test.name)]

@@ -14,7 +14,9 @@ _PYTEST_FRAME = re.compile(r"^(\S.*\.py):(\d{1,9}): ", re.MULTILINE)
 _ALARMING = re.compile(r"assert|panicked|error|fail|^#\d| --> ", re.IGNORECASE)
 _FILE_LINE = re.compile(r"(?<![^\s:'\"(\[])([^\s:'\"(\[]+\.\w+)[:(](\d{1,9})")
 _ESCAPE = re.compile(r"\\(x[0-9a-f]{2}|u[0-9a-f]{4}|U000[0-9a-f]{5})")
-_HARNESS = re.compile(r'^(  File ".*/(_pytest|pluggy|warplens/runs/workers)/.*|Extension modules: .*)\n?', re.MULTILINE)
+_HARNESS = re.compile(
+    r'^(  File ".*/(_pytest|pluggy|warplens/runs/workers)/.*|  File "<frozen .*|Extension modules: .*)\n?', re.MULTILINE
+)
 MAX_LINE = 2000
 
 

@@ -4,21 +4,22 @@ import glob
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from warplens.model import UserError
 from warplens.project.settings import Settings
 from warplens.project.table import Table
 from warplens.runs.launchers import LAUNCHERS, LauncherChoice
 from warplens.runs.requirements import SPELLINGS, Requirement, parse_requirement
+from warplens.runs.results import Place
 
 KINDS = ("collectives", "tuning", "examples", "other")
 RUNNERS = ("pytest", "ctest", "cargo", "notebook", "command")
 MAX_RANKS = 4096
 MAX_TIMEOUT = 7 * 86400
 _KEYS = "name kind runner paths command args ranks launcher requires timeout env fail-regex test"
+_HEADER = re.compile(rb"(\xef\xbb\xbf)?\s*\[\[\s*suite\s*\]\]")
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
@@ -52,6 +53,8 @@ class Suite:
     env: Mapping[str, str] = field(default_factory=dict)
     fail_regex: str | None = None
     rules: tuple[Rule, ...] = ()
+    place: Place | None = None
+    """Its table in the settings."""
 
     def matches(self, pattern: str) -> list[Path]:
         """What one of `paths` names. A path that exists is never taken for a pattern."""
@@ -66,29 +69,25 @@ class Suite:
 
 def read_suites(settings: Settings) -> list[Suite]:
     suites: dict[str, Suite] = {}
+    lines = settings.path.read_bytes().split(b"\n") if settings.path and settings.suites else []
+    headers = [number for number, line in enumerate(lines, 1) if _HEADER.match(line)]
     for number, values in enumerate(settings.suites, 1):
         table = Table(values, f"{settings.origin}: [[suite]] {number}", _KEYS.split())
-        suite = _suite(table, settings.folder)
+        line = headers[number - 1] if len(headers) == len(settings.suites) else None
+        suite = replace(_suite(table, settings.folder), place=Place(settings.path, line) if settings.path else None)
         if suites.setdefault(suite.name, suite) is not suite:
             raise table.error("name", f"is that of an earlier suite: {suite.name!r}")
     return list(suites.values())
 
 
-def suite_at(path: Path, name: str, folder: Path) -> Suite:
-    """The suite that a path is by itself."""
-    if path.name in ("Cargo.toml", "CTestTestfile.cmake"):
-        path = path.parent
-    if (path / "CTestTestfile.cmake").is_file():
-        runner = "ctest"
-    elif (path / "Cargo.toml").is_file():
-        runner = "cargo"
-    elif path.suffix == ".py" or any(path.rglob("test_*.py")) or any(path.rglob("*_test.py")):
-        runner = "pytest"
-    elif path.suffix == ".ipynb" or any(path.rglob("*.ipynb")):
-        runner = "notebook"
-    else:
-        raise UserError(f"{name} holds no pytest file, CTest build, Cargo.toml or notebook")
-    return Suite(name, runner, folder, paths=(str(path),))
+def runner_at(path: Path) -> str | None:
+    """The runner of the tests at a path, going by what is there."""
+    for runner, mark in (("ctest", "CTestTestfile.cmake"), ("cargo", "Cargo.toml")):
+        if path.name == mark or (path / mark).is_file():
+            return runner
+    if path.suffix == ".py" or any(path.rglob("test_*.py")) or any(path.rglob("*_test.py")):
+        return "pytest"
+    return "notebook" if path.suffix == ".ipynb" or any(path.rglob("*.ipynb")) else None
 
 
 def read_ranks(table: Table) -> tuple[int, ...]:

@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from statistics import fmean
 
 from warplens.runs.places import find_place, without_harness
 from warplens.runs.results import Place, RankResult, RankStatus, Test, Timing, Verdict, name_ranks
@@ -19,6 +18,7 @@ _LOST_PEER = re.compile(
 _OPEN_MPI_ABORT = re.compile(r"(?:MPI_ABORT|SHMEM_ABORT) was invoked on rank (\d+)")
 _INIT_FAILED = re.compile(r"MPI_Init\w*\(argc.{0,200} failed|error occurred in MPI_Init")
 _TROUBLE = re.compile(r"error|assert|fail|fatal", re.IGNORECASE)
+_ABORTED = "called MPI_Abort"
 _BLAMED = ("failed", "crashed")
 
 
@@ -87,8 +87,8 @@ def _rank_result(world: World, rank: Rank, test: Test) -> RankResult:
 
 def _status(world: World, rank: Rank) -> tuple[RankStatus, str]:
     said = rank.answer or rank.exit or rank.alarm or {}
-    if "aborted" in said or str(rank.number) in _OPEN_MPI_ABORT.findall(world.launcher_output + rank.output):
-        return "crashed", "called MPI_Abort"
+    if "aborted" in said or _aborted(world, rank):
+        return "crashed", _ABORTED
     if rank.answer is None and rank.exit:
         status = rank.exit["status"]
         return "crashed", ending(status) + " without reporting" * (status == 0)
@@ -100,12 +100,22 @@ def _status(world: World, rank: Rank) -> tuple[RankStatus, str]:
     return "hung" if status == "timeout" else status, reason
 
 
+def _aborted(world: World, rank: Rank) -> bool:
+    """Whether this rank is why the launcher ended them all."""
+    named = _OPEN_MPI_ABORT.findall(world.launcher_output + rank.output)
+    return world.launcher_status is not None and (str(rank.number) in named or "called MPI_Abort(" in rank.output)
+
+
 def _blame(ranks: list[RankResult]) -> list[RankResult]:
     """Tell the ranks that failed from those that only waited for them."""
+
+    was_aborted = any(rank.reason == _ABORTED for rank in ranks)
 
     def lost_peer(rank: RankResult) -> bool:
         # A process that died, as NCCL's watchdog makes it, has only its output to say why.
         died = rank.status == "crashed" or rank.reason.startswith("exited with")
+        if died and was_aborted:
+            return rank.reason != _ABORTED
         return rank.status in _BLAMED and bool(_LOST_PEER.search(rank.output if died else rank.reason))
 
     if not any(rank.status in (*_BLAMED, "skipped") and not lost_peer(rank) for rank in ranks):
@@ -132,11 +142,8 @@ def _last_words(output: str) -> str:
 
 def _timings(answers: Sequence[Message]) -> tuple[Timing, ...]:
     """The mean over rank 0's team, as nccl-tests reports the mean over ranks."""
-    return tuple(
-        Timing(
-            first["bytes"],
-            fmean(answers[rank]["timings"][step]["seconds"] for rank in first["team"]),
-            len(first["team"]),
-        )
-        for step, first in enumerate(answers[0].get("timings", ()))
-    )
+    timings = []
+    for step, first in enumerate(answers[0].get("timings", ())):
+        seconds = [answers[rank]["timings"][step]["seconds"] for rank in first["team"]]
+        timings.append(Timing(first["bytes"], sum(seconds) / len(seconds), len(seconds)))
+    return tuple(timings)

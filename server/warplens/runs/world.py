@@ -2,7 +2,6 @@
 
 import json
 import os
-import select
 import subprocess
 import tempfile
 import time
@@ -18,7 +17,7 @@ from warplens.runs.launchers import LOOPBACK_DEFAULTS, OPEN_MPI_DEFAULTS, Launch
 from warplens.runs.python import ISOLATED
 from warplens.runs.requirements import Host
 from warplens.runs.runners import Worker
-from warplens.runs.workers.mailbox import Mailbox, Message, pause_since
+from warplens.runs.workers.mailbox import Bell, Mailbox, Message
 
 FAILURE_GRACE = 1.0
 """After one rank fails, how long the others have to report by themselves."""
@@ -85,6 +84,8 @@ class World:
         self._folder, self._child, self._cancel = folder, child, cancel
         self._orders = Mailbox(str(folder / "orders"))
         self._news = [Mailbox(str(folder / f"rank-{rank.number}")) for rank in self.ranks]
+        self._bell = Bell(str(folder / "bell"))
+        self._their_bells = [Bell(str(folder / f"bell-{rank.number}")) for rank in self.ranks]
         assert child.popen.stdout is not None
         self._pipes = [child.popen.stdout.fileno()]
         self._last_news = self._step_began = time.monotonic()
@@ -132,8 +133,14 @@ class World:
             if not same_test:
                 rank.output, rank.stacks, rank.line, rank.alarm = "", "", None, None
         self.current = self.current if same_test else None
+        self._send(event, **fields)
+        self._step_began = self._last_news
+
+    def _send(self, event: str, **fields: object) -> None:
         self._orders.send(event, **fields)
-        self._last_news = self._step_began = time.monotonic()
+        self._last_news = time.monotonic()
+        for bell in self._their_bells:
+            bell.ring()
 
     def gather(
         self, seconds: Callable[[str | None], float], on_begin: Callable[[str], None] | None = None, last: bool = False
@@ -154,12 +161,18 @@ class World:
             if on_begin and self.current and self.current != announced:
                 on_begin(announced := self.current)
             self._listen(self._cancel)
+        if self.launcher_status is not None:
+            self._await_monitors(1.5)
+
+    def _await_monitors(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while any(rank.hellos and not rank.left for rank in self.ranks) and time.monotonic() < deadline:
+            self._listen(Cancel())
 
     def _ask_for_stacks(self, patient: bool) -> None:
         """A rank that answers only now was late all the same, and may have been disturbed by the question."""
         busy = [rank for rank in self.ranks if rank.is_busy]
-        self._orders.send("stacks")
-        self._last_news = time.monotonic()
+        self._send("stacks")
         deadline = self._last_news + (4.0 if patient and self.launch.worker.runs_programs else 0.7)
         while time.monotonic() < deadline and self.launcher_status is None:
             if all(rank.stacks or not rank.is_busy for rank in busy) and time.monotonic() > self._last_news + 0.05:
@@ -172,7 +185,7 @@ class World:
         cancel.check()
         # The status is taken first, so that all which was written before the end is read after it.
         self.launcher_status = self._child.popen.poll()
-        for pipe in select.select(self._pipes, [], [], pause_since(self._last_news))[0]:
+        for pipe in self._bell.wait(self._pipes, self._last_news):
             if not (data := os.read(pipe, KEPT)):
                 self._pipes = []
             self.launcher_output = (self.launcher_output + data.decode(errors="replace"))[-KEPT:]
@@ -202,18 +215,17 @@ class World:
 
     def close(self) -> None:
         """Monitors end their own workers, on whatever host. A job still in a queue ends with its launcher."""
-        self._orders.send("stop")
-        self._last_news = time.monotonic()
-        deadline = self._last_news + (5.0 if self.launch.remote else 3.0) * any(rank.hellos for rank in self.ranks)
-        while self.launcher_status is None and time.monotonic() < deadline:
-            self._listen(Cancel())
-            # Some launchers linger for a second over ranks that ended without MPI_Finalize.
-            if not self.launch.remote and all(rank.left for rank in self.ranks):
-                deadline = min(deadline, self._last_news + 0.2)
-        if self.launcher_status is None:
+        self._send("stop")
+        self._await_monitors(10.0 if self.launch.remote else 3.0)
+        # Some launchers linger for a second over ranks that ended without MPI_Finalize.
+        with suppress(subprocess.TimeoutExpired):
+            self._child.popen.wait(3.0 if self.launch.remote and self.ranks[0].left else 0.2)
+        if self._child.popen.returncode is None:
             self._child.end_tree(grace=5.0 if self.launch.remote else 1.0)
         if not all(rank.left for rank in self.ranks):
             _kill_marked(str(self._folder))
+        for bell in (self._bell, *self._their_bells):
+            bell.close()
 
 
 @contextmanager
@@ -222,10 +234,10 @@ def open_world(launch: Launch, cancel: Cancel, *, probe: bool = False) -> Iterat
     worker = launch.worker
     with ExitStack() as cleanup:
         folder = cleanup.enter_context(_shared_folder() if launch.remote else scratch_folder())
-        options = {**worker.options, "ranks": launch.ranks, "listing": launch.listing, "scratch": str(folder)}
+        places = {"folder": str(launch.folder), "scratch": str(folder)}
+        options = {**worker.options, **places, "ranks": launch.ranks, "listing": launch.listing}
         job = {
             "command": worker.command,
-            "cwd": str(launch.folder),
             "env": dict(worker.env),
             "options": options,
             "ranks": launch.ranks,
@@ -236,6 +248,8 @@ def open_world(launch: Launch, cancel: Cancel, *, probe: bool = False) -> Iterat
         # Made now, because NFS remembers for a while that a file was missing.
         for name in ("orders", *(f"rank-{number}" for number in range(launch.ranks or 1))):
             (folder / name).touch()
+        for name in () if launch.remote else ("bell", *(f"bell-{number}" for number in range(launch.ranks or 1))):
+            os.mkfifo(folder / name)
         prefix = launch.launcher.command(launch.ranks) if launch.launcher and launch.ranks else []
         command = [*prefix, *ISOLATED, "rank", str(folder)]
         try:

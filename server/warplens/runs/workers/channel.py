@@ -39,11 +39,9 @@ class Channel:
         """Whether a failure has been reported, which explains a runner's exit status."""
 
     def watch_python(self) -> None:
-        """Have a crash or a hang show its Python stack. Call it again after a library may have taken the signals."""
-        faulthandler.disable()
+        """Have a crash or a hang show its Python stack. Call it again after pytest has pointed that elsewhere."""
         faulthandler.enable(self.stacks)
         faulthandler.register(STACKS_SIGNAL, self.stacks)
-        faulthandler.register(signal.SIGTERM, self.stacks, chain=True)
 
     def offer(self, tests: Iterable[Message]) -> list[str]:
         """Returns the ids of the tests to run, in order."""

@@ -101,7 +101,6 @@ def main() -> int:
     tests = {f"{op}[{team}]": (op, team) for op in options["ops"] for team in ("world", "split")}
     plan = channel.offer({"id": name, "name": name} for name in tests)
     backend: Backend = Mpi() if options["backend"] == "mpi" else Torch(options)
-    channel.watch_python()
     teams: dict[str, Team] = {}
     for test in plan:
         op, name = tests[test]

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import ctypes
 import os
+import re
 import signal
 import time
 from contextlib import suppress
 
 _PR_SET_CHILD_SUBREAPER = 36
+_SEGMENT = re.compile(r" (/dev/shm/(?:mpich_|nccl-)\w+)$", re.MULTILINE)
 
 
 def adopt_orphans() -> None:
@@ -34,6 +36,7 @@ def descendants() -> dict[int, int]:
 
 def end_descendants(grace: float) -> None:
     """TERM comes first, so that a launcher which a test started can end its own job."""
+    segments = _shared_segments() if _has_children() else set()
     for number, seconds in ((signal.SIGTERM, grace), (signal.SIGKILL, 1.0)):
         deadline = time.monotonic() + seconds
         told: set[int] = set()
@@ -43,6 +46,18 @@ def end_descendants(grace: float) -> None:
                 with suppress(OSError):
                     os.kill(pid, number)
             time.sleep(0.005)
+    for path in segments:
+        with suppress(OSError):
+            os.unlink(path)
+
+
+def _shared_segments() -> set[str]:
+    """Memory that MPICH and NCCL free only in an orderly exit. Left behind, it can spoil a later job."""
+    found: set[str] = set()
+    for pid in descendants():
+        with suppress(OSError), open(f"/proc/{pid}/maps", errors="replace") as maps:
+            found.update(_SEGMENT.findall(maps.read()))
+    return found
 
 
 def _has_children() -> bool:

@@ -7,7 +7,9 @@ from __future__ import annotations
 
 import json
 import os
+import select
 import time
+from contextlib import suppress
 from typing import Any
 
 Message = dict[str, Any]
@@ -39,6 +41,29 @@ def encode(event: str, **fields: object) -> bytes:
     return json.dumps({"event": event, **fields}).encode() + b"\n"
 
 
-def pause_since(last_news: float) -> float:
-    """How long to sleep before looking again: polling then adds about a tenth to any wait, and idles cheaply."""
-    return min(max((time.monotonic() - last_news) / 10, 0.0001), 0.02)
+class Bell:
+    """A FIFO that wakes a process on the same machine when it has mail. Where none was made, the process polls."""
+
+    def __init__(self, path: str) -> None:
+        self._descriptors = [os.open(path, os.O_RDWR | os.O_NONBLOCK)] if os.path.exists(path) else []
+
+    def ring(self) -> None:
+        for descriptor in self._descriptors:
+            with suppress(BlockingIOError):
+                os.write(descriptor, b".")
+
+    def wait(self, pipes: list[int], last_news: float) -> list[int]:
+        """Returns those of `pipes` that can be read. Polling adds about a tenth to any wait, and idles cheaply."""
+        pause = max((time.monotonic() - last_news) / 10, 0.001)
+        watched = select.poll()
+        for descriptor in (*self._descriptors, *pipes):
+            watched.register(descriptor, select.POLLIN)
+        ready = dict(watched.poll(min(pause, 0.02) * 1000))
+        for descriptor in self._descriptors:
+            if descriptor in ready:
+                os.read(descriptor, 1 << 16)
+        return [pipe for pipe in pipes if pipe in ready]
+
+    def close(self) -> None:
+        for descriptor in self._descriptors:
+            os.close(descriptor)

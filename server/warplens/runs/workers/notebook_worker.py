@@ -85,8 +85,7 @@ def _run(channel: Channel, test: str, path: str) -> Message:
 
 def main() -> int:
     channel = Channel()
-    channel.watch_python()
-    paths = {os.path.relpath(path): path for path in channel.options["paths"]}
+    paths = {os.path.relpath(path, channel.options["folder"]): path for path in channel.options["paths"]}
     for test in channel.offer({"id": name, "name": name, "path": path, "line": 1} for name, path in paths.items()):
         channel.begin(test)
         try:

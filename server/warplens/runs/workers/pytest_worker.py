@@ -22,7 +22,6 @@ _QUIET = ["--capture=no", "-q", "--no-header", "--no-summary", "--color=no", "-o
 class Plugin:
     def __init__(self, channel: Channel) -> None:
         self.channel = channel
-        self.folder = os.getcwd()
         self.in_company = (channel.options["ranks"] or 1) > 1
         self.watch = WorldWatch() if channel.options["ranks"] else None
         self.settled: list[Message] = []
@@ -37,9 +36,12 @@ class Plugin:
             config.option.numprocesses, config.option.dist, config.option.tx = 0, "no", []
         yield
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self) -> None:
+        self.channel.watch_python()
+
     @pytest.hookimpl(hookwrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, None]:
-        self.channel.watch_python()
         report = (yield).get_result()
         if not report.passed:
             test = self._identify(collector)
@@ -57,7 +59,6 @@ class Plugin:
         items = {test["id"]: item for test, item in tests}
         plan = self.channel.offer([*self.settled, *(test for test, _ in tests)])
         for number, test in enumerate(plan, 1):
-            self.channel.watch_python()
             self.channel.begin(test)
             self.outcome = None
             following = items[plan[number]] if number < len(plan) else None
@@ -107,7 +108,10 @@ class Plugin:
         self.channel.report(**outcome, world=self.watch.size() if self.watch else None)
 
     def _identify(self, node: pytest.Item | pytest.Collector) -> Message:
-        path, name = os.path.relpath(node.path, self.folder), node.nodeid.partition("::")[2]
+        # The working folder is the suite's, but spelled without its symbolic links.
+        folder = self.channel.options["folder"]
+        path = os.path.relpath(node.path, folder if node.path.is_relative_to(folder) else os.getcwd())
+        name = node.nodeid.partition("::")[2]
         return {"id": f"{path}::{name}" if name else path, "name": name or path, "path": str(node.path)}
 
     def _describe(self, item: pytest.Item) -> Message:

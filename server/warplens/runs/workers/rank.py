@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import json
 import os
-import select
 import signal
 import subprocess
 import time
@@ -17,7 +16,7 @@ from contextlib import suppress
 from . import family
 from .capture import CHUNK, Capture
 from .channel import STACKS_SIGNAL, VARIABLE
-from .mailbox import Mailbox, Message, encode, pause_since
+from .mailbox import Bell, Mailbox, Message, encode
 
 # The innermost launcher comes first: torchrun may run under mpiexec, and mpiexec under Slurm.
 IDENTITIES = (
@@ -31,13 +30,15 @@ _ABORTED = r"application called MPI_Abort\(.*"
 
 
 class Monitor:
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, stand_in: int) -> None:
+        self._stand_in = stand_in
         with open(f"{folder}/job.json") as file:
             self.job: Message = json.load(file)
         self.launched = self.job["ranks"] is not None
         self.rank, self.size = _identity(os.environ if self.launched else {})
         self.orders = Mailbox(f"{folder}/orders")
-        self.news = Mailbox(f"{folder}/rank-{self.rank}")
+        self._news = Mailbox(f"{folder}/rank-{self.rank}")
+        self.bell, self._their_bell = Bell(f"{folder}/bell-{self.rank}"), Bell(f"{folder}/bell")
         self.terminated = False
         self.last_news = time.monotonic()
         self._queue: list[Message] = []
@@ -45,7 +46,7 @@ class Monitor:
     def run(self) -> None:
         os.environ.update(self.job["env"])
         probe = self.job["probe"] and subprocess.run(self.job["probe"], capture_output=True)
-        self.news.send(
+        self.send(
             "hello",
             size=self.size,
             host=os.uname().nodename,
@@ -56,14 +57,20 @@ class Monitor:
             else "",
         )
         while not (start := self._order()):
-            time.sleep(pause_since(self.last_news))
+            self.bell.wait([], self.last_news)
         if start["event"] == "start":
             if self.launched:
                 _export_world(self.rank, start["hosts"], start["port"])
             self._watch()
 
+    def send(self, event: str, **fields: object) -> None:
+        self._news.send(event, **fields)
+        if event not in ("begin", "output"):
+            self._their_bell.ring()
+
     def _order(self) -> Message | None:
-        if self.terminated:
+        if self.terminated or os.getppid() != self._stand_in:
+            self.terminated = True
             return {"event": "stop"}
         self._queue += self.orders.receive()
         return self._queue.pop(0) if self._queue else None
@@ -76,7 +83,7 @@ class Monitor:
         # Descriptors stay open because the rank's line to its launcher, PMI_FD, is one.
         self.worker = subprocess.Popen(
             self.job["command"],
-            cwd=self.job["cwd"],
+            cwd=self.job["options"]["folder"],
             env={"PYTHONUNBUFFERED": "1", **os.environ, VARIABLE: ",".join(map(str, theirs))},
             stdin=subprocess.DEVNULL,
             stdout=output[1],
@@ -85,7 +92,6 @@ class Monitor:
         )
         for descriptor in (*theirs, output[1]):
             os.close(descriptor)
-        os.set_blocking(self.from_worker, False)
         patterns = {"matched": self.job["fail_regex"], "aborted": self.launched and _ABORTED}
         self.output = Capture(output[0], {name: pattern for name, pattern in patterns.items() if pattern})
         self.captures = {"output": self.output, "stacks": Capture(stacks[0], {})}
@@ -98,22 +104,26 @@ class Monitor:
         told = None
         while True:
             open_pipes = [capture.descriptor for capture in self.captures.values() if capture.open]
-            select.select(open_pipes + [self.from_worker] * listening, [], [], pause_since(self.last_news))
+            ready = self.bell.wait(open_pipes + [self.from_worker] * listening, self.last_news)
             status = self.worker.poll() if running else None
             for event, capture in self.captures.items():
-                self._pass_on(event, capture.read())
+                if capture.descriptor in ready:
+                    self._pass_on(event, capture.read())
             if (matched := self.output.matches.get("matched")) != told and (told := matched) is not None:
-                self.news.send("alarm", matched=matched)
-            if listening and not self._relay_reports():
+                self.send("alarm", matched=matched)
+            if self.from_worker in ready and not self._relay_reports():
                 listening, self.last_news = False, time.monotonic()
-            # A worker that the launcher's TERM has ended did not crash.
+            # A worker that Slurm's TERM has ended did not crash.
             if running and (status is not None or "aborted" in self.output.matches) and not self.terminated:
                 running = False
                 self._drain()
-                self.news.send("exit", status=status, **self.output.matches)
+                self.send("exit", status=status, **self.output.matches)
             while order := self._order():
                 self.last_news = time.monotonic()
                 if order["event"] == "stop":
+                    if self.terminated:
+                        self.worker.send_signal(STACKS_SIGNAL)
+                        time.sleep(0.05)
                     self._drain()
                     return
                 if order["event"] == "stacks":
@@ -124,10 +134,7 @@ class Monitor:
 
     def _relay_reports(self) -> bool:
         """Returns whether the worker's end of the pipe is still open."""
-        try:
-            data = os.read(self.from_worker, CHUNK)
-        except BlockingIOError:
-            return True
+        data = os.read(self.from_worker, CHUNK)
         self._unfinished += data
         if b"\n" in data:
             *lines, self._unfinished = self._unfinished.split(b"\n")
@@ -135,7 +142,7 @@ class Monitor:
                 self._drain()
                 if "aborted" in self.output.matches:
                     break
-                self.news.send(**message, **self.output.matches)
+                self.send(**message, **self.output.matches)
                 self.last_news = time.monotonic()
                 if message["event"] == "report" and not message.get("early"):
                     for capture in self.captures.values():
@@ -148,7 +155,7 @@ class Monitor:
 
     def _pass_on(self, event: str, text: str) -> None:
         if text:
-            self.news.send(event, text=text)
+            self.send(event, text=text)
 
     def _tell(self, event: str, **fields: object) -> None:
         with suppress(BrokenPipeError), open(self.to_worker, "wb", closefd=False) as pipe:
@@ -187,14 +194,19 @@ def _free_port() -> int:
 def main(folder: str) -> int:
     if not os.path.isdir(folder):
         raise SystemExit(f"{os.uname().nodename} can't see {folder}; set WARPLENS_RUN_DIR to a folder that nodes share")
-    monitor = Monitor(folder)
+    # After an MPI_Abort a launcher kills each rank's process group at once. The monitor leaves a stand-in there, and
+    # lives on to pass on the rank's last words and to end its descendants.
+    stand_in = os.getpid()
+    if child := os.fork():
+        return int(os.waitpid(child, 0)[1] != 0)
+    os.setpgid(0, 0)
+    monitor = Monitor(folder, stand_in)
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda *_: setattr(monitor, "terminated", True))
     family.adopt_orphans()
     try:
         monitor.run()
     finally:
-        # After a TERM, a KILL may be close behind.
-        family.end_descendants(0.1 if monitor.terminated else 1.0)
-    monitor.news.send("bye")
+        family.end_descendants(grace=1.0)
+    monitor.send("bye")
     return 0
