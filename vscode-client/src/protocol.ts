@@ -10,6 +10,13 @@ export interface FileStatus {
   message: string | null;
 }
 
+export interface Resources {
+  regs: number;
+  spills: number;
+  stack: number;
+  smem: number;
+}
+
 export interface KernelCode {
   id: string;
   kernel: string;
@@ -18,7 +25,7 @@ export interface KernelCode {
   firstLine: number;
   lastLine: number;
   status: string;
-  resources: { regs: number; spills: number; stack: number; smem: number } | null;
+  resources: Resources | null;
   code: string;
   /** For each line of `code`, the lines of the source that made it. */
   sourceLines: number[][];
@@ -92,10 +99,12 @@ export interface TestReport {
 
 export interface Candidate {
   id: string;
-  config: Record<string, string | number>;
+  config: Record<string, string | number | boolean>;
   status: "approved" | "rejected" | "planned";
   median_ms?: number | null;
-  reason?: string | null;
+  max_error?: number;
+  resources?: Resources;
+  reason?: string;
 }
 
 export interface TuneRow {
@@ -109,6 +118,8 @@ export interface TuneRow {
 export interface TuneReport {
   device: string;
   rows: TuneRow[];
+  notes: string[];
+  written: string[];
   diagnostics: Diagnostic[];
 }
 

@@ -12,9 +12,18 @@ const MAX_ROWS = 2000;
 
 type Timed = Candidate & { median_ms: number };
 
+interface Column {
+  title: string;
+  style: "name" | "number" | "reason";
+  /** A column with no value at all is left out. */
+  cell: (candidate: Candidate) => string | number | undefined;
+}
+
 export function tuningPage(title: string, report: TuneReport, folder: string): Html {
   return html`<h1>${title}</h1>
     <p class="summary">${report.device}</p>
+    ${report.written.map((path) => html`<p>Written to ${link({ path, line: null }, folder)}</p>`)}
+    ${report.notes.map((note) => html`<p class="note">${note}</p>`)}
     ${report.diagnostics.map((each) => html`<p class="note ${each.severity}">${link(each, folder)} ${each.message}</p>`)}
     ${report.rows.map(section)}`;
 }
@@ -86,7 +95,7 @@ function survival(candidates: Candidate[], isPlan: boolean): Html | false {
     return [...groups].map(([value, group]) => {
       const rejected = group.filter(({ status }) => status === "rejected").length;
       const share = (100 * (group.length - rejected)) / group.length;
-      return html`<span>${name} = ${value}</span>
+      return html`<span>${name} = ${String(value)}</span>
         <svg role="img" aria-label="${rejected} of ${group.length} rejected">
           <rect class="approved" width="${share}%" height="100%" /><rect class="rejected" x="${share}%" width="${100 - share}%" height="100%" />
         </svg>
@@ -108,27 +117,36 @@ function parameters(candidates: Candidate[]): string[] {
 
 function table(what: string, candidates: Candidate[], row: TuneRow, winner: Candidate | undefined): Html | false {
   if (!candidates.length) return false;
-  const names = parameters(row.candidates);
-  const nameOf = ({ id }: Candidate): string => id.replace(/\[.*/s, "");
-  const hasRivals = !names.length || new Set(row.candidates.map(nameOf)).size > 1;
-  const [hasTimes, hasReasons] = [candidates.some(isTimed), candidates.some(({ reason }) => reason)];
-  const head = html`<tr>
-    ${hasRivals && html`<th>kernel</th>`}${names.map((name) => html`<th class="number">${name}</th>`)}
-    ${hasTimes && html`<th class="number">median, ms</th><th class="number">÷ selected</th>`}${hasReasons && html`<th>reason</th>`}
-  </tr>`;
+  const shown = candidates.slice(0, MAX_ROWS);
+  const columns = columnsOf(row, winner).filter(({ cell }) => shown.some((each) => cell(each) !== undefined));
+  const head = html`<tr>${columns.map(({ title, style }) => html`<th class="${style === "number" && style}">${title}</th>`)}</tr>`;
   const line = (each: Candidate): Html =>
     html`<tr class="candidate ${each === winner && "winner"}" title="${each.id}">
-      ${hasRivals && html`<td class="name">${nameOf(each)}</td>`}${names.map((name) => html`<td class="number">${each.config[name]}</td>`)}
-      ${
-        hasTimes &&
-        html`<td class="number">${isTimed(each) && each.median_ms.toPrecision(4)}</td>
-        <td class="number">${isTimed(each) && winner && isTimed(winner) && (each.median_ms / winner.median_ms).toFixed(2)}</td>`
-      }
-      ${hasReasons && html`<td class="reason">${each.reason}</td>`}
+      ${columns.map(({ style, cell }) => html`<td class="${style}">${cell(each)}</td>`)}
     </tr>`;
-  const rest = candidates.slice(FIRST_ROWS, MAX_ROWS);
+  const rest = shown.slice(FIRST_ROWS);
   return html`<h3>${counted(candidates.length, "candidate")} ${what}</h3>
     <table>${head}${candidates.slice(0, FIRST_ROWS).map(line)}</table>
     ${rest.length > 0 && html`<details><summary>${rest.length} more</summary><table>${head}${rest.map(line)}</table></details>`}
     ${candidates.length > MAX_ROWS && html`<p class="faint">The other ${candidates.length - MAX_ROWS} are in the output of <code>warplens tune --format json</code>.</p>`}`;
+}
+
+function columnsOf(row: TuneRow, winner: Candidate | undefined): Column[] {
+  const names = parameters(row.candidates);
+  const nameOf = ({ id }: Candidate): string => id.replace(/\[.*/s, "");
+  const hasRivals = !names.length || new Set(row.candidates.map(nameOf)).size > 1;
+  const best = winner && isTimed(winner) ? winner.median_ms : undefined;
+  const number = (title: string, cell: Column["cell"]): Column => ({ title, style: "number", cell });
+  return [
+    { title: "kernel", style: "name", cell: (each) => (hasRivals ? nameOf(each) : undefined) },
+    ...names.map((name) => number(name, ({ config }) => config[name]?.toString())),
+    number("median, ms", (each) => (isTimed(each) ? each.median_ms.toPrecision(4) : undefined)),
+    number("× selected", (each) => (isTimed(each) && best ? (each.median_ms / best).toFixed(2) : undefined)),
+    number("max error", ({ max_error }) =>
+      max_error === undefined ? undefined : max_error && max_error.toExponential(1),
+    ),
+    number("regs", ({ resources }) => resources?.regs),
+    number("smem", ({ resources }) => resources?.smem),
+    { title: "reason", style: "reason", cell: ({ reason }) => reason },
+  ];
 }

@@ -38,7 +38,7 @@ export class Tree {
   /** The item of one result, made if it is new. */
   leaf(order: Order, test: TestResult): vscode.TestItem {
     const isMachine = order.command === "warplens.runCollectives";
-    const ofSuite = isMachine ? { backend: test.suite } : { paths: [test.suite] };
+    const ofSuite = isMachine ? { backend: test.suite } : { paths: [test.suite], kind: test.kind };
     const ofTest = {
       ...ofSuite,
       ...(isMachine ? (test.id === test.suite ? {} : { op: [test.name.replace(/\[.*/, "")] }) : { id: [test.id] }),

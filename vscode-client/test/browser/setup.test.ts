@@ -7,6 +7,7 @@ import { given } from "../given";
 import { eventually, workbench } from "./workbench";
 
 const OURS = join(dirname(given("PYTHON")), "warplens");
+const WITHOUT_OURS = (process.env.PATH ?? "").split(delimiter).filter((each) => !existsSync(join(each, "warplens")));
 const INSTALL_MS = 400_000;
 
 const bench = workbench({
@@ -15,11 +16,7 @@ const bench = workbench({
     ".vscode/settings.json": JSON.stringify({ "warplens.flags": ["-DBROKEN"] }),
   },
   asksForTrust: true,
-  env: {
-    PATH: process.env.PATH?.split(delimiter)
-      .filter((folder) => !existsSync(join(folder, "warplens")))
-      .join(delimiter),
-  },
+  env: { PATH: [...WITHOUT_OURS, given("TOOLKIT")].join(delimiter) },
   prepare(early) {
     early.write(".venv/bin/warplens", `#!/bin/sh\ntouch '${early.folder}/ran'\nexec '${OURS}' "$@"\n`, 0o755);
   },
@@ -62,7 +59,7 @@ test("once trusted, the project's server and flags are used", async () => {
     .first()
     .click();
   await eventually(() => assert.match(bench.log(), /from the project's environment\. The workspace is trusted/));
-  await bench.closeEditors();
+  await bench.page.keyboard.press("Escape");
   await bench.open("fill.cu");
   await bench.status("nothing checked");
   assert.ok(hasProjectRun());

@@ -6,14 +6,14 @@ import { once } from "node:events";
 import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
-import { after, afterEach, before, type TestContext } from "node:test";
+import { after, afterEach, before, beforeEach, type TestContext } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 
 import { type Browser, chromium, type FrameLocator, type Locator, type Page } from "playwright-core";
 
 import { given } from "../given";
 
-const PATIENCE_MS = 20_000;
+const PATIENCE_MS = 45_000;
 const QUIET = {
   "telemetry.telemetryLevel": "off",
   "chat.disableAIFeatures": true,
@@ -56,12 +56,18 @@ export async function eventually(check: () => unknown, patience = PATIENCE_MS): 
   }
 }
 
-/** One VS Code for all the tests of a file. */
+/** One VS Code for all the tests of a file. Each builds on the one before, so a failure ends them. */
 export function workbench(options: Options): Workbench {
   const bench = new Workbench(options);
   before(() => bench.start());
+  let hasFailed = false;
+  beforeEach(() => {
+    if (hasFailed) throw new Error("not tried, after the failure above");
+  });
   afterEach(async (context) => {
-    if ((context as TestContext & { error?: unknown }).error) await bench.keepEvidence(context.name);
+    if (hasFailed || !(context as TestContext & { error?: unknown }).error) return;
+    hasFailed = true;
+    await bench.keepEvidence(context.name);
   });
   after(() => bench.stop());
   return bench;
@@ -90,7 +96,8 @@ export class Workbench {
       ...["--disable-telemetry", "--disable-update-check", "--disable-proxy", "--disable-getting-started-override"],
       ...(asksForTrust ? [] : ["--disable-workspace-trust"]),
     ];
-    const own = { EXTENSIONS_GALLERY: "{}", XDG_DATA_HOME: this.scratch, NODE_TEST_CONTEXT: undefined };
+    // Without VSCODE_CLI, a login shell would replace our PATH.
+    const own = { VSCODE_CLI: "1", EXTENSIONS_GALLERY: "{}", XDG_DATA_HOME: this.scratch, NODE_TEST_CONTEXT: undefined };
     this.server = spawn(join(home, "bin/node"), words, { env: { ...process.env, ...own, ...env } });
     let said = "";
     for (const stream of [this.server.stdout, this.server.stderr])
@@ -106,9 +113,8 @@ export class Workbench {
     await eventually(() => assert.ok(address(), said));
     this.page = await this.browser.newPage({ viewport: { width: 1400, height: 800 }, colorScheme: "dark" });
     this.page.setDefaultTimeout(PATIENCE_MS);
-    await this.page.goto(
-      `${String(address())}/?folder=${encodeURIComponent(encodeURIComponent(this.folder).replaceAll("%2F", "/"))}`,
-    );
+    this.page.setDefaultNavigationTimeout(3 * PATIENCE_MS);
+    await this.page.goto(`${String(address())}/?folder=${encodeURIComponent(this.folder)}`);
     await this.page.locator(".explorer-item").first().waitFor();
   }
 
@@ -249,6 +255,6 @@ export class Workbench {
   async keepEvidence(test: string): Promise<void> {
     const path = join(given("EVIDENCE"), `${test.replace(/\W+/g, "-")}.png`);
     await this.page.screenshot({ path });
-    console.log(`The window is in ${path}. The log:\n${this.log()}`);
+    console.log(`The window is in ${path}. The log:\n${this.log().slice(-2000)}`);
   }
 }

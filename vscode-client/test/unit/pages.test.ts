@@ -32,6 +32,8 @@ function candidate(x: number, status: Candidate["status"], more: Partial<Candida
 function tuning(selected: string | null, ...candidates: Candidate[]): string {
   const report: TuneReport = {
     device: "H100",
+    notes: [],
+    written: [],
     diagnostics: [],
     rows: [{ kernel: "k", size: { n: 8 }, mode: "fp32", selected, candidates }],
   };
@@ -165,7 +167,7 @@ test("users' text stays text on every page", () => {
   const results = [{ path: ODD, line: 1, kernel: ODD, arch: ODD, status: ODD }];
   for (const { text } of [
     testsPage(ODD, [{ folder: ODD, ok: false, notes: [ODD], tests: [failed] }]),
-    tuningPage(ODD, { device: ODD, rows: [row], diagnostics }, ODD),
+    tuningPage(ODD, { device: ODD, notes: [ODD], written: [ODD], rows: [row], diagnostics }, ODD),
     checksPage([{ folder: ODD, results, diagnostics, summary: { passed: 0, failed: 1, skipped: 0 } }]),
   ]) {
     assert.match(text, /&#60;img src=x onerror=&#34;a\(&#39;b&#39;\)&#34;&#62;&#38;lt;/);
