@@ -1,6 +1,7 @@
 """Pick the subcommand, and turn its outcome into an exit status."""
 
 import argparse
+import gc
 import io
 import os
 import signal
@@ -49,7 +50,13 @@ def _interrupt(number: int, frame: object) -> None:
     raise KeyboardInterrupt
 
 
+def spare_the_collector() -> None:
+    """An analysis makes many objects and few cycles. At the default rate, looking for those outgrows the work."""
+    gc.set_threshold(100_000)
+
+
 def main(words: Sequence[str] | None = None) -> int:
+    spare_the_collector()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

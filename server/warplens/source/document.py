@@ -120,11 +120,14 @@ def _stand_in(directive: Directive, lines: Lines) -> Item:
 def _warnings(document: Document) -> Iterator[Diagnostic]:
     starts = [token.start for token in document.lexed.code if isinstance(token, Token)]
     kernels = {item.start for item in document.items if item.guess is Role.KERNEL}
+    taken = {directive.line for directive in document.directives}
     for comment in document.lexed.comments:
         following = bisect_left(starts, comment.end)
         if not comment.opens_line or following == len(starts) or starts[following] not in kernels:
             continue
         is_block = comment.text.startswith("/*")
+        if not is_block and document.lines.number(comment.start) in taken:
+            continue
         for margin, text, span in _comment_lines(comment, _BLOCK_MARGIN if is_block else _SLASHES, document.lines):
             written = read_directive(text, span)
             if is_block or margin[1] not in ("//", "///"):
