@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from warplens.analysis.result import Result, Status
 from warplens.code.function import Function
+from warplens.code.names import name_of
 from warplens.code.occupancy import occupancy
 from warplens.ide.cursor import directive_on
 from warplens.ide.directive_hover import directive_hover
@@ -17,7 +18,7 @@ from warplens.ide.view import Excerpt, Snapshot, View
 from warplens.model import Span
 from warplens.source.attach import Kernel
 
-_MOST_BLOCKS = 4
+_MOST_FUNCTIONS = 6
 _MOST_LINES = 40
 _MOST_KERNEL_LINES = 120
 _MOST_ROWS = 24
@@ -40,7 +41,7 @@ def hover(view: View, place: Span, sass_language: str = "sass") -> Hover | None:
     if kernel and kernel.item.name_span.line == line and (name := _name_under(view, built, kernel, place)):
         span, parts = name, list(_kernel(view, built, kernel, sass_language))
     else:
-        span, parts = view.lines.whole(place.line), list(_line(built, built.excerpts.get(line, ()), sass_language))
+        span, parts = view.lines.whole(place.line), list(_line(built, built.excerpts(line), sass_language))
     return Hover(span, "\n\n".join([*view.stale_notice(built), *parts])) if parts else None
 
 
@@ -54,28 +55,23 @@ def _name_under(view: View, built: Snapshot, kernel: Kernel, place: Span) -> Spa
 
 
 def _line(built: Snapshot, excerpts: Sequence[Excerpt], sass_language: str) -> Iterator[str]:
-    """Targets that have the same PTX share a block."""
-    blocks: dict[tuple[str, tuple[str, ...]], list[Excerpt]] = {}
+    """Targets that have the same code share a block."""
+    blocks: dict[str, dict[tuple[bool, str], list[Excerpt]]] = {}
     for each in excerpts:
-        if not each.function.is_sass:
-            blocks.setdefault((each.function.symbol, tuple(each.function.lines[n] for n in each.lines)), []).append(
-                each
-            )
-    sass = {(each.function.symbol, each.target): each for each in excerpts if each.function.is_sass}
-    for (symbol, _), group in list(blocks.items())[:_MOST_BLOCKS]:
-        first, targets = group[0], ", ".join(str(each.target) for each in group)
-        yield f"**PTX** · {code(str(first.function.name))} · {targets}{_inlined(first, built)}"
-        yield listing(first.function, first.lines, _MOST_LINES, sass_language)
-        for each in filter(None, (sass.pop((symbol, each.target), None) for each in group)):
-            yield f"**SASS** · {each.target}"
-            yield listing(each.function, each.lines, _MOST_LINES, sass_language)
-    if rest := list(blocks.values())[_MOST_BLOCKS:]:
-        names = [f"{code(str(each[0].function.name))} ({each[0].target})" for each in rest[:8]]
-        yield f"And {len(rest)} more: {', '.join(names)}{', …' * (len(rest) > len(names))}"
-    elif not blocks:  # ptxas can give a line code that had none.
-        for each in list(sass.values())[:_MOST_BLOCKS]:
-            yield f"**SASS** · {code(str(each.function.name))} · {each.target}"
-            yield listing(each.function, each.lines, _MOST_LINES, sass_language)
+        # A label belongs to the code after it, whichever line the compiler's line info leaves it with.
+        lines = [index for index in each.lines if not each.function.lines[index].rstrip().endswith(":")]
+        if lines and (each.function.symbol in blocks or len(blocks) < _MOST_FUNCTIONS):
+            text = listing(each.function, lines, _MOST_LINES, sass_language)
+            blocks.setdefault(each.function.symbol, {}).setdefault((each.function.is_sass, text), []).append(each)
+    for shown in blocks.values():
+        for (is_sass, text), group in sorted(shown.items(), key=lambda block: block[0][0]):
+            label = f"{code(str(group[0].function.name))} · {', '.join(str(each.target) for each in group)}"
+            yield f"**SASS** · {label}" if is_sass else f"**PTX** · {label}{_inlined(group[0], built)}"
+            yield text
+    rest = list(dict.fromkeys(each.function.symbol for each in excerpts if each.function.symbol not in blocks))
+    if rest and len(blocks) == _MOST_FUNCTIONS:
+        names = [code(str(name_of(symbol))) for symbol in rest[:8]]
+        yield f"Also in {len(rest)} more: {', '.join(names)}{', …' * (len(rest) > len(names))}"
 
 
 def _inlined(excerpt: Excerpt, built: Snapshot) -> str:
@@ -102,7 +98,9 @@ def _kernel(view: View, built: Snapshot, kernel: Kernel, sass_language: str) -> 
         "PTX",
         "SASS",
     ]
-    yield table(head, ([code(each.name)] * has_instances + _row(each) for each in results[:_MOST_ROWS]))
+    yield table(
+        head, ([code(each.name)] * has_instances + _row(each, view.is_stale(built)) for each in results[:_MOST_ROWS])
+    )
     yield (
         f"*Sizes are in bytes, code in instructions; occupancy is for {_THREADS} threads and no dynamic shared memory.*"
         + (f" {len(results) - _MOST_ROWS} more rows are left out." if len(results) > _MOST_ROWS else "")
@@ -134,12 +132,17 @@ def _body(function: Function) -> list[int]:
     return [index for index in lines if not function.lines[index].lstrip().startswith(".reg")]
 
 
-def _row(result: Result) -> list[str]:
+def _row(result: Result, is_stale: bool) -> list[str]:
     used = result.resources
     sizes = [used.regs, used.spills, used.stack, used.smem, _occupancy(result)] if used else ["–"] * 5
     sass = result.sass and sum(each.opcode != "NOP" for each in result.sass.instructions)
     lengths = [len(result.ptx.instructions) if result.ptx else "–", sass or "–"]
-    return [str(result.target), f"{MARKS[result.status]} {tally([result])}", *map(str, sizes), *map(str, lengths)]
+    return [
+        str(result.target),
+        f"{'was:' if is_stale else MARKS[result.status]} {tally([result])}",
+        *map(str, sizes),
+        *map(str, lengths),
+    ]
 
 
 def _occupancy(result: Result) -> str:

@@ -1,20 +1,25 @@
 """The line above each kernel, and the count at the end of each check."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
 
 from warplens.analysis.result import Result, Status
 from warplens.checks.verdict import Verdict
+from warplens.code.function import Function
 from warplens.code.resources import Resources
 from warplens.code.targets import Target
 from warplens.ide.linemap import line_map
 from warplens.ide.markdown import counted
 from warplens.ide.view import Snapshot, View
+from warplens.source.table import Kind
 from warplens.source.text import readable
 
 MARKS = {Status.FAILED: "✗", Status.PENDING: "…", Status.PASSED: "✓", Status.SKIPPED: "○"}
 """The gravest first."""
+_MOST_WINNERS = 2
+_NUMBERED = re.compile(r"\$L__BB[0-9]+|__local_depot[0-9]+|callseq [0-9]+|prototype_[0-9]+|\$str(?:\$[0-9]+)?")
+"""These are numbered through the file, so a kernel that is added above changes them."""
 _USES: dict[str, Callable[[Resources], int]] = {
     "regs": lambda used: used.regs,
     "B spills": lambda used: used.spills,
@@ -53,6 +58,22 @@ def verdict_lenses(snapshot: Snapshot, previous: Snapshot | None) -> Iterator[Le
                 ]
                 shown = next((each for each in own if each.status is Status.FAILED), own[0])
                 yield Lens(kernel.item.first_line, readable(" · ".join(parts)), shown.name, target)
+
+
+def tuning_lenses(snapshot: Snapshot) -> Iterator[Lens]:
+    """Each stored winner, or else an offer to tune."""
+    document = snapshot.analysis.document
+    if not document or not document.of_kind(Kind.TUNE):
+        return
+    from warplens.tune.stored import stored_winners, tuned_kernels
+
+    winners = sorted(stored_winners(snapshot.analysis), key=lambda each: not each.is_stale)
+    for item in (kernel.item for kernel in tuned_kernels(document)):
+        own = [each for each in winners if each.line == item.name_span.line]
+        titles = [each.title if each.is_stale else f"tuned: {each.title}" for each in own[:_MOST_WINNERS]]
+        titles += [f"and {len(own) - _MOST_WINNERS} more"] * (len(own) > _MOST_WINNERS)
+        name = own[0].kernel.partition("<")[0] if own else item.name
+        yield from (Lens(item.first_line, readable(title), name) for title in titles or ["Tune this kernel"])
 
 
 def placed(view: View, snapshot: Snapshot, lenses: Sequence[Lens]) -> Sequence[Lens]:
@@ -96,7 +117,7 @@ def changes(results: Sequence[Result], previous: Snapshot | None) -> str:
     """Of several instances, the largest change of each kind."""
     pairs = [(old, new) for new in results if previous and new.ptx and (old := previous.counterpart(new))]
     used = [(old.resources, new.resources) for old, new in pairs if old.resources and new.resources]
-    code = [(old.ptx, new.ptx) for old, new in pairs if old.ptx and new.ptx and old.ptx.text != new.ptx.text]
+    code = [(old.ptx, new.ptx) for old, new in pairs if old.ptx and new.ptx and _differ(old.ptx, new.ptx)]
     if not code and all(old == new for old, new in used):
         return ""
     deltas = {name: [read(new) - read(old) for old, new in used] for name, read in _USES.items()}
@@ -105,9 +126,11 @@ def changes(results: Sequence[Result], previous: Snapshot | None) -> str:
     parts = [
         f"{delta:+} {name.removesuffix('s') if abs(delta) == 1 else name}" for name, delta in largest.items() if delta
     ]
-    # Labels are numbered through the file, so a kernel added above changes the text and not the code.
-    is_changed = any([a.opcode for a in old.instructions] != [b.opcode for b in new.instructions] for old, new in code)
-    return ", ".join(parts) or ("other instructions" if is_changed else "")
+    return ", ".join(parts) or "other code of the same size"
+
+
+def _differ(a: Function, b: Function) -> bool:
+    return a.text != b.text and _NUMBERED.sub("", a.text) != _NUMBERED.sub("", b.text)
 
 
 def hints(view: View, first: int, last: int) -> Iterator[Hint]:
@@ -138,5 +161,12 @@ def _label(verdicts: Sequence[tuple[Result, Verdict]]) -> Iterator[str]:
     elif counts:
         yield f"{min(counts)}–{max(counts)} matches"
     elif all(verdict.held for _, verdict in verdicts):
-        measured = dict.fromkeys(verdict.message for _, verdict in verdicts)
-        yield " | ".join(islice(measured, 2)) + " | …" * (len(measured) > 2) or "holds"
+        # "regs: 10; spills: 0", with a range where instances or targets differ.
+        measured = zip(*(verdict.message.split("; ") for _, verdict in verdicts), strict=False)
+        yield ", ".join(map(_range, measured)) or "holds"
+
+
+def _range(texts: Sequence[str]) -> str:
+    values = sorted({text.partition(": ")[2].partition(" ")[0] for text in texts}, key=lambda each: (len(each), each))
+    name = texts[0].partition(": ")[0]
+    return texts[0] if len(set(texts)) == 1 else f"{name}: {'–'.join(dict.fromkeys([values[0], values[-1]]))}"

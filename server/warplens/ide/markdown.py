@@ -7,6 +7,9 @@ from warplens.code.function import Function
 from warplens.source.text import readable
 
 _MOST_CHARACTERS = 300
+_BRACES = re.compile(r"^\{\s*(?=[a-z.@]|$)|(?<=;)\s*\}$|^\}$")
+"""Those of a scope, as inline assembly has them, and not those of a vector operand."""
+_INSTRUCTION = re.compile(r"((?:@\S+\s+)?\w[\w.:]*)\s+(\S.*)")
 
 
 def code(text: str) -> str:
@@ -28,10 +31,15 @@ def table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 def listing(function: Function, indexes: Iterable[int], most: int, sass_language: str) -> str:
     """Some lines of code, with their operands in a column."""
-    lines = [line for index in indexes if (line := function.lines[index].strip()) and not line.startswith("//")]
-    split = [line.partition("\t") for line in lines[:most]]
-    width = min(24, max((len(head.rstrip()) for head, tab, _ in split if tab), default=0))
-    shown = [f"{head.rstrip():{width}} {' '.join(rest.split())}".rstrip() for head, _, rest in split]
+    lines = [_BRACES.sub("", function.lines[index].strip()) for index in indexes]
+    lines = [line for line in lines if line and not line.startswith("//")]
+    split = [found.groups() if (found := _INSTRUCTION.fullmatch(line)) else ("", line) for line in lines[:most]]
+    width = min(24, max((len(head) for head, _ in split), default=0))
+    shown = [" ".join(rest.split()) for _, rest in split]
+    shown = [
+        f"{' '.join(head.split()):{width}} {rest}" if head else rest
+        for (head, _), rest in zip(split, shown, strict=True)
+    ]
     if len(lines) > most:
         shown.append(f"// and {len(lines) - most} more lines")
     return fenced(shown, sass_language if function.is_sass else "ptx")

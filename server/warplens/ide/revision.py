@@ -1,6 +1,7 @@
 """Compare one analysis, or one text, with the one before."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 from warplens.analysis.result import Analysis, Status
 from warplens.checks.judge import needs_ptxas
@@ -8,7 +9,6 @@ from warplens.ide.linemap import line_map, moved
 from warplens.model import Diagnostic
 from warplens.source.document import Document
 from warplens.source.table import Kind
-from warplens.source.tokens import Token
 
 _COMPILED_KINDS = (Kind.ARCH, Kind.FLAGS, Kind.INSTANCE, Kind.KERNEL)
 
@@ -18,12 +18,19 @@ def only_checks_differ(a: Document, b: Document) -> bool:
     return a is b or _compiled_words(a) == _compiled_words(b)
 
 
-def _compiled_words(document: Document) -> list[str]:
-    code = [
-        each.text if isinstance(each, Token) else document.text[each.start : each.end] for each in document.lexed.code
-    ]
+def _compiled_words(document: Document) -> list[object]:
+    code, text = document.lexed.code, document.text
     directives = (each for each in document.directives if each.kind in _COMPILED_KINDS or each.spec.name == "TUNE")
-    return code + [f"{each.name}:{each.argument}" for each in directives]
+    # Whether a token touches the one before it tells `&&` from `& &`.
+    words = [(text[each.start : each.end], each.start == before.end) for before, each in pairwise([*code[:1], *code])]
+    return [*words, *((each.name, each.argument) for each in directives)]
+
+
+def directives_differ(a: Document, b: Document) -> bool:
+    def written(document: Document) -> list[str]:
+        return [document.lines.line(each.line)[each.span.column - 1 :] for each in document.directives]
+
+    return written(a) != written(b)
 
 
 def same_code(a: Analysis, b: Analysis) -> bool:

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from warplens.analysis.result import Analysis, Result
-from warplens.code.function import Function
+from warplens.code.function import Function, Origin
 from warplens.code.targets import Target
 from warplens.source.attach import Kernel
 from warplens.source.text import Lines
@@ -62,22 +62,18 @@ class Snapshot:
         index = bisect_left(kernels, line, key=lambda kernel: kernel.item.last_line)
         return kernels[index] if index < len(kernels) else None
 
-    @cached_property
-    def excerpts(self) -> Mapping[int, Sequence[Excerpt]]:
-        """By source line; in kernels first, then in the functions that were not inlined."""
-        analysis, own = self.analysis, str(self.analysis.path)
-        code = [(each, result.target) for result in analysis.results for each in (result.ptx, result.sass) if each]
-        for target, compiled in analysis.compiled.items():
+    def excerpts(self, line: int) -> list[Excerpt]:
+        """What a source line made: in kernels first, then in the functions that were not inlined."""
+        kernel, origin = self.kernel_from(line), Origin(str(self.analysis.path), line)
+        results = self.results[kernel] if kernel and kernel.item.first_line < line else self.analysis.results
+        code = [(each, result.target) for result in results for each in (result.ptx, result.sass) if each]
+        for target, compiled in self.analysis.compiled.items():
             code += ((each, target) for each in compiled.module.functions.values() if not each.is_entry)
-        found: dict[int, list[Excerpt]] = {}
-        for function, target in code:
-            made: dict[int, list[int]] = {}
-            for index, lines in enumerate(source_lines(function, own)):
-                for line in lines:
-                    made.setdefault(line, []).append(index)
-            for line, indexes in made.items():
-                found.setdefault(line, []).append(Excerpt(function, target, indexes))
-        return found
+        return [
+            Excerpt(function, target, lines)
+            for function, target in code
+            if (lines := [index for index, chain in enumerate(function.origins) if origin in chain])
+        ]
 
 
 def code_id(result: Result) -> str:
@@ -104,9 +100,12 @@ class View:
     """The code at the save before."""
     is_rechecking: bool = False
     """A compile is under way that may overturn the verdicts, though the text is the same."""
+    is_built_behind: bool = False
+    """The last check gave no code, so `built` is from before it."""
 
     def is_stale(self, snapshot: Snapshot) -> bool:
-        return self.is_rechecking or snapshot is not self.latest or snapshot.analysis.text != self.lines.text
+        is_behind = self.is_built_behind and snapshot is not self.latest
+        return self.is_rechecking or is_behind or snapshot.analysis.text != self.lines.text
 
     def stale_notice(self, snapshot: Snapshot) -> list[str]:
         """A paragraph of Markdown, or none."""
@@ -116,4 +115,4 @@ class View:
             return ["⚠ *Stale: this is older than the compile that is under way.*"]
         if snapshot.analysis.text != self.lines.text:
             return ["⚠ *Stale: this is older than the text, which has changed since it last compiled.*"]
-        return ["⚠ *Stale: this is older than a change that keeps the file from compiling.*"]
+        return ["⚠ *Stale: this is older than the last check, which gave no code.*"]

@@ -38,13 +38,16 @@ class Buffer:
     previous: Snapshot | None = None
     built_version: int = 0
     is_rechecking: bool = False
+    is_built_behind: bool = False
     real_path: str = field(init=False)
 
     def __post_init__(self) -> None:
         self.real_path = os.path.realpath(self.path)
 
     def view(self) -> View:
-        return View(self.path, self.text.lines, self.latest, self.built, self.previous, self.is_rechecking)
+        return View(
+            self.path, self.text.lines, self.latest, self.built, self.previous, self.is_rechecking, self.is_built_behind
+        )
 
     def columns(self, encoding: str) -> Columns:
         return Columns(encoding, self.text.written.startswith("\ufeff"))

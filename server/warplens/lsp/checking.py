@@ -1,7 +1,6 @@
 """When each open file is compiled. Each run has a thread of its own, and only a file's newest may publish."""
 
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -11,12 +10,12 @@ from lsprotocol import types
 
 from warplens.analysis.pipeline import Request, analyse, failed_file, load, stages
 from warplens.analysis.result import Analysis, Status
-from warplens.ide.revision import only_checks_differ
+from warplens.ide.revision import directives_differ, only_checks_differ
 from warplens.ide.sass import with_sass
 from warplens.ide.view import Snapshot
 from warplens.lsp.buffers import Buffer, Text
 from warplens.lsp.session import Session
-from warplens.lsp.watching import Watch, watch
+from warplens.lsp.watching import Start, Watch, start, watch
 from warplens.lsp.wire import log
 from warplens.model import UserError
 from warplens.process import Cancel, Cancelled
@@ -165,7 +164,7 @@ class Checker:
     def _check(self, run: _Run, delay: float) -> None:
         if delay:
             run.sleep(delay)
-        started = time.time_ns()
+        started = start(run.buffer.path)
         with self._priming(run):
             try:
                 analysis = self._verdicts(run, self._session.request(run.buffer, run.text))
@@ -185,6 +184,7 @@ class Checker:
         with session.lock:
             run.check()
             session.tell(run.buffer, run.text, "compiling")
+            session.editor.redraw()
         with session.editor.progress(f"Checking {run.buffer.path.name}"):
             for analysis in stages(request, self._builder, Job(run.cancel)):
                 self._show(run, analysis)
@@ -211,7 +211,7 @@ class Checker:
 
     def _ahead(self, run: _Run) -> None:
         run.sleep(KEYSTROKE_SECONDS)
-        buffer, session, started = run.buffer, self._session, time.time_ns()
+        buffer, session, started = run.buffer, self._session, start(run.buffer.path)
         # Whatever is wrong with a text that isn't saved, its save will say.
         with suppress(UserError, Unreadable):
             request = session.request(buffer, run.text)
@@ -234,9 +234,10 @@ class Checker:
                     self._afterwards(run, analysis, started)
 
     def _may_show(self, run: _Run, request: Request) -> bool:
-        """Verdicts on unsaved text are shown only if its code is the code that was saved."""
-        buffer, document = run.buffer, load(request)
-        if not only_checks_differ(load(replace(request, text=buffer.checked.written)), document):
+        """Verdicts on unsaved text are shown only for an edit of checks alone: code may be half typed."""
+        buffer = run.buffer
+        old, new = load(replace(request, text=buffer.checked.written)), load(request)
+        if not (directives_differ(old, new) and only_checks_differ(old, new)):
             return False
         with self._session.lock:
             self.wait(buffer, run.cancel)
@@ -256,15 +257,15 @@ class Checker:
                     for unit in known.units.values():
                         self._builder.prime(unit)
 
-    def _afterwards(self, run: _Run, analysis: Analysis, started_ns: int) -> None:
+    def _afterwards(self, run: _Run, analysis: Analysis, started: Start) -> None:
         """What can wait until the verdicts are out."""
         buffer, session = run.buffer, self._session
         folder = session.buffers.folder_of(buffer.path)
         chosen = None if session.options.fault else session.options.overrides(folder).compile_commands
-        watching = watch(analysis, chosen, started_ns)
+        watching = watch(analysis, chosen, started)
         with session.lock:
-            if buffer.checked is run.text and buffer.latest and buffer.latest.analysis is analysis:
-                self._watches[buffer] = watching
+            run.check()
+            self._watches[buffer] = watching
         run.sleep(PAUSE_SECONDS)
         with self._spare_time:
             run.check()
@@ -290,7 +291,6 @@ class Checker:
         """Called without the lock."""
         if built := buffer.built:
             snapshot = Snapshot(with_sass(built.analysis, self._builder, job))
-            snapshot.excerpts  # noqa: B018 - so that the first hover needn't wait for it
             with self._session.lock:
                 if buffer.latest is built:
                     buffer.latest = snapshot

@@ -37,7 +37,7 @@ def code_request(session: Session, checker: Checker, params: object) -> Work:
             previous = Snapshot(with_sass(previous.analysis, session.builder, Job(cancel)))
         lines = line_map(built.lines, view.lines)
         kernels = [
-            _kernel(result, code, str(view.path), lines, previous, is_judged=built is view.latest)
+            _kernel(result, code, str(view.path), lines, previous, is_judged=not view.is_built_behind)
             for result in built.analysis.results
             if (code := result.sass if sass else result.ptx)
         ]

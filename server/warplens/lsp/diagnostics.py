@@ -1,7 +1,9 @@
 """Diagnostics, kept by producer and file, so that one producer never erases another's."""
 
+import os
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +29,8 @@ _SEVERITIES = {
 
 @dataclass(frozen=True, slots=True)
 class _Batch:
-    diagnostics: Mapping[Path, list[Diagnostic]]
+    diagnostics: Mapping[str, list[Diagnostic]]
+    """By the file's real path."""
     texts: Mapping[Path, Lines]
     """Of each file that they and their notes stand in, as it was when they were found."""
 
@@ -65,42 +68,46 @@ class Board:
     def __init__(self, buffers: Buffers, editor: Editor) -> None:
         self._buffers, self._editor = buffers, editor
         self._batches: dict[Hashable, _Batch] = {}
+        self._uris: dict[str, set[str]] = {}
         self.versions: dict[str, int] = {}
         """By URI, the version of the text that was last checked."""
 
     def put(self, producer: Hashable, diagnostics: Iterable[Diagnostic], texts: Mapping[Path, Lines]) -> None:
         """Replace what a producer said. A file in `texts` is published even if nothing is said of it."""
-        by_path: dict[Path, list[Diagnostic]] = {}
-        known = dict(texts)
+        by_file: dict[str, list[Diagnostic]] = {}
+        known, real = dict(texts), cache(os.path.realpath)
         for each in diagnostics:
-            by_path.setdefault(each.path, []).append(each)
+            by_file.setdefault(real(each.path), []).append(each)
             for path in (each.path, *(note.path for note in each.notes)):
                 if path not in known:
                     known[path] = _on_disk(path)
         old = self._batches.pop(producer, None)
-        if by_path:
-            self._batches[producer] = _Batch(by_path, known)
-        for path in dict.fromkeys([*texts, *by_path, *(old.diagnostics if old else ())]):
-            self.publish(path)
+        if by_file:
+            self._batches[producer] = _Batch(by_file, known)
+        touched = {file: found[0].path for file, found in [*by_file.items(), *(old.diagnostics.items() if old else ())]}
+        for file, path in ({real(path): path for path in texts} | touched).items():
+            self._publish(file, path)
 
     def drop(self, is_gone: Callable[[Hashable], bool]) -> None:
         gone = [self._batches.pop(producer) for producer in list(self._batches) if is_gone(producer)]
-        for path in dict.fromkeys(path for batch in gone for path in batch.diagnostics):
-            self.publish(path)
+        for file, path in {file: each[0].path for batch in gone for file, each in batch.diagnostics.items()}.items():
+            self._publish(file, path)
 
-    def publish(self, path: Path, uri: str | None = None) -> None:
-        """`uri` is for a buffer that has just been closed."""
-        buffer = self._buffers.at(path)
+    def _publish(self, file: str, path: Path) -> None:
+        """To each buffer of a file, or else to the path that the compiler knows it by."""
         shown: dict[object, tuple[Diagnostic, _Batch]] = {}
         for batch in self._batches.values():
-            for place, diagnostics in batch.diagnostics.items():
-                if place == path or (buffer and place.name == path.name and self._buffers.at(place) is buffer):
-                    for each in diagnostics:
-                        shown.setdefault((each.span, each.severity, each.message), (each, batch))
+            for each in batch.diagnostics.get(file, ()):
+                shown.setdefault((each.span.line, each.span.column, each.severity, each.message), (each, batch))
         ordered = sorted(shown.values(), key=lambda pair: _SEVERITIES[pair[0].severity])[:MOST_SHOWN]
-        uri = uri or (buffer.uri if buffer else path.as_uri())
-        params = types.PublishDiagnosticsParams(uri, [self._convert(*each) for each in ordered], self.versions.get(uri))
-        self._editor.notify(types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS, params)
+        converted = [self._convert(*each) for each in ordered]
+        uris = {each.uri for each in self._buffers if each.real_path == file} or {path.as_uri()}
+        # What was shown under another spelling of the file's URI would otherwise stay for ever.
+        for uri in [*(self._uris.pop(file, set()) - uris), *uris]:
+            params = types.PublishDiagnosticsParams(uri, converted if uri in uris else [], self.versions.get(uri))
+            self._editor.notify(types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS, params)
+        if converted:
+            self._uris[file] = uris
 
     def _convert(self, diagnostic: Diagnostic, batch: _Batch) -> types.Diagnostic:
         notes = [

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
 from warplens.ide.completion import Choice, Sort, complete
 from warplens.ide.hover import hover
-from warplens.ide.lenses import Lens, hints, placed, verdict_lenses
-from warplens.ide.view import View
+from warplens.ide.lenses import Lens, hints, placed, tuning_lenses, verdict_lenses
+from warplens.ide.view import Snapshot, View
 from warplens.lsp.positions import Columns
 from warplens.lsp.session import Session
 
@@ -41,6 +42,7 @@ def seen(session: Session, document: types.TextDocumentIdentifier) -> Seen | Non
 
 def register(server: LanguageServer, session: Session) -> None:
     """Long lists are written as plain JSON: as lsprotocol's objects they would take several times as long."""
+    known_lenses = WeakKeyDictionary[Snapshot, list[Lens]]()
 
     @server.feature(types.TEXT_DOCUMENT_HOVER)
     def on_hover(params: types.HoverParams) -> types.Hover | None:
@@ -69,7 +71,9 @@ def register(server: LanguageServer, session: Session) -> None:
         file = seen(session, params.text_document)
         if not file or not file.view.latest or not session.options.code_lens:
             return []
-        lenses = placed(file.view, file.view.latest, list(verdict_lenses(file.view.latest, file.view.previous)))
+        if (latest := file.view.latest) not in known_lenses:
+            known_lenses[latest] = [*verdict_lenses(latest, file.view.previous), *tuning_lenses(latest)]
+        lenses = placed(file.view, latest, known_lenses[latest])
         return _lenses(lenses, params.text_document.uri, session.editor.abilities.client_commands)
 
     @server.feature(types.TEXT_DOCUMENT_INLAY_HINT)

@@ -44,7 +44,8 @@ class Session:
         if not _would_read_as_a_pass(snapshot.analysis, earlier):
             self.board.versions[buffer.uri] = text.version
             diagnostics = of_analysis(snapshot.analysis, self.options.hide_compiler)
-            self.board.put(buffer, diagnostics, {buffer.path: snapshot.lines})
+            self.board.put(buffer, diagnostics, {buffer.path: text.lines})
+        buffer.is_built_behind = True
         if snapshot.has_code and analysis.units:
             self.keep_code(buffer, text, snapshot)
         buffer.latest, buffer.is_rechecking = snapshot, False
@@ -60,7 +61,7 @@ class Session:
         # An analysis that was overtaken before ptxas had run is no save to compare with.
         if built and built.analysis.assembled and (is_new_save or not same_code(built.analysis, snapshot.analysis)):
             buffer.previous = built
-        buffer.built, buffer.built_version = snapshot, text.version
+        buffer.built, buffer.built_version, buffer.is_built_behind = snapshot, text.version, False
 
     def forget(self, buffer: Buffer) -> None:
         """Take back all that was said of a buffer that is closed or excluded."""

@@ -16,6 +16,7 @@ from warplens.model import UserError
 from warplens.project import database, settings
 from warplens.project.options import PATH_OPTIONS
 from warplens.project.stamps import Stamp, is_settled, stamp
+from warplens.source.table import Kind
 
 _MISSING = re.compile(r"(?:fatal error: )?(.+): No such file or directory")
 Stamps = Callable[[str], Stamp | None]
@@ -42,33 +43,69 @@ class Watch:
         return False
 
 
-def watch(analysis: Analysis, chosen_database: Path | None, started_ns: int) -> Watch:
+@dataclass(frozen=True, slots=True)
+class Start:
+    """The moment before an analysis read anything."""
+
+    time_ns: int
+    settings: dict[str, Stamp | None]
+
+    def is_before(self, taken: Stamp | None) -> bool:
+        # A change time in the future is a file server's wrong clock, and would have us compile for ever.
+        return taken is not None and not is_settled(taken, self.time_ns) and taken[0] <= time.time_ns()
+
+
+def start(path: Path) -> Start:
+    places = (os.path.join(folder, settings.FILE_NAME) for folder in path.parents)
+    return Start(time.time_ns(), {each: stamp(each) for each in places})
+
+
+def watch(analysis: Analysis, chosen_database: Path | None, started: Start) -> Watch:
     path, build = analysis.path, analysis.build
     included = {each for compiled in analysis.compiled.values() for each in compiled.includes}
     flags = [flag for target in analysis.targets for flag in build.flags_for(target)] if build else []
     searched = {str(path.parent), *(flag.value for flag in flags if flag.name in PATH_OPTIONS and flag.value)}
-    files = {*included, *map(str, _settings_files(analysis, chosen_database)), *_missing(analysis, searched)}
-    taken = {each: stamp(each) for each in files}
-    now = time.time_ns()
-    # A change time in the future is a file server's wrong clock, and would have us compile for ever.
-    is_suspect = any(each and not is_settled(each, started_ns) and each[0] <= now for each in taken.values())
+    read = {*included, *map(str, build.inputs if build else ())}
+    unread = {*_databases(analysis, chosen_database), *_missing(analysis, searched), *_tuning_store(analysis)}
+    files = {each: stamp(each) for each in read | unread}
 
     names = frozenset(part for each in included for part in each.split("/")[-3:]) | {"include", database.FILE_NAME}
     builds = (f"{folder}/{name}" for folder in path.parents for name in _holding(str(folder), frozenset()))
-    folders = {*searched, *map(os.path.dirname, included), *map(str, path.parents), *builds}
-    return Watch(taken, {each: (_settled(stamp(each)), _holding(each, names)) for each in folders}, names, is_suspect)
+    places = {*searched, *map(os.path.dirname, included), *map(str, path.parents), *builds}
+    folders = {each: (stamp(each), _holding(each, names)) for each in places}
+
+    arrived = (f"{each}/{name}" for each, (taken, held) in folders.items() if started.is_before(taken) for name in held)
+    is_suspect = (
+        any(map(started.is_before, files.values()))
+        or any(files[each] is None and _has_just_gone(each, started) for each in read)
+        or any(each != str(path) and os.path.isfile(each) and started.is_before(stamp(each)) for each in arrived)
+    )
+    settled = {each: (_settled(taken), held) for each, (taken, held) in folders.items()}
+    return Watch(files | started.settings, settled, names, is_suspect)
 
 
-def _settings_files(analysis: Analysis, chosen: Path | None) -> Iterator[Path]:
-    yield from (folder / settings.FILE_NAME for folder in analysis.path.parents)
+def _has_just_gone(path: str, started: Start) -> bool:
+    """If not, a `#line` made the name up."""
+    return started.is_before(next(filter(None, map(stamp, Path(path).parents)), None))
+
+
+def _databases(analysis: Analysis, chosen: Path | None) -> Iterator[str]:
+    """Those that may be why there is no build."""
     if analysis.build:
-        yield from analysis.build.inputs
         return
-    yield from database.databases_above(analysis.path)
+    yield from map(str, database.databases_above(analysis.path))
     with suppress(UserError):
         chosen = chosen or settings.find_settings(analysis.path.parent).compile_commands
     if chosen:
-        yield chosen if chosen.suffix and not os.path.isdir(chosen) else chosen / database.FILE_NAME
+        yield str(chosen if chosen.suffix and not os.path.isdir(chosen) else chosen / database.FILE_NAME)
+
+
+def _tuning_store(analysis: Analysis) -> Iterator[str]:
+    """The lenses show its winners."""
+    if analysis.build and analysis.document and analysis.document.of_kind(Kind.TUNE):
+        from warplens.tune.store import FILE_NAME
+
+        yield str(analysis.build.settings.folder / FILE_NAME)
 
 
 def _missing(analysis: Analysis, searched: set[str]) -> Iterator[str]:

@@ -98,7 +98,7 @@ class Wire(LanguageServerProtocol):
             elif not self._is_initialized and method != types.INITIALIZE:
                 problem = types.ErrorCodes.ServerNotInitialized, "send initialize first"
             elif method == types.CANCEL_REQUEST:
-                if running := self._running.get(message["params"]["id"]):
+                if running := self._running.get(self.read(params, types.CancelParams).id):
                     running[0].cancel()
             elif method in self.slow and number is not None:
                 self._start(number, self.slow[method](params))
