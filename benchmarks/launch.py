@@ -58,7 +58,7 @@ def overhead(folder: Path, launcher: str, ranks: int, tests: int, rounds: int) -
     bare = [*(word.format(ranks=ranks) for word in BARE[launcher]), "-m", "pytest", "-q", "test_it.py"]
     # They take turns, so that other load on the machine falls on both. The first round warms the caches.
     pairs = [(seconds(bare, folder), seconds(ours(launcher, ranks), folder)) for _ in range(rounds + 1)][1:]
-    theirs, mine = (median(times) for times in zip(*pairs, strict=True))
+    theirs, mine = (min(times) for times in zip(*pairs, strict=True))
     print(
         f"| {launcher} | {ranks} | {tests} | {theirs:.2f} | {mine:.2f} | {mine - theirs:+.2f} | {mine / theirs:.2f} |"
     )
@@ -73,7 +73,7 @@ def delay(folder: Path, launcher: str, fault: str) -> float:
 
 
 def main(rounds: int) -> None:
-    print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}, median of {rounds}\n")
+    print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}, best of {rounds}; delays are medians\n")
     print("| launcher | ranks | tests | bare (s) | warplens (s) | added (s) | ratio |\n" + "| --- " * 7 + "|")
     with tempfile.TemporaryDirectory() as name:
         for launcher, ranks, tests in (("mpi", 2, 20), ("mpi", 4, 20), ("mpi", 2, 200), ("torchrun", 2, 20)):

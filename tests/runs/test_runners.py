@@ -231,7 +231,7 @@ def test_notebooks(project):
     project.write("books/data.txt", "beside")
     # Together these cells outlast the limit, which is for each one.
     passing = notebook(
-        project, "books/a.ipynb", "print(open('data.txt').read())", *["import time; time.sleep(1.1)"] * 3
+        project, "books/a.ipynb", "print(open('data.txt').read())", *["import time; time.sleep(1.5)"] * 3
     )
     notebook(project, "books/fails.ipynb", "x = 1", "y = 2\nassert x == y, 'differ'\nz = 3")
     notebook(project, "books/dies.ipynb", "import os; os._exit(0)")
@@ -240,7 +240,7 @@ def test_notebooks(project):
     notebook(project, "books/.ipynb_checkpoints/a.ipynb", "1 / 0")
     project.write("books/broken.ipynb", "{")
     before = passing.read_text()
-    project.suite(runner="notebook", paths=["books"], timeout=3)
+    project.suite(runner="notebook", paths=["books"], timeout=4)
     tests = {name.removeprefix("books/").removesuffix(".ipynb"): test for name, test in project.tests().items()}
     assert statuses(tests) == {
         "a": "passed",

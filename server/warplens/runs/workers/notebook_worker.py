@@ -68,6 +68,7 @@ def _run(channel: Channel, test: str, path: str) -> Message:
 
     client = _client(notebook, os.path.dirname(path), channel.options)
     client.on_cell_execute = on_cell
+    client.on_notebook_complete = lambda notebook: channel.begin(None)
     try:
         client.execute(cleanup_kc=True)
     except (CellExecutionError, DeadKernelError) as error:
@@ -87,7 +88,7 @@ def main() -> int:
     channel = Channel()
     paths = {os.path.relpath(path, channel.options["folder"]): path for path in channel.options["paths"]}
     for test in channel.offer({"id": name, "name": name, "path": path, "line": 1} for name, path in paths.items()):
-        channel.begin(test)
+        channel.begin(None)  # A kernel's start is no cell's time, and nor is its end.
         try:
             outcome = _run(channel, test, paths[test])
         except Exception as error:  # Jupyter's libraries raise many kinds for a broken notebook or kernel.
