@@ -59,6 +59,7 @@ def warning(comment):
         ("CHECK-SASS-NOT: stl", "STL"),
         ("CHECK-SASS-NOT: st.local", None),
         ("CHECK-SASS-NOT: FMFA", "FFMA"),
+        ("CHECK-NOT: div.rn  // too slow", "div.rn"),
         ("CHECK: fma|", None),
         ("CHECK-COUNT-0+: fma", None),
     ],

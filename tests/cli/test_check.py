@@ -143,7 +143,7 @@ def test_a_folder_is_searched(tmp_path):
         ({"a.cu": PASSES}, ["a.cu", "--arch=90"], 2, "did you mean sm_90"),
         ({"a.cu": PASSES}, ["a.cu", "-j0"], 2, "jobs"),
         ({"a.cu": PASSES}, ["a.cu", "--nvcc=/no/nvcc"], 2, "/no/nvcc"),
-        ({"a.cu": PASSES}, ["a.cu", "--nvcc=true"], 1, "is not nvcc"),
+        ({"a.cu": PASSES}, ["a.cu", "--nvcc=true"], 2, "is not a working nvcc"),
         ({"a.cu": PASSES, "warplens.toml": "flag = []"}, ["a.cu"], 2, "'flag'"),
         ({"a.cu": PASSES, "warplens.toml": '[[suite]]\nname = "a"\nrunners = 1'}, ["a.cu"], 2, "'runners'"),
     ],

@@ -6,6 +6,7 @@ from dataclasses import replace
 from warplens.analysis.judging import LEFT_OUT
 from warplens.analysis.result import EXCLUDED, Result, Status
 from warplens.checks.matching import is_positive
+from warplens.checks.vacuous import untyped_twin
 from warplens.model import Diagnostic, Span
 from warplens.source.attach import Kernel
 from warplens.source.document import Document
@@ -37,6 +38,8 @@ def _remarks(document: Document, result: Result) -> Iterator[Diagnostic]:
     for verdict in result.verdicts:
         if verdict.warning:
             yield document.warning(verdict.directive.span, "in-callee", verdict.warning)
+        if verdict.held and result.ptx and (twin := untyped_twin(verdict.directive, result.ptx, result.target)):
+            yield document.warning(verdict.directive.span, "untyped-access", twin)
         if verdict.held is None:
             yield document.info(verdict.directive.span, "not-evaluated", verdict.message)
     checks = [verdict.directive for verdict in result.verdicts]

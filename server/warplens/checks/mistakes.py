@@ -50,6 +50,8 @@ def _malformed(directive: Directive, kernel: Kernel) -> Mistake | None:
             parse_parameter(directive)
     except ValueError as error:
         return Mistake(str(error))
+    if directive.kind is Kind.KERNEL and kernel.item.shape is not None:
+        return Mistake(f"KERNEL stands inside '{kernel.item.name}'; move it, with its checks, outside any function")
     if directive.kind is Kind.INSTANCE:
         if not is_argument_list(argument):
             inner = argument.partition("<")[2].removesuffix(">") or argument.removesuffix(">")

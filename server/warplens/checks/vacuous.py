@@ -4,13 +4,17 @@ import re
 from collections.abc import Callable
 
 from warplens.checks.patterns import compile_pattern
+from warplens.code.function import Function
 from warplens.code.opcodes import PTX_MODIFIERS, PTX_OPCODES, PTX_TYPES, SASS_OPCODES
+from warplens.code.targets import Target
 from warplens.model import Fix
 from warplens.source.directives import Directive, Mistake
 from warplens.source.spelling import closest
 from warplens.source.table import PATTERN_KINDS, Kind
 
 _PLAIN = re.compile(r"(?:\\b|\^\\s[*+])?((?:\w|\\?\.)++)(?:\\b|(?:\\s| )[^|]*)?")
+_REMARK = re.compile(r"(?<=\S)\s+(?://(?! *(?:begin|end|callseq|demoted))|/\*|#|--\s)")
+_TYPED_ACCESS = re.compile(r"((?:ld|st)(?:\\?\.\w+)*\\?\.)[fsu](8|16|32|64)")
 _PTX_WORDS = PTX_OPCODES | PTX_MODIFIERS | PTX_TYPES
 _SASS_MODIFIERS = "RCP RSQ SQRT EX2 LG2 SIN COS TANH CONSTANT STRONG SYNC WIDE HI FTZ"
 
@@ -30,6 +34,9 @@ def never_fails(check: Directive, code: Callable[[], str]) -> Mistake | None:
         return Mistake(
             f"this {check.name} can never fail: the whole pattern is a regular expression, so drop the {{{{ }}}}"
         )
+    if remark := _REMARK.search(check.argument):
+        removal = Fix("Remove the comment", check.argument_span, check.argument[: remark.start()])
+        return Mistake(f"this {check.name} can never fail: the comment after the pattern is part of it", removal)
     if not (plain := _PLAIN.fullmatch(check.argument[:200])):
         return None
     words = [word for word in re.split(r"\\?\.", plain[1]) if word]
@@ -43,6 +50,17 @@ def never_fails(check: Directive, code: Callable[[], str]) -> Mistake | None:
             hint = f"; did you mean '{corrected}'?" if meant else ""
             return Mistake(f"this {check.name} can never fail: {problem}{hint}", fix)
     return None
+
+
+def untyped_twin(check: Directive, function: Function, target: Target) -> str:
+    """A warning for a CHECK-NOT on a typed load or store that the kernel makes untyped, as newer targets do."""
+    found = _TYPED_ACCESS.fullmatch(check.argument) if check.count.most == 0 and not check.spec.on_sass else None
+    if not found or target.cc < 100:
+        return ""
+    twin = f"{found[1]}b{found[2]}"
+    if not any(re.search(twin, each.opcode) for each in function.instructions):
+        return ""
+    return f"'{check.argument}' is absent only because this target writes it '{twin}'; use '{found[1]}[bfsu]{found[2]}'"
 
 
 def _matches_anything(pattern: str) -> bool:

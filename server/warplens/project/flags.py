@@ -107,6 +107,10 @@ class _Reader:
             self._options_file(value or "")
         elif option.name == "-G" and is_database:
             self.found.notes.append("-G is left out, since it turns off the optimiser that the checks are about")
+        elif option.name == "-O" and is_database and not (value or "").isdigit():
+            return  # A host compiler's, such as -Os.
+        elif option.name == "-std" and is_database:
+            self._add(option.name, (value or "").replace("gnu", "c").replace("2a", "20"))
         elif option.name == "-Xcompiler":
             self._host(iter(self._split(value or "")))
         elif option.name == "-Xptxas":

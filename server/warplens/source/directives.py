@@ -11,6 +11,7 @@ from warplens.source.spelling import closest
 from warplens.source.table import CHECK_KINDS, SPECS, Kind, Spec
 
 MAX_DIRECTIVE_CHARACTERS = 4000
+_LONGEST_NAME = 64
 _NAME = re.compile(r"[A-Z]{2}[\w+-]*(?:(?: (?:SASS|NOT|THEN|NEXT|BUDGET|EQUALS|COUNT|[0-9]+\+?))+(?=[:\[]))?")
 _COUNT = re.compile(r"(.*COUNT)-([0-9]{1,9})(\+?)")
 _TRAILING_NUMBER = re.compile(r"[-_ ]?([0-9]+\+?)$")
@@ -81,11 +82,11 @@ def read_directive(text: str, span: Span) -> Directive | None:
     """`text` is a comment's, with no slashes and no blanks around it, and stands at `span`."""
     if not (found := _NAME.match(text)):
         return None
-    name, rest = found[0], text[found.end() :]
+    name, rest = found[0][:_LONGEST_NAME], text[found.end() :]
     selector, argument, fault = _split(rest)
     counted = _COUNT.fullmatch(name)
     spec = SPECS.get(counted[1] if counted else name)
-    meant = spec.name if spec else _meant(name[:64])
+    meant = spec.name if spec else _meant(name)
     if meant is None or not _is_meant_as_directive(name, SPECS[meant], rest, argument, fault):
         return None
 
@@ -150,7 +151,7 @@ def _is_meant_as_directive(name: str, spec: Spec, rest: str, argument: str, faul
 
 
 def _is_near(name: str) -> bool:
-    return closest(_TRAILING_NUMBER.sub("", name[:64]).upper(), SPECS, 1) is not None
+    return closest(_TRAILING_NUMBER.sub("", name).upper(), SPECS, 1) is not None
 
 
 def _looks_like_a_pattern(text: str) -> bool:

@@ -200,7 +200,9 @@ class _Scanner:
 
     def _open_brace(self, token: Token) -> None:
         state = self.state
-        if not state.parens and state.length < MAX_SIGNATURE_TOKENS:
+        if state.has_global:
+            state.in_function = not state.parens
+        elif not state.parens and state.length < MAX_SIGNATURE_TOKENS:
             words = [each.text for each in _tokens(state.head)]
             if "namespace" in words:
                 after = words[words.index("namespace") + 1 :]
@@ -210,7 +212,7 @@ class _Scanner:
             if not words or (words[-1].startswith('"') and words[-2:-1] == ["extern"]):
                 self._reset((*state.scope, ""))
                 return
-            state.in_function = state.is_macro or _opens_body(words, state.has_global)
+            state.in_function = state.is_macro or _opens_body(words)
         state.is_macro = False
         state.braces = 1
         if not state.in_function:
@@ -281,10 +283,8 @@ def outermost(words: Iterable[str]) -> Iterable[tuple[int, str]]:
         previous = word
 
 
-def _opens_body(words: list[str], has_global: bool) -> bool:
+def _opens_body(words: list[str]) -> bool:
     """Whether a brace after these words opens a function's body, not a class or an initializer."""
-    if has_global:
-        return True
     is_class = has_parameters = False
     previous = ""
     for _, word in outermost(words):

@@ -16,7 +16,7 @@ from warplens.toolchain import assemble
 from warplens.toolchain.cache import DiskCache, cache_folder, key_of
 from warplens.toolchain.compile import Outcome, compile_plainly, compile_plan
 from warplens.toolchain.dependencies import Dependencies
-from warplens.toolchain.locate import find_tool
+from warplens.toolchain.locate import NoToolchain, find_tool
 from warplens.toolchain.memo import Memo
 from warplens.toolchain.steps import Refused
 from warplens.toolchain.unit import Assembled, Compiled, Unit
@@ -106,7 +106,7 @@ class Builder:
         if not unit.primed:
             self.release(unit.path)
         elif self._primer:
-            with suppress(Refused):
+            with suppress(Refused, NoToolchain):
                 self._primer.prime(unit, compile_plan(unit))
 
     def release(self, path: os.PathLike[str]) -> None:

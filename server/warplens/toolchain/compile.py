@@ -18,7 +18,7 @@ from warplens.toolchain.preprocessed import Preprocessed, line_directive, read_p
 from warplens.toolchain.steps import STEM, Plan, Refused, plan
 from warplens.toolchain.unit import Compiled, Unit
 
-_LISTS = ("-D", "-U", "-I", "-isystem", "-include")
+_LISTS = ("-D", "-I", "-isystem", "-include")
 _HOST_PATHS = ("-iquote", "-idirafter")
 _HOST = "-DWARPLENS_HOST"
 _PLACEHOLDER = re.compile(r"(?:-I)?WARPLENS_LIST([0-9])")
@@ -35,7 +35,7 @@ def nvcc_words(flags: Sequence[Flag]) -> list[str]:
     """The flags that nvcc itself may see. Of an option that is given twice, the last counts."""
     words: dict[object, str] = {}
     for flag in flags:
-        if flag.name not in _LISTS + _HOST_PATHS and not _is_odd(flag):
+        if flag.name not in (*_LISTS, "-U", *_HOST_PATHS) and not _is_odd(flag):
             key = flag if flag.name.startswith(("-X", "-diag", "-Werror")) else flag.name
             words[key] = flag.name if flag.value is None else f"{flag.name}={flag.value}"
     return [*words.values(), "-Wno-deprecated-gpu-targets"]
@@ -71,7 +71,8 @@ def preprocessor_command(unit: Unit, steps: Plan, scratch: Path) -> list[str]:
             name = _LISTS[int(found[1])]
             if not word.startswith("-I"):
                 words.pop()
-            words += (part for flag in unit.flags if flag.name == name for part in (name, flag.value or ""))
+            flags = _macros(unit.flags) if name == "-D" else [flag for flag in unit.flags if flag.name == name]
+            words += (part for flag in flags for part in (flag.name, flag.value or ""))
         elif word == _HOST:
             words += (flag.value or "" for flag in unit.flags if _is_odd(flag))
             words += (part for flag in unit.flags if flag.name in _HOST_PATHS for part in (flag.name, flag.value or ""))
@@ -80,6 +81,17 @@ def preprocessor_command(unit: Unit, steps: Plan, scratch: Path) -> list[str]:
     # From version 11, gcc counts columns on the screen, by reading the file on disk.
     is_recent_gcc = any(re.fullmatch(r"--gnu_version=(1[1-9]|[2-9][0-9])[0-9]{4}", word) for word in steps.commands[1])
     return [*words, "-Wp,-v", *["-fdiagnostics-column-unit=byte"] * is_recent_gcc]
+
+
+def _macros(flags: Sequence[Flag]) -> list[Flag]:
+    """-D and -U in their order. A definition that a later one replaces is dropped, as it would only cause a warning."""
+    last: dict[tuple[str, str], Flag] = {}
+    for flag in flags:
+        if flag.name in ("-D", "-U"):
+            key = flag.name, re.split("[=(]", flag.value or "")[0]
+            last.pop(key, None)
+            last[key] = flag
+    return list(last.values())
 
 
 def cicc_command(unit: Unit, steps: Plan, scratch: Path) -> list[str]:

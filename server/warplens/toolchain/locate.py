@@ -15,7 +15,7 @@ _FILECHECK_NAMES = ("FileCheck", *(f"FileCheck-{version}" for version in range(3
 
 
 class NoToolchain(UserError):
-    """There is no nvcc at all."""
+    """There is no nvcc that works at all."""
 
 
 class MissingTool(Exception):

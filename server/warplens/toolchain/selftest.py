@@ -8,7 +8,7 @@ from warplens.process import Cancel, scratch_folder
 from warplens.source.head import find_head
 from warplens.toolchain.cache import DiskCache, key_of
 from warplens.toolchain.compile import compile_plainly, compile_plan
-from warplens.toolchain.locate import MissingTool
+from warplens.toolchain.locate import MissingTool, NoToolchain
 from warplens.toolchain.parked import InDoubt, Parked, expand_head
 from warplens.toolchain.steps import Plan, Refused
 from warplens.toolchain.unit import Unit
@@ -67,7 +67,7 @@ def _compare(like: Unit, cancel: Cancel) -> str:
                 primed = parked.compile(_PROBE[len(head.text) :], cancel, low_priority=False).compiled
             finally:
                 parked.close()
-    except (InDoubt, Refused, MissingTool, OSError) as problem:
+    except (InDoubt, Refused, MissingTool, NoToolchain, OSError) as problem:
         return f"its self-test could not run: {problem}"
     if plain.ptx is None or not plain.messages:
         return "its self-test doesn't compile as expected"

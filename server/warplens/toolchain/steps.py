@@ -14,7 +14,7 @@ from pathlib import Path
 
 from warplens.process import run, scratch_folder
 from warplens.project.stamps import Stamp, stamp
-from warplens.toolchain.locate import HOW_TO_INSTALL, MissingTool, Nvcc, absolute_only, which
+from warplens.toolchain.locate import HOW_TO_INSTALL, MissingTool, NoToolchain, Nvcc, absolute_only, which
 
 STEM = "WARPLENS_FILE"
 """The placeholder for the input's name."""
@@ -62,7 +62,7 @@ _lock = threading.Lock()
 
 
 def plan(nvcc: Nvcc, words: Sequence[str]) -> Plan:
-    """`words` must be safe in a shell. Raises Refused."""
+    """`words` must be safe in a shell. Raises Refused and NoToolchain."""
     key = (nvcc.path, *words, *map(os.environ.get, _NVCC_VARIABLES + _GCC_VARIABLES))
     with _lock:
         known = _plans.get(key)
@@ -96,7 +96,7 @@ def _dry_run(nvcc: Nvcc, words: Sequence[str]) -> Plan:
                 timeout=_DRY_RUN_SECONDS,
             )
         except OSError as error:
-            raise Refused(f"{nvcc.path} can't be started: {error.strerror}") from None
+            raise NoToolchain(f"{nvcc.path} can't be started: {error.strerror}") from None
     if done.timed_out:
         raise Refused(f"{nvcc.path} gave no answer within {_DRY_RUN_SECONDS} s")
     lines = os.fsdecode(done.stderr + done.stdout).splitlines()
@@ -108,9 +108,7 @@ def _dry_run(nvcc: Nvcc, words: Sequence[str]) -> Plan:
     except ValueError:
         raise Refused(f"the steps of {nvcc.path} can't be read; is there a quote in the toolkit's path?") from None
     if done.status or not commands:
-        raise Refused(
-            _complaint(nvcc, [line for line in lines if line.strip() and not line.startswith("#$ ")], done.status)
-        )
+        raise _complaint(nvcc, [line for line in lines if line.strip() and not line.startswith("#$ ")], done.status)
     here, library = env.get("_HERE_", ""), env.get("NVVMIR_LIBRARY_DIR", "")
     files = [
         nvcc.path,
@@ -128,12 +126,12 @@ def _command(step: str, env: Mapping[str, str]) -> tuple[str, ...]:
     return which(program, [env.get("PATH", "/")]) or program, *(_TEMPORARY.sub(_SCRATCH, word) for word in words)
 
 
-def _complaint(nvcc: Nvcc, lines: list[str], status: int) -> str:
+def _complaint(nvcc: Nvcc, lines: list[str], status: int) -> Exception:
     text = "; ".join(re.sub(r"^nvcc fatal *: ", "", line.strip()) for line in lines[-4:])[:1000]
     if "host compiler" in text:
-        return f"nvcc: {text.rstrip('.')}; it needs a C++ compiler such as g++"
-    return (
-        f"nvcc: {text}"
-        if text
-        else f"{nvcc.path} is not nvcc: asked for its steps, it named none and exited with {status}"
+        return NoToolchain(f"nvcc: {text.rstrip('.')}; it needs a C++ compiler such as g++")
+    if any(line.startswith("nvcc fatal") for line in lines):
+        return Refused(f"nvcc: {text}")
+    return NoToolchain(
+        f"{nvcc.path} is not a working nvcc: asked for its steps, it exited with {status}; {text or 'it said nothing'}"
     )
