@@ -95,3 +95,9 @@ def test_nothing_is_pinned_from_old_code_or_onto_a_neighbour():
     assert PIN in offered(view, "void add") and not offered(edited(view, ADD.replace("+=", "*=")), "void add")
     shared = view_of("__global__ void first() {\n} " + ADD.replace("{ y", "{\ny"))
     assert not offered(shared, "y[0]")
+
+
+def test_unasked_the_body_is_not_offered_a_pin():
+    view = view_of(ADD.replace("{ ", "{\n"))
+    assert list(actions(view, 1, 1, is_asked=False)) and list(actions(view, 2, 2))
+    assert not list(actions(view, 2, 2, is_asked=False))

@@ -42,7 +42,7 @@ def view():
 
 def shown(view, word, new=None):
     found = hover(*at(view, word, new))
-    return found and found.markdown
+    return found and found.markdown.replace("\u2003", "")
 
 
 def titles(view):
@@ -70,7 +70,7 @@ def test_a_kernels_name(view):
     assert (
         "| `copy<float>` | sm_90 | ✗ 1 failed, 2 passed |" in text and "| `copy<float4>` | sm_80 | ✓ 3 passed |" in text
     )
-    assert "1 load · 1 store" in text and "ret;" in text
+    assert "load 1 · store 1" in text and "ret;" in text
 
 
 def test_a_directive_shows_its_matches_or_nearest_misses(view):
@@ -107,8 +107,7 @@ def test_lenses_and_hints(view):
     assert [(line, title.split(" · ")[0]) for line, title in titles(view)] == [
         (10, "✗ sm_80: 1 failed, 5 passed"),
         (10, "✗ sm_90: 1 failed, 5 passed"),
-        (18, "✓ sm_80: 1 passed"),
-        (18, "✓ sm_90: 1 passed"),
+        (18, "✓ sm_80, sm_90: 1 passed"),
     ]
     assert f"{view.latest.analysis.results[-1].resources.regs} regs · no spills" in titles(view)[-1][1]
     assert [(each.line, each.label) for each in hints(view, 1, 9)] == [
@@ -117,7 +116,7 @@ def test_lenses_and_hints(view):
         (9, "spills: 0"),
     ]
     moved = edited(view, "int a;\n" + SOURCE.replace("COUNT-1", "COUNT-2"))
-    assert titles(moved)[-1][0] == 19 and titles(moved)[-1][1].startswith("(stale) sm_90")
+    assert titles(moved)[-1][0] == 19 and titles(moved)[-1][1].startswith("(stale) sm_80")
     assert [(each.line, each.label) for each in hints(moved, 1, 9)] == [(8, "0–1 matches (stale)")]
 
 

@@ -23,8 +23,11 @@ class Action:
     mends: Diagnostic | None = None
 
 
-def actions(view: View, first: int, last: int) -> Iterator[Action]:
-    """A fix is offered only while its line is as it was when it was worked out."""
+def actions(view: View, first: int, last: int, is_asked: bool = True) -> Iterator[Action]:
+    """A fix is offered only while its line is as it was when it was worked out.
+
+    Unasked, a kernel's body is offered only fixes, or a light bulb would stand on its every line.
+    """
     if not (latest := view.latest):
         return
     lines = line_map(latest.lines, view.lines)
@@ -35,6 +38,8 @@ def actions(view: View, first: int, last: int) -> Iterator[Action]:
                 yield Action(replace(fix, span=replace(fix.span, line=line)), diagnostic)
     kernel = kernel_for(view, latest, first)
     if not kernel or lines.near_new(min([kernel.item.first_line, *(each.line for each in kernel.directives)])) > last:
+        return
+    if not is_asked and first > lines.near_new(kernel.item.name_span.line):
         return
     if (arguments := _guessed_instance(kernel)) and not any(each.ptx for each in latest.results[kernel]):
         missing = next(

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from warplens.analysis.result import Result
+from warplens.checks.matching import CHAINED
 from warplens.checks.verdict import Verdict
 from warplens.ide.cursor import kernel_for, unchanged_line
 from warplens.ide.linemap import line_map
@@ -22,16 +23,16 @@ _MOST_LINES = 12
 def directive_hover(view: View, directive: Directive, column: int, sass_language: str) -> Iterator[str]:
     index = column - directive.argument_span.column
     opcode = _opcode_at(directive.argument, index) if directive.kind in PATTERN_KINDS else ""
-    if opcode and (known := meaning(opcode, directive.spec.on_sass)):
-        yield known.markdown(opcode)
-    else:
-        yield f"**{directive.spec.name}** {directive.spec.help}"
+    known = meaning(opcode, directive.spec.on_sass)
+    explanation = known.markdown(opcode) if known else f"**{directive.spec.name}** {directive.spec.help}"
     if directive.mistake:
-        yield f"✗ {code(directive.mistake.message)}"
+        yield from (f"✗ {code(directive.mistake.message)}", explanation)
     elif directive.kind is Kind.TUNE:
-        yield from tune_hover(view, directive, index)
+        yield from (explanation, *tune_hover(view, directive, index))
     elif view.latest and (verdicts := list(_verdicts(view, view.latest, directive, sass_language))):
-        yield from ("---", *view.stale_notice(view.latest), *verdicts)
+        yield from (*view.stale_notice(view.latest), *verdicts, "---", explanation)
+    else:
+        yield explanation
 
 
 def _opcode_at(pattern: str, index: int) -> str:
@@ -67,7 +68,9 @@ def _outcome(verdict: Verdict) -> str:
 
 def _evidence(view: View, latest: Snapshot, result: Result, verdict: Verdict, sass_language: str) -> Iterator[str]:
     function = result.sass if verdict.directive.spec.on_sass else result.ptx
-    if remark := verdict.warning or verdict.message:
+    # The heading has said all that a wrong count's message would.
+    is_miscounted = verdict.found == 0 or (verdict.found and verdict.directive.kind not in CHAINED)
+    if remark := verdict.warning or ("" if is_miscounted else verdict.message):
         yield fenced(remark.split("\n"), "text") if "\n" in remark else code(remark)
     if function and verdict.lines:
         yield listing(function, verdict.lines, _MOST_LINES, sass_language)

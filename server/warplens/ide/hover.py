@@ -119,7 +119,7 @@ def _kernel(view: View, built: Snapshot, kernel: Kernel, sass_language: str) -> 
         if changed := changes([shown], view.previous):
             yield f"**Since the last save** · {changed}"
         yield f"**Instruction mix** · {label}"
-        yield " · ".join(f"{count} {kind}" for kind, count in mix(shown.ptx))
+        yield " · ".join(f"{kind} {count}" for kind, count in mix(shown.ptx))
         yield ", ".join(f"{code(opcode)} ×{count}" for opcode, count in opcodes(shown.ptx).most_common(6))
         yield f"**PTX** · {label} · {counted(len(shown.ptx.instructions), 'instruction')}"
         yield listing(shown.ptx, _body(shown.ptx), _MOST_KERNEL_LINES, sass_language)

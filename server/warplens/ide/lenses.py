@@ -44,20 +44,19 @@ class Hint:
 
 
 def verdict_lenses(snapshot: Snapshot, previous: Snapshot | None) -> Iterator[Lens]:
-    """One for each kernel and target, placed in the analysis's own text."""
+    """One for each kernel and target, placed in the analysis's own text. Targets that read the same share one."""
     for kernel, results in snapshot.results.items():
+        groups: dict[tuple[str, str], list[Result]] = {}
         for target in snapshot.analysis.targets:
             if own := [each for each in results if each.target == target]:
-                statuses = {each.status for each in own}
+                statuses, changed = {each.status for each in own}, changes(own, previous)
                 mark = next(mark for status, mark in MARKS.items() if status in statuses)
-                changed = changes(own, previous)
-                parts = [
-                    f"{mark} {target}: {tally(own)}",
-                    *_resources(own),
-                    *[f"since last save: {changed}"] * bool(changed),
-                ]
+                parts = [tally(own), *_resources(own), *[f"since last save: {changed}"] * bool(changed)]
                 shown = next((each for each in own if each.status is Status.FAILED), own[0])
-                yield Lens(kernel.item.first_line, readable(" · ".join(parts)), shown.name, target)
+                groups.setdefault((mark, " · ".join(parts)), []).append(shown)
+        for (mark, text), group in groups.items():
+            title = f"{mark} {', '.join(str(each.target) for each in group)}: {readable(text)}"
+            yield Lens(kernel.item.first_line, title, group[0].name, group[0].target)
 
 
 def tuning_lenses(snapshot: Snapshot) -> Iterator[Lens]:

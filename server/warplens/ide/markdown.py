@@ -25,8 +25,8 @@ def fenced(lines: Iterable[str], language: str) -> str:
 
 def table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     """The cells are Markdown already."""
-    lines = [head, ["---"] * len(head), *rows]
-    return "\n".join(f"| {' | '.join(_cell(cell) for cell in line)} |" for line in lines)
+    first, *rest = ([_cell(cell) for cell in row] for row in (head, *rows))
+    return "\n".join(f"| {' | '.join(line)} |" for line in (first, [":--"] * len(head), *rest))
 
 
 def listing(function: Function, indexes: Iterable[int], most: int, sass_language: str) -> str:
@@ -58,4 +58,5 @@ def _ticks(text: str, least: int) -> str:
 
 
 def _cell(text: str) -> str:
-    return text.replace("|", "\\|")
+    """VS Code pads no cell, hence the wide blank."""
+    return text.replace("|", "\\|") + "\u2003"

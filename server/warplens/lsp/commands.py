@@ -1,6 +1,8 @@
 """`workspace/executeCommand`: the command line's commands, on the editor's texts and settings."""
 
 import os
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
@@ -83,9 +85,14 @@ def _working_folder(path: Path | None, workspace: Path, runs_tests: bool) -> Pat
 def _summary(report: Any) -> tuple[types.MessageType, str]:
     has_failed = report.get("ok") is False or any(each["severity"] == "error" for each in report["diagnostics"])
     if "rows" in report:
-        winners = dict.fromkeys(row["selected"] for row in report["rows"] if row["selected"])
-        parts = [f"{len(report['rows'])} row(s)", f"selected {', '.join(winners) or 'nothing'}"]
+        counts = Counter(each["status"] for row in report["rows"] for each in row["candidates"])
+        outcomes = dict.fromkeys(row["problem"] or row["selected"] for row in report["rows"])
+        parts = [_counts(counts) or "nothing was tuned", *filter(None, outcomes)]
     else:
-        parts = [", ".join(f"{count} {status}" for status, count in report["summary"].items())]
+        parts = [_counts(report["summary"])]
     kind = types.MessageType.Warning if has_failed else types.MessageType.Info
     return kind, "; ".join([*parts, *report.get("notes", ())])
+
+
+def _counts(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count} {status}" for status, count in counts.items())

@@ -15,11 +15,12 @@ KINDS = [types.CodeActionKind.QuickFix, types.CodeActionKind.RefactorRewrite]
 def action_request(session: Session, params: types.CodeActionParams) -> Work:
     file, stretch = seen(session, params.text_document), params.range
     wanted = tuple(f"{getattr(kind, 'value', kind)}." for kind in params.context.only or ())
+    is_asked = params.context.trigger_kind is not types.CodeActionTriggerKind.Automatic
 
     def answer(cancel: Cancel) -> list[types.CodeAction]:
         if not file or stretch.start.line >= len(file.view.lines):
             return []
-        offered = actions(file.view, stretch.start.line + 1, stretch.end.line + 1)
+        offered = actions(file.view, stretch.start.line + 1, stretch.end.line + 1, is_asked)
         return [
             _convert(each, file, params) for each in offered if not wanted or f"{_kind(each).value}.".startswith(wanted)
         ]

@@ -60,7 +60,7 @@ def serve(folder: Path) -> NoReturn:
     # A full collection stops every thread. These keep it short and rare.
     gc.freeze()
     gc.set_threshold(50_000, 20, 100)
-    threading.Thread(target=_keep_watch, args=(server, checker, look_at_disk), daemon=True).start()
+    threading.Thread(target=_keep_watch, args=(server, wire, checker, look_at_disk), daemon=True).start()
     with suppress(KeyboardInterrupt):
         wire.serve(sys.stdin.buffer, output)
     try:
@@ -71,7 +71,8 @@ def serve(folder: Path) -> NoReturn:
         os._exit(0 if wire.is_shut_down else 1)
 
 
-def _keep_watch(server: LanguageServer, checker: Checker, look_at_disk: threading.Event) -> None:
+def _keep_watch(server: LanguageServer, wire: Wire, checker: Checker, look_at_disk: threading.Event) -> None:
+    _warm_up(wire)
     # An editor outside our container names a process that we never see, and only the end of the input tells.
     has_seen_editor = False
     while True:
@@ -87,6 +88,14 @@ def _keep_watch(server: LanguageServer, checker: Checker, look_at_disk: threadin
             checker.poll()
         except Exception:
             log.exception("watching files failed")
+
+
+def _warm_up(wire: Wire) -> None:
+    """The converter writes its code for each type on first use, which would add 15 ms to the first failure."""
+    nowhere = types.Range(types.Position(0, 0), types.Position(0, 0))
+    note = types.DiagnosticRelatedInformation(types.Location("", nowhere), "")
+    sample = types.Diagnostic(nowhere, "", types.DiagnosticSeverity.Error, related_information=[note])
+    wire.encode(types.PublishDiagnosticsParams("", [sample]))
 
 
 def _is_alive(process: int | None) -> bool:

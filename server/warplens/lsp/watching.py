@@ -19,6 +19,8 @@ from warplens.project.stamps import Stamp, is_settled, stamp
 from warplens.source.table import Kind
 
 _MISSING = re.compile(r"(?:fatal error: )?(.+): No such file or directory")
+_TOOLKIT_MARK = "/crt/host_config.h"
+_SYSTEM = ("/usr/include/", "/usr/lib/gcc/")
 Stamps = Callable[[str], Stamp | None]
 
 
@@ -32,7 +34,9 @@ class Watch:
     is_suspect: bool
     """A file changed while the analysis ran, so it may have seen either version."""
 
-    def has_changed(self, stamps: Stamps = stamp) -> bool:
+    def has_changed(self, stamps: _TOOLKIT_MARK = "/crt/host_config.h"
+_SYSTEM = ("/usr/include/", "/usr/lib/gcc/")
+Stamps = stamp) -> bool:
         if self.is_suspect or any(stamps(path) != taken for path, taken in self.files.items()):
             return True
         for folder, (taken, held) in self.folders.items():
@@ -62,14 +66,15 @@ def start(path: Path) -> Start:
 
 def watch(analysis: Analysis, chosen_database: Path | None, started: Start) -> Watch:
     path, build = analysis.path, analysis.build
-    included = {each for compiled in analysis.compiled.values() for each in compiled.includes}
+    everything = {each for compiled in analysis.compiled.values() for each in compiled.includes}
+    included = _not_installed(everything)
     flags = [flag for target in analysis.targets for flag in build.flags_for(target)] if build else []
     searched = {str(path.parent), *(flag.value for flag in flags if flag.name in PATH_OPTIONS and flag.value)}
     read = {*included, *map(str, build.inputs if build else ())}
     unread = {*_databases(analysis, chosen_database), *_missing(analysis, searched), *_tuning_store(analysis)}
     files = {each: stamp(each) for each in read | unread}
 
-    names = frozenset(part for each in included for part in each.split("/")[-3:]) | {"include", database.FILE_NAME}
+    names = frozenset(part for each in everything for part in each.rsplit("/", 3)[1:]) | {"include", database.FILE_NAME}
     builds = (f"{folder}/{name}" for folder in path.parents for name in _holding(str(folder), frozenset()))
     places = {*searched, *map(os.path.dirname, included), *map(str, path.parents), *builds}
     folders = {each: (stamp(each), _holding(each, names)) for each in places}
@@ -82,6 +87,14 @@ def watch(analysis: Analysis, chosen_database: Path | None, started: Start) -> W
     )
     settled = {each: (_settled(taken), held) for each, (taken, held) in folders.items()}
     return Watch(files | started.settings, settled, names, is_suspect)
+
+
+def _not_installed(included: set[str]) -> set[str]:
+    """The toolkit's and the system's headers are a thousand, and change only together: one stands for the toolkit."""
+    marks = {each for each in included if each.endswith(_TOOLKIT_MARK)}
+    roots = [each.removesuffix(_TOOLKIT_MARK) for each in marks]
+    installed = (*_SYSTEM, *(f"{each}/" for root in roots for each in (root, os.path.realpath(root))))
+    return marks | {each for each in included if not each.startswith(installed)}
 
 
 def _has_just_gone(path: str, started: Start) -> bool:

@@ -73,9 +73,12 @@ class Wire(LanguageServerProtocol):
         for _, thread in running:
             thread.join(5)
 
+    def encode(self, value: object) -> str:
+        """Plain values go as they are, which is several times quicker than through the converter."""
+        return json.dumps(value, default=self._converter.unstructure, separators=(",", ":"))
+
     def send(self, **message: object) -> None:
-        """Plain values go out as they are, which is several times quicker than through pygls's converter."""
-        body = json.dumps({"jsonrpc": "2.0", **message}, default=self._converter.unstructure, separators=(",", ":"))
+        body = self.encode({"jsonrpc": "2.0", **message})
         self.write(f"Content-Length: {len(body)}\r\n\r\n{body}".encode())
 
     def ask(self, number: str, method: str, params: object, agreed: Callable[[], None]) -> None:
