@@ -141,6 +141,16 @@ def test_ptx_failures_come_first_and_what_ptxas_said_stays_meanwhile(client, tmp
     assert states == [("compiling", 0), ("pending", 0), ("done", 1)]
 
 
+def test_a_check_that_waits_for_ptxas_never_reads_as_passed(client, tmp_path):
+    budget = "// CHECK-BUDGET: regs <= 99\n"
+    client.settled(uri := client.open(tmp_path / "a.cu", budget + FAILING))
+    since = len(client.messages)
+    for index in "12":
+        client.save(uri, budget + ADD.replace("y[threadIdx.x]", f"y[{index}]"))
+        client.settled(uri)
+    assert [brief(each["diagnostics"]) for each in client.said(DIAGNOSTICS, since)] == [[(0, "pending")], [], []]
+
+
 def test_ptxass_error_does_not_flicker(client, tmp_path):
     text = ADD.replace("    y[", '    asm volatile("nonsense;");\n    y[')
     uri = client.open(tmp_path / "a.cu", text)

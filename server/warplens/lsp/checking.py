@@ -3,17 +3,18 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cache
 
 from lsprotocol import types
 
 from warplens.analysis.pipeline import Request, analyse, failed_file, load, stages
-from warplens.analysis.result import Analysis, Status
+from warplens.analysis.result import Analysis
+from warplens.ide.more_code import code_alone, with_sass
 from warplens.ide.revision import directives_differ, only_checks_differ
-from warplens.ide.sass import with_sass
 from warplens.ide.view import Snapshot
 from warplens.lsp.buffers import Buffer, Text
+from warplens.lsp.run import Run
 from warplens.lsp.session import Session
 from warplens.lsp.watching import Start, Watch, start, watch
 from warplens.lsp.wire import log
@@ -34,59 +35,28 @@ SETTLE_SECONDS = 0.03
 """After a change on disk: a checkout writes many files, and a compile is cached only if they stood still."""
 
 
-@dataclass(eq=False)
-class _Run:
-    buffer: Buffer
-    text: Text
-    cancel: Cancel = field(default_factory=Cancel)
-    is_muted: bool = False
-    """A newer run of the same text is joining its compile, and will do the rest."""
-    joined: list["_Run"] = field(default_factory=list)
-    is_settled: bool = False
-    compiled: Analysis | None = None
-    """Of a text that isn't saved, if it compiled."""
-
-    def stop(self) -> None:
-        for run in (self, *self.joined):
-            run.cancel.cancel()
-
-    def check(self) -> None:
-        if self.is_muted or self.cancel.cancelled:
-            raise Cancelled
-
-    def sleep(self, seconds: float) -> None:
-        woken = threading.Event()
-        with self.cancel.calling(woken.set):
-            woken.wait(seconds)
-        self.check()
-
-
 class Checker:
-    """Its public methods are called with the session's lock held, but for `poll`."""
+    """Its public methods are called with the session's lock held, but for `poll` and `add_sass`."""
 
     def __init__(self, session: Session) -> None:
         self._session, self._builder = session, session.builder
-        self._checks: dict[Buffer, _Run] = {}
-        self._aheads: dict[Buffer, _Run] = {}
+        self._checks: dict[Buffer, Run] = {}
+        self._aheads: dict[Buffer, Run] = {}
         self._watches: dict[Buffer, Watch] = {}
         self._spare_time = threading.Semaphore()
 
     def check(self, buffer: Buffer) -> None:
         """On open and on save."""
         buffer.checked = buffer.text
-        run = _Run(buffer, buffer.text)
+        run = Run(buffer, buffer.text)
         for older in filter(None, (self._checks.pop(buffer, None), self._aheads.pop(buffer, None))):
-            if older.text.written == run.text.written and not older.is_settled:
-                older.is_muted = True
-                run.joined += (older, *(each for each in older.joined if not each.is_settled))
-            else:
-                older.stop()
+            run.take_over(older)
         self._start_check(run, 0)
 
     def recheck(self, buffer: Buffer) -> None:
         """When a header or a setting has changed. Edits that aren't saved stay out of it: they may be half typed."""
         self._stop(buffer)
-        self._start_check(_Run(buffer, buffer.checked), SETTLE_SECONDS)
+        self._start_check(Run(buffer, buffer.checked), SETTLE_SECONDS)
         if buffer.text is not buffer.checked:
             self.typed(buffer)
 
@@ -94,7 +64,7 @@ class Checker:
         if older := self._aheads.pop(buffer, None):
             older.stop()
         if not self._session.excludes(buffer):
-            self._aheads[buffer] = run = _Run(buffer, buffer.text)
+            self._aheads[buffer] = run = Run(buffer, buffer.text)
             self._start(run, lambda: self._ahead(run))
 
     def close(self, buffer: Buffer) -> None:
@@ -123,7 +93,7 @@ class Checker:
         for run in filter(None, (self._checks.pop(buffer, None), self._aheads.pop(buffer, None))):
             run.stop()
 
-    def _start_check(self, run: _Run, delay: float) -> None:
+    def _start_check(self, run: Run, delay: float) -> None:
         buffer = run.buffer
         if self._session.excludes(buffer):
             self.close(buffer)
@@ -134,7 +104,7 @@ class Checker:
         self._checks[buffer], buffer.is_rechecking = run, True
         self._start(run, lambda: self._check(run, delay))
 
-    def _start(self, run: _Run, work: Callable[[], None]) -> None:
+    def _start(self, run: Run, work: Callable[[], None]) -> None:
         def attempt() -> None:
             try:
                 work()
@@ -147,7 +117,7 @@ class Checker:
 
         threading.Thread(target=attempt, daemon=True).start()
 
-    def _settle(self, run: _Run) -> None:
+    def _settle(self, run: Run) -> None:
         with self._session.lock:
             run.is_settled, joined, run.joined = True, run.joined, []
             self._session.lock.notify_all()
@@ -155,13 +125,13 @@ class Checker:
             for each in joined:
                 each.stop()
 
-    def _show(self, run: _Run, analysis: Analysis, problem: str | None = None) -> None:
+    def _show(self, run: Run, analysis: Analysis, problem: str | None = None) -> None:
         with self._session.lock:
             run.check()
             run.buffer.checked = run.text
             self._session.show(run.buffer, run.text, analysis, problem)
 
-    def _check(self, run: _Run, delay: float) -> None:
+    def _check(self, run: Run, delay: float) -> None:
         if delay:
             run.sleep(delay)
         started = start(run.buffer.path)
@@ -176,7 +146,7 @@ class Checker:
             self._settle(run)
         self._afterwards(run, analysis, started)
 
-    def _verdicts(self, run: _Run, request: Request) -> Analysis:
+    def _verdicts(self, run: Run, request: Request) -> Analysis:
         session = self._session
         with suppress(NotCached):
             self._show(run, analysis := analyse(request, self._builder, Job(run.cancel, cached_only=True)))
@@ -190,7 +160,7 @@ class Checker:
                 self._show(run, analysis)
         return analysis
 
-    def _failure(self, run: _Run, error: Exception) -> tuple[Analysis, str]:
+    def _failure(self, run: Run, error: Exception) -> tuple[Analysis, str]:
         """Whatever went wrong, the old verdicts must not stand."""
         path, document = run.buffer.path, None
         with suppress(Exception):  # The parser may be what failed.
@@ -199,9 +169,9 @@ class Checker:
             with self._session.lock:
                 self._session.editor.say_once(types.MessageType.Warning, str(error))
             analysis = failed_file(path, "toolchain", "these checks were not run, since there is no compiler", document)
-            return analysis if document and document.has_checks else replace(analysis, results=(), diagnostics=()), str(
-                error
-            )
+            if not document or not document.has_checks:
+                analysis = replace(analysis, results=(), diagnostics=())
+            return analysis, str(error)
         if isinstance(error, UserError | OSError):
             code, message = "settings" if isinstance(error, UserError) else "toolchain", str(error)
         else:
@@ -209,7 +179,7 @@ class Checker:
             code, message = "internal", f"warplens failed, so nothing here was checked: {error!r}; its log has more"
         return failed_file(path, code, message, document), message
 
-    def _ahead(self, run: _Run) -> None:
+    def _ahead(self, run: Run) -> None:
         run.sleep(KEYSTROKE_SECONDS)
         buffer, session, started = run.buffer, self._session, start(run.buffer.path)
         # Whatever is wrong with a text that isn't saved, its save will say.
@@ -233,7 +203,7 @@ class Checker:
                     self._show(run, analysis)
                     self._afterwards(run, analysis, started)
 
-    def _may_show(self, run: _Run, request: Request) -> bool:
+    def _may_show(self, run: Run, request: Request) -> bool:
         """Verdicts on unsaved text are shown only for an edit of checks alone: code may be half typed."""
         buffer = run.buffer
         old, new = load(replace(request, text=buffer.checked.written)), load(request)
@@ -244,7 +214,7 @@ class Checker:
         return True
 
     @contextmanager
-    def _priming(self, run: _Run) -> Iterator[None]:
+    def _priming(self, run: Run) -> Iterator[None]:
         """A compile uses up the compiler that was waiting for it, even one that is cancelled."""
         try:
             yield
@@ -257,7 +227,7 @@ class Checker:
                     for unit in known.units.values():
                         self._builder.prime(unit)
 
-    def _afterwards(self, run: _Run, analysis: Analysis, started: Start) -> None:
+    def _afterwards(self, run: Run, analysis: Analysis, started: Start) -> None:
         """What can wait until the verdicts are out."""
         buffer, session = run.buffer, self._session
         folder = session.buffers.folder_of(buffer.path)
@@ -271,24 +241,15 @@ class Checker:
             run.check()
             job = Job(run.cancel, low_priority=True)
             if analysis.build and analysis.build.filecheck:
-                self._code_without_verdicts(run, job)
+                snapshot = Snapshot(code_alone(session.request(buffer, run.text), self._builder, job))
+                with session.lock:
+                    run.check()
+                    if snapshot.has_code:
+                        session.keep_code(buffer, run.text, snapshot)
             self.add_sass(buffer, job)
 
-    def _code_without_verdicts(self, run: _Run, job: Job) -> None:
-        """FileCheck judges a dump with no line info, so hovers need a compile of their own."""
-        request = replace(self._session.request(run.buffer, run.text), own_checks=True)
-        analysis = analyse(request, self._builder, job)
-        results = (
-            replace(each, status=Status.SKIPPED, reason="judged by FileCheck", failures=(), verdicts=())
-            for each in analysis.results
-        )
-        with self._session.lock:
-            run.check()
-            if (snapshot := Snapshot(replace(analysis, results=tuple(results), diagnostics=()))).has_code:
-                self._session.keep_code(run.buffer, run.text, snapshot)
-
     def add_sass(self, buffer: Buffer, job: Job) -> None:
-        """Called without the lock."""
+        """Give the code on show its SASS."""
         if built := buffer.built:
             snapshot = Snapshot(with_sass(built.analysis, self._builder, job))
             with self._session.lock:

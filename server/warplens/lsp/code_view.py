@@ -4,7 +4,7 @@ from warplens.analysis.result import Result, Status
 from warplens.code.function import Function
 from warplens.commands.context import Json
 from warplens.ide.linemap import LineMap, line_map
-from warplens.ide.sass import with_sass
+from warplens.ide.more_code import with_sass
 from warplens.ide.view import Snapshot, code_id, source_lines
 from warplens.lsp.checking import Checker
 from warplens.lsp.session import Session

@@ -41,9 +41,15 @@ class Session:
         """`problem` says why there is no real analysis."""
         earlier = buffer.latest.analysis if buffer.latest else None
         snapshot = Snapshot(with_earlier_findings(analysis, earlier) if earlier else analysis)
-        if not _would_read_as_a_pass(snapshot.analysis, earlier):
+        waiting = waiting_lines(analysis)
+        # An early list with no error reads as a pass. Unless it clears a failure, it waits for the checks that remain.
+        is_news = any(each.is_error for each in (*analysis.diagnostics, *(earlier.diagnostics if earlier else ())))
+        if analysis.is_final or is_news or (earlier and not waiting):
             self.board.versions[buffer.uri] = text.version
             diagnostics = of_analysis(snapshot.analysis, self.options.hide_compiler)
+            if analysis.document and not any(each.is_error for each in diagnostics):
+                spans = (each.span for each in analysis.document.directives if each.line in waiting)
+                diagnostics += (analysis.document.info(span, "pending", "waiting for ptxas") for span in spans)
             self.board.put(buffer, diagnostics, {buffer.path: text.lines})
         buffer.is_built_behind = True
         if snapshot.has_code and analysis.units:
@@ -77,12 +83,3 @@ class Session:
         self.editor.notify(
             STATUS, {"uri": buffer.uri, "version": text.version, "state": state, **totals, "message": message}
         )
-
-
-def _would_read_as_a_pass(analysis: Analysis, earlier: Analysis | None) -> bool:
-    """An early list with no error is worth publishing only if it clears one, or if no check is still to be judged."""
-    if analysis.is_final or any(
-        each.is_error for each in (*analysis.diagnostics, *(earlier.diagnostics if earlier else ()))
-    ):
-        return False
-    return earlier is None or bool(waiting_lines(analysis))

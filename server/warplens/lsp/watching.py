@@ -34,9 +34,7 @@ class Watch:
     is_suspect: bool
     """A file changed while the analysis ran, so it may have seen either version."""
 
-    def has_changed(self, stamps: _TOOLKIT_MARK = "/crt/host_config.h"
-_SYSTEM = ("/usr/include/", "/usr/lib/gcc/")
-Stamps = stamp) -> bool:
+    def has_changed(self, stamps: Stamps = stamp) -> bool:
         if self.is_suspect or any(stamps(path) != taken for path, taken in self.files.items()):
             return True
         for folder, (taken, held) in self.folders.items():

@@ -1,8 +1,9 @@
-"""Add SASS to an analysis whose checks needed none. nvdisasm is too slow to hold up the verdicts for."""
+"""Code that hovers show and no verdict needs, which is therefore made after the verdicts."""
 
 from dataclasses import replace
 
-from warplens.analysis.result import Analysis
+from warplens.analysis.pipeline import Request, analyse
+from warplens.analysis.result import Analysis, Status
 from warplens.toolchain.builder import Builder, Job
 from warplens.toolchain.locate import MissingTool
 from warplens.toolchain.steps import Refused
@@ -26,3 +27,13 @@ def with_sass(analysis: Analysis, builder: Builder, job: Job) -> Analysis:
         for each in analysis.results
     )
     return replace(analysis, results=tuple(results), no_sass="") if modules else analysis
+
+
+def code_alone(request: Request, builder: Builder, job: Job) -> Analysis:
+    """For a file that FileCheck judges, from a dump with no line info. Raises as `analyse` does."""
+    analysis = analyse(replace(request, own_checks=True), builder, job)
+    results = (
+        replace(each, status=Status.SKIPPED, reason="judged by FileCheck", failures=(), verdicts=())
+        for each in analysis.results
+    )
+    return replace(analysis, results=tuple(results), diagnostics=())
