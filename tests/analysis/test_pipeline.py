@@ -47,6 +47,12 @@ def test_a_failure_names_the_nearest_instruction_and_its_line(tmp_path):
     assert failure.fixes[0].text == "ld.global.f32"
 
 
+@pytest.mark.parametrize("pattern", ["add.f64", "mul.f32", "fma.rn.f32"])
+def test_address_arithmetic_is_no_near_miss(pattern, tmp_path):
+    text = f"// CHECK: {pattern}\n__global__ void k(float* y, float* x) {{ y[threadIdx.x] += x[threadIdx.x]; }}\n"
+    assert analysed(tmp_path / "a.cu", text).diagnostics[0].notes[0].message == "nearest: add.f32"
+
+
 def test_one_diagnostic_names_each_target_that_fails(tmp_path):
     analysis = analysed(tmp_path / "a.cu", f"// ARCH: sm_80 sm_86 sm_89\n// CHECK[sm_86+]: div\n{ADDS}")
     assert errors(analysis) == [(2, "pattern found 0 time(s), expected at least 1: 'div' (sm_86, sm_89)")]

@@ -19,6 +19,8 @@ _FAMILIES = [
     {"mma", "wmma", "wgmma", "tcgen05", "fma", "hmma", "hgmma", "ffma"},
     {"min", "max", "selp", "setp"},
 ]
+_FLOAT = re.compile(r"[bt]?f(?:16|32|64)(?:x2)?")
+_INTEGER = re.compile(r"[su](?:16|32|64)")
 _ROUTINE = ("ld.param", "cvta", "mov", "ret", "NOP", "BRA", "EXIT", "MOV")
 
 
@@ -55,7 +57,10 @@ def _score(wanted: list[str], parts: list[str]) -> float:
             score += 3 if word in ("global", "shared", "local") else 2
         elif any(word[1:] == part[1:] or word.startswith(part) or part.startswith(word) for part in parts[1:] if part):
             score += 1
-    return score / 2 if "param" in parts and "param" not in wanted else score
+    # Address arithmetic is no near miss of floating-point arithmetic.
+    is_aside = any(map(_FLOAT.fullmatch, wanted)) and any(map(_INTEGER.fullmatch, parts)) and root not in ("ld", "st")
+    is_aside = is_aside and not any(map(_FLOAT.fullmatch, parts))
+    return score / 3 if is_aside or ("param" in parts and "param" not in wanted) else score
 
 
 def _evidence(instructions: list[Statement], function: Function, shows_operands: bool) -> Evidence:
