@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
@@ -79,17 +80,17 @@ def _tuned_paths(
     """Where to look for TUNE kernels, and the words that are left to name suites."""
     if not words:
         return [settings.folder] * (kind == "tuning" or (listing and not kind)), ()
-    suites = read_suites(settings)
-    roots = [root for suite in suites for root in _roots(suite)]
-    tuned, left = [], []
+    names, tuned, left = [suite.name for suite in read_suites(settings)], [], []
     for word in words:
         path = Path(os.path.normpath(folder / word))
-        is_source = os.path.isfile(path) and (path.suffix == ".cu" or is_header(path))
-        if all(word != suite.name for suite in suites) and (is_source or (kind == "tuning" and os.path.isdir(path))):
+        if word not in names and os.path.isfile(path) and (path.suffix == ".cu" or is_header(path)):
             tuned += [path] * (kind in (None, "tuning"))
-            if is_source or not any(root.is_relative_to(path) or path.is_relative_to(root) for root in roots):
-                continue
-        left.append(word)
+        elif word not in names and os.path.isdir(path) and kind == "tuning":
+            tuned.append(path)
+            with suppress(UserError):  # The folder may hold nothing but kernels.
+                left += [word] * bool(_at_path(word, folder, names))
+        else:
+            left.append(word)
     return tuned, tuple(left)
 
 

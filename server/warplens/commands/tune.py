@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from math import prod
 from pathlib import Path
 
 from warplens.analysis.pipeline import Request, load
@@ -198,7 +197,7 @@ def _tune(
     stored = {} if action is Action.PLAN else read_store(store)
     if action is Action.TUNE and not os.access(os.path.dirname(os.path.realpath(store)), os.W_OK):
         raise UserError(f"{store} can't be written: its folder is missing or read-only")
-    expected = sum(1 + prod(len(p.values) for p in each.spec.parameters.values()) for each in instances)
+    expected = sum(spec.combinations for each in instances for spec in each.spec.with_helpers)
     context.progress(0, 0, "starting")
     with ExitStack() as running:
         compilers = running.enter_context(Compilers(builder, context.cancel, expected, not task.options.no_cache))
@@ -218,8 +217,8 @@ def _tune(
             python = worker_python(project.settings, has_hooks, context)
             pool = running.enter_context(ThreadPoolExecutor(1))
             checks = pool.submit(compile_checks, request, builder, Job(context.cancel))
-            worker = Worker(python, gpus.index(device), task.path.parent, checks.result, context.cancel)
-            running.enter_context(worker)
+            ordinal, folder = gpus.index(device), task.path.parent
+            worker = running.enter_context(Worker(python, ordinal, folder, checks.result, context.cancel))
         for row in Tuner(shop, task.wishes, store, stored, worker, context.progress).rows(plans):
             report.rows.append(row)
             if action is Action.TUNE and row.selected and store not in report.written:

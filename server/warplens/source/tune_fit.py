@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from warplens.source.document import Document
 from warplens.source.items import Item
-from warplens.source.tune_lines import BUFFERS, WRITTEN
+from warplens.source.tune_lines import BUFFERS, WRITTEN, hint
 from warplens.source.tune_types import Type, read_type
 
 
@@ -39,6 +39,10 @@ def misfit(name: str, kind: str, wanted: Type) -> str | None:
     if wanted.is_pointer and wanted.is_const and kind in WRITTEN and kind != "zeros":
         return f"'{name}' points to const ({wanted.text}), so the kernel can't write it; use random(n)"
     return None
+
+
+def not_taken(name: str, kernel: str, taken: tuple[str, ...]) -> str:
+    return f"'{kernel}' has no parameter or __constant__ symbol '{name}'; {hint(name, taken)}"
 
 
 def not_given(name: str, kernel: str, wanted: Type) -> str:

@@ -122,7 +122,7 @@ def _pairs(parts: list[str], example: str, keys: tuple[str, ...] = ()) -> dict[s
 def hint(word: str, choices: tuple[str, ...]) -> str:
     by_lower = {each.lower(): each for each in choices}
     guess = closest(word.lower(), by_lower, 2 if len(word) > 4 else 1 if len(word) > 2 else 0)
-    return f"did you mean {by_lower[guess]}?" if guess else f"there are {', '.join(choices[:20]) or 'none'}"
+    return f"did you mean {by_lower[guess]}?" if guess else f"the names are {', '.join(choices[:20]) or 'none'}"
 
 
 def read_sizes(directive: Directive) -> Sizes:

@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
-from math import prod
 
 from warplens.model import Fix, Span
 from warplens.source.attach import Kernel
@@ -13,7 +12,7 @@ from warplens.source.directives import Directive, Mistake
 from warplens.source.document import Document
 from warplens.source.table import Kind
 from warplens.source.tune_expressions import Expression
-from warplens.source.tune_fit import misfit, not_given, written_parameters
+from warplens.source.tune_fit import misfit, not_given, not_taken, written_parameters
 from warplens.source.tune_lines import hint
 from warplens.source.tune_space import (
     MAX_CONFIGURATIONS,
@@ -66,18 +65,12 @@ def _respelling(directive: Directive, message: str) -> Fix | None:
 def _redefinitions(document: Document) -> dict[str, int]:
     """The first line on which each macro is defined or undefined whether or not it has a value already."""
     lines: dict[str, int] = {}
-    blocks: list[set[str]] = []
+    depth = 0
     for line in document.preprocessor_lines():
-        words = [token.text for token in line.tokens]
-        if line.name.startswith("if"):
-            blocks.append(set(words))
-        elif line.name.startswith("elif") and blocks:
-            blocks[-1].update(words)
-        elif line.name == "endif" and blocks:
-            blocks.pop()
-        # What stands under any #if may be left out; the preprocessor reports a second #define that is not.
-        elif words and ((line.name == "define" and not blocks) or line.name == "undef"):
-            lines.setdefault(words[0], document.lines.number(line.start))
+        depth += line.name.startswith("if") - (line.name == "endif")
+        # A #define under any #if may be left out; if it is not, the preprocessor reports it to `tune`.
+        if line.tokens and (line.name == "undef" or (line.name == "define" and not depth)):
+            lines.setdefault(line.tokens[0].text, document.lines.number(line.start))
     return lines
 
 
@@ -134,13 +127,12 @@ def _signature(spec: TuneSpec, document: Document) -> _Found:
         missing = [each for each in types if each not in given and each not in user.size_names]
         for each in spec.arguments.values():
             if each.name not in types and not _may_be_a_symbol(each.name, document, bool(missing)):
-                problem = f"'{name}' has no parameter or __constant__ symbol '{each.name}'"
-                yield each.directive, f"{problem}; {hint(each.name, tuple(missing or types))}"
+                yield each.directive, not_taken(each.name, name, tuple(types))
         for each_name, wanted in types.items():
             kind = given[each_name].kind if each_name in given else "scalar"
             if each_name in missing:
                 yield blamed, not_given(each_name, name, wanted)
-            elif problem := misfit(each_name, kind, wanted) or "":
+            elif problem := misfit(each_name, kind, wanted):
                 own = spec.arguments.get(each_name)
                 yield own.directive if own else blamed, problem if own else f"in '{name}', {problem}"
 
@@ -175,8 +167,7 @@ def _space(spec: TuneSpec) -> _Found:
         check_limits(spec)
         if not any(each.names.intersection(DEVICE_NAMES) for line in spec.sizes for s in line.shapes for each in s):
             problem_sizes(spec, {})
-        is_large = prod(len(each.values) for each in spec.parameters.values()) > MAX_CONFIGURATIONS
-        must_count = is_large and conditions == spec.conditions
+        must_count = spec.combinations > MAX_CONFIGURATIONS and conditions == spec.conditions
         if not list(islice(configurations(spec, conditions, {}), None if must_count else 1)):
             raise empty_space(spec, conditions, {})
     except LineError as error:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
-from math import prod
 
 from warplens.source.directives import Directive
 from warplens.source.tune_expressions import Names, Number, parameter_value
@@ -11,9 +10,10 @@ from warplens.source.tune_lines import Condition
 from warplens.source.tune_spec import TuneSpec
 
 MAX_COMBINATIONS = 100_000
-"""Of the parameters' values, before TUNE-WHERE."""
 MAX_CONFIGURATIONS = 10_000
 MAX_ROWS = 1_000
+MAX_IN_ALL = 1_000_000
+"""Rows times combinations."""
 
 Size = dict[str, Number]
 
@@ -44,13 +44,14 @@ def check_limits(spec: TuneSpec) -> None:
     combinations = rows = 1
     for parameter in spec.parameters.values():
         if (combinations := combinations * len(parameter.values)) > MAX_COMBINATIONS:
-            total = prod(len(each.values) for each in spec.parameters.values())
-            shown = f"{total:,}" if total < 10**15 else "too many"
+            shown = f"{spec.combinations:,}" if spec.combinations < 10**15 else "too many"
             problem = f"the TUNE lines make {shown} combinations, past the limit of {MAX_COMBINATIONS:,}"
             raise LineError(parameter.directive, f"{problem}; list fewer values")
     for sizes in spec.sizes:
         if (rows := rows * len(sizes.shapes)) * max(len(spec.modes), 1) > MAX_ROWS:
             raise LineError(sizes.directive, f"the sizes and modes make more rows than the limit of {MAX_ROWS:,}")
+        if rows * max(len(spec.modes), 1) * combinations > MAX_IN_ALL:
+            raise LineError(sizes.directive, f"rows times combinations go past the limit of {MAX_IN_ALL:,}")
 
 
 def problem_sizes(spec: TuneSpec, device: Names) -> list[Size]:

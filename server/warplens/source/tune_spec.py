@@ -4,6 +4,7 @@ import keyword
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from math import prod
 
 from warplens.code.names import Name, same_arguments
 from warplens.source.attach import Kernel, attach
@@ -94,6 +95,15 @@ class TuneSpec:
     @property
     def others(self) -> list[Other]:
         return [self.reference, *self.rivals] if self.reference else self.rivals
+
+    @property
+    def with_helpers(self) -> list["TuneSpec"]:
+        return [self, *(other.what.spec for other in self.others if isinstance(other.what, Instance))]
+
+    @property
+    def combinations(self) -> int:
+        """Of the parameters' values, before TUNE-WHERE."""
+        return prod(len(each.values) for each in self.parameters.values())
 
     @property
     def words(self) -> dict[str, str]:

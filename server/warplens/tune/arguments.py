@@ -7,8 +7,8 @@ from pathlib import Path
 
 from warplens.source.directives import Directive
 from warplens.source.tune_expressions import Names, Number
-from warplens.source.tune_fit import misfit, not_given
-from warplens.source.tune_lines import BUFFERS, Given, Hook, hint
+from warplens.source.tune_fit import misfit, not_given, not_taken
+from warplens.source.tune_lines import BUFFERS, Given, Hook
 from warplens.source.tune_space import LineError
 from warplens.source.tune_spec import TuneSpec
 from warplens.source.tune_types import Element
@@ -60,8 +60,7 @@ def bind(own: Scope, main: Scope, size: Mapping[str, Number], folder: Path, blam
     kernel, taken = own.spec.kernel.item.name, [slot.name for slot in own.slots]
     for given in own.spec.arguments.values():
         if given.name not in taken:
-            unknown = f"'{kernel}' has no parameter or __constant__ symbol '{given.name}'"
-            raise LineError(given.directive, f"{unknown}; {hint(given.name, tuple(taken))}")
+            raise LineError(given.directive, not_taken(given.name, kernel, tuple(taken)))
     arguments = []
     for slot in (each for each in own.slots if each.size):
         source = own if slot.name in own.spec.arguments else main

@@ -4,6 +4,7 @@ Reading what the compiler made is an eighth of the work, and is Python: threads 
 on a machine of many cores. So helper processes do the whole of each compile, and share the cache on disk.
 """
 
+import gc
 import pickle
 import subprocess
 import sys
@@ -17,6 +18,7 @@ from typing import Self
 from warplens.analysis.pipeline import Request
 from warplens.model import UserError
 from warplens.process import Cancel, Cancelled, Child
+from warplens.project.build import build_for
 from warplens.toolchain.builder import Builder, Job
 from warplens.tune.building import Built, Order, build
 
@@ -38,7 +40,7 @@ class Compilers:
         self._is_open = True
         count = max(1, min(builder.jobs, expected))
         self._threads = [
-            threading.Thread(target=self._work, args=(expected > FEW and count > 1,), daemon=True) for _ in range(count)
+            threading.Thread(target=self._work, args=(expected > FEW, n == 0), daemon=True) for n in range(count)
         ]
         for thread in self._threads:
             thread.start()
@@ -85,7 +87,7 @@ class Compilers:
                     return order, request, future
         return None
 
-    def _work(self, wants_helper: bool) -> None:
+    def _work(self, wants_helper: bool, cross_checks: bool) -> None:
         with ExitStack() as cleanup:
             helper = None
             with suppress(OSError):  # With no room for one more process, this thread does the work itself.
@@ -96,7 +98,7 @@ class Compilers:
                 order, request, future = task
                 try:
                     self._stop.check()
-                    made = self._ask(helper, order, request) if helper else None
+                    made = self._ask(helper, (order, request, self._use_cache, cross_checks)) if helper else None
                     future.set_result(made or build(order, request, self._builder, Job(self._stop)))
                 except BaseException as error:
                     future.set_exception(error)
@@ -104,11 +106,11 @@ class Compilers:
                 with suppress(OSError, subprocess.TimeoutExpired):  # Its last write to the cache may be under way.
                     helper.popen.communicate(timeout=2)
 
-    def _ask(self, helper: Child, order: Order, request: Request) -> Built:
+    def _ask(self, helper: Child, question: tuple[Order, Request, bool, bool]) -> Built:
         pipes = helper.popen
         assert pipes.stdin and pipes.stdout and pipes.stderr
         try:
-            pickle.dump((order, request, self._use_cache), pipes.stdin)
+            pickle.dump(question, pipes.stdin)
             pipes.stdin.flush()
             answer: Built | UserError | OSError = pickle.load(pipes.stdout)
         except (OSError, EOFError, pickle.UnpicklingError):
@@ -124,17 +126,21 @@ class Compilers:
 
 def serve() -> None:
     """A helper's whole life."""
-    import gc
+    from warplens.tune.forking import ForkingBuilder
 
     gc.freeze()
-    builder = None
+    builder: Builder | None = None
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
-        order, request, use_cache = pickle.load(sys.stdin.buffer)
-        builder = builder or Builder(1, disk=use_cache)
+        order, request, use_cache, cross_checks = pickle.load(sys.stdin.buffer)
         answer: Built | Exception
         try:
+            if not builder:
+                is_primed = build_for(request.path, request.choices).primed
+                builder = ForkingBuilder(use_cache, cross_checks) if is_primed else Builder(1, use_cache)
             answer = build(order, request, builder, Job())
         except (UserError, OSError) as error:
             answer = error
         pickle.dump(answer, sys.stdout.buffer)
         sys.stdout.buffer.flush()
+    if builder:
+        builder.close()

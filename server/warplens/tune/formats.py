@@ -46,6 +46,8 @@ def _formats_of(opcode: str) -> list[str]:
     if opcode.startswith("tcgen05.mma"):
         kinds = (part.removeprefix("kind::") for part in parts if part.startswith("kind::"))
         return [_FAMILIES.get(kind, "8 to 4 bits") for kind in kinds]
+    if opcode.startswith("wmma.mma.") and len(named) == 2:
+        return ["f16"]  # With halves, it names only the accumulators' types.
     if opcode.startswith(_MATRIX):
         is_quantised = opcode.startswith("dp") or not _SMALL_INTEGERS.isdisjoint(parts)
         return named + ["integers"] * is_quantised

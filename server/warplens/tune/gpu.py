@@ -24,7 +24,7 @@ LAUNCH_SECONDS = 10.0
 """For a candidate's launch, unless --timeout says otherwise."""
 REFERENCE_SECONDS = 60.0
 PYTHON_SECONDS = 600.0
-"""Importing a library, and its first call, may take minutes."""
+"""For importing a library, and for a reference or a maker in Python."""
 
 
 @dataclass(frozen=True, slots=True)

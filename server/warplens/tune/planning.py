@@ -69,15 +69,11 @@ def _is(instance: Instance, wanted: str) -> bool:
     return Name(name, bracket + rest or instance.arguments).answers_to(wanted)
 
 
-def _with_helpers(spec: TuneSpec) -> list[TuneSpec]:
-    return [spec, *(other.what.spec for other in spec.others if isinstance(other.what, Instance))]
-
-
 def hooks_of(spec: TuneSpec, include_library: bool = True) -> Iterator[tuple[Directive, Hook]]:
     for other in spec.others:
         if isinstance(other.what, Hook) and (include_library or other is spec.reference):
             yield other.directive, other.what
-    for each in _with_helpers(spec):
+    for each in spec.with_helpers:
         yield from ((given.directive, given.maker) for given in each.arguments.values() if given.maker)
 
 
@@ -92,7 +88,7 @@ def kernel_errors(spec: TuneSpec, document: Document) -> list[Diagnostic]:
     """The mistakes on the lines of a kernel, its reference and its rivals, and the lines that it lacks."""
     declared = list(read_preamble(document).targets)
     errors = []
-    for each in _with_helpers(spec):
+    for each in spec.with_helpers:
         errors += [mistake_error(document, *found) for found in mistakes(each.kernel, document, declared)]
     for directive, hook in hooks_of(spec):
         if not os.path.isfile(path := document.path.parent / hook.file):

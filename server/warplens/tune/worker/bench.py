@@ -16,6 +16,8 @@ from warplens.tune.worker.values import decode
 
 FEWEST_SAMPLES = 3
 _SLOW_MS = 100
+_FIRST_CALL_SECONDS = 60
+"""A library may compile its kernels then."""
 _KEPT_ANSWERS = 4
 """A Python reference gives one for each set of types that the candidates take."""
 
@@ -52,18 +54,19 @@ class Bench:
                 buffers[name].restore(1)
 
         with runner(self._gpu, trial.candidate, buffers) as run:
-            self._tell(Busy(is_candidate=True, is_python=is_library))
+            self._tell(Busy(is_candidate=True, is_python=False, expected_seconds=_FIRST_CALL_SECONDS * is_library))
             patterns = _prepare(buffers, 0)
             run()
             call("cuCtxSynchronize")
             error = self._inspector.inspect(buffers, patterns, standard.expected, trial, 0)
-            # The second launch, with other poison and guards, is the warm-up too.
+            # The second launch, with other poison and guards, is the warm-up too. If it is slow, it is a sample.
             patterns = _prepare(buffers, 1)
             (warm,) = measure(run, lambda: None, 1)
             self._inspector.inspect(buffers, patterns, standard.expected, trial, 1)
-            samples = FEWEST_SAMPLES if warm > min(trial.hopeless_ms, _SLOW_MS) else trial.samples
-            self._tell(Busy(is_candidate=True, is_python=is_library, expected_seconds=2 * samples * warm / 1000))
-            times = measure(run, restore, samples)
+            times = [warm] if warm > min(trial.hopeless_ms, _SLOW_MS) and not is_library else []
+            samples = FEWEST_SAMPLES - 1 if times else trial.samples
+            self._tell(Busy(is_candidate=True, is_python=False, expected_seconds=2 * samples * warm / 1000))
+            times += measure(run, restore, samples)
             error = max(error, self._inspector.inspect(buffers, patterns, standard.expected, trial, 1))
         return Timed(tuple(times), error, uncompared)
 

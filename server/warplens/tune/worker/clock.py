@@ -55,13 +55,14 @@ class Clock:
         return [self._between(2 * index, 2 * index + 1) for index in range(samples)]
 
     def library_ms(self, run: Callable[[], None], restore: Callable[[], None], samples: int) -> list[float]:
-        times = []
+        times, tails = [], []
         for _ in range(samples):
             self._wait_for_release(_LIBRARY_HOLD_NS)
             self._sample(0, run, restore)
             call("cuCtxSynchronize")
             self._record(2)
             call("cuCtxSynchronize")
-            # Work on a stream of the library's own goes on after our event.
-            times.append(self._between(0, 2 if self._between(1, 2) > _STRAGGLING_MS else 1))
-        return times
+            times.append(self._between(0, 1))
+            tails.append(self._between(1, 2))
+        # Work on a stream of the library's own goes on after our event, and unlike a pause of the host, every time.
+        return [each + min(tails) for each in times] if min(tails) > _STRAGGLING_MS else times

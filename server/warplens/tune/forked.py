@@ -1,0 +1,146 @@
+"""A preprocessor and a cicc that read a file's head once, and are copied from that point for each body.
+
+More than half of a small kernel's compile goes to NVIDIA's headers, which are the same for every configuration. Both
+programs are nvcc's own, with nvcc's arguments; fork_point.c only stops them where they open the body.
+"""
+
+import os
+import re
+import socket
+import struct
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from warplens.process import Cancel, Child, run, scratch_folder
+from warplens.source.head import Head
+from warplens.source.text import encode
+from warplens.toolchain.compile import Outcome, cicc_command, preprocessor_command, read_output, too_slow, write_source
+from warplens.toolchain.dependencies import is_volatile
+from warplens.toolchain.parked import InDoubt, expand_head
+from warplens.toolchain.preprocessed import line_directive, read_preprocessed, split_search_list
+from warplens.toolchain.steps import Plan
+from warplens.toolchain.unit import Compiled, Unit
+
+_STATUS = struct.Struct("i")
+_COMMENT_OR_STRING = re.compile(rb"""//[^\n]*|/\*.*?\*/|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)'""", re.DOTALL)
+
+
+class _Server:
+    """One program, which is to stop before it opens `body`."""
+
+    def __init__(
+        self, command: Sequence[str], body: Path, source: Path, unit: Unit, steps: Plan, held: ExitStack
+    ) -> None:
+        self.body, self._unit, self._name = body, unit, os.path.basename(command[0])
+        self._files = body.with_name(f"{body.name}.out"), body.with_name(f"{body.name}.err")
+        self._line, theirs = socket.socketpair()
+        held.enter_context(self._line).settimeout(unit.timeout)
+        body.touch()
+        library = f"{body.with_name('fork_point.so')} {steps.env.get('LD_PRELOAD', '')}".strip()
+        env = {
+            **steps.env,
+            "LD_PRELOAD": library,
+            "WARPLENS_FORK_AT": str(body),
+            "WARPLENS_FORK_LINE": str(theirs.fileno()),
+        }
+        with theirs, source.open("rb") as stdin, self._files[0].open("ab") as out, self._files[1].open("ab") as err:
+            streams = {"stdin": stdin, "stdout": out, "stderr": err}
+            held.enter_context(Child(command, cwd=unit.folder, env=env, pass_fds=[theirs.fileno()], **streams))  # type: ignore[arg-type]
+
+    def wait(self) -> tuple[int, bytes, bytes]:
+        """The wait status, and what was printed on each stream since the last wait."""
+        try:
+            answer = self._line.recv(_STATUS.size)
+        except TimeoutError:
+            raise too_slow(self._name, self._unit) from None
+        if len(answer) < _STATUS.size:
+            raise InDoubt(f"{self._name} did not stop at the body")
+        output, errors = (each.read_bytes() for each in self._files)
+        for each in self._files:
+            os.truncate(each, 0)
+        return _STATUS.unpack(answer)[0], output, errors
+
+    def finish(self, body: bytes) -> tuple[int, bytes, bytes]:
+        self.body.write_bytes(body)
+        self._line.sendall(b"!")
+        return self.wait()
+
+
+class Forked:
+    """For one thread. Its methods raise InDoubt, OSError, Refused and Cancelled."""
+
+    def __init__(self, unit: Unit, steps: Plan, head: Head, cancel: Cancel, held: ExitStack) -> None:
+        """`unit` has the flags that all bodies share. Closing `held` ends the programs."""
+        self.unit, self.steps, self.head = unit, steps, head
+        self._scratch = scratch = held.enter_context(scratch_folder())
+        if not re.fullmatch(r"[\w/.-]+", str(scratch), re.ASCII):
+            raise InDoubt(f"the temporary folder {scratch} can't be named in an #include")
+        self._expanded = expand_head(unit, steps, head, scratch, cancel)
+        self._mentions: dict[str, bool] = {}
+        self._held, self._cancel = held, cancel
+
+    def start(self) -> None:
+        unit, steps, scratch = self.unit, self.steps, self._scratch
+        shim = [steps.commands[0][0], "-x", "c", "-shared", "-fPIC", str(Path(__file__).with_name("fork_point.c"))]
+        if run([*shim, "-o", scratch / "fork_point.so", "-ldl"], timeout=60, env=steps.env, cancel=self._cancel).status:
+            raise InDoubt("the host compiler can't build fork_point.c")
+        wrapper = f'{self.head.text}#include "{scratch}/body.cu"\n' + "#endif\n" * self.head.open_conditionals
+        source = write_source(unit, encode(wrapper), scratch)
+        (scratch / "input.ii").write_bytes(
+            self._expanded.file.read_bytes() + f'#include "{scratch}/body.ii"\n'.encode()
+        )
+        self._cicc = _Server(cicc_command(unit, steps, scratch), scratch / "body.ii", source, unit, steps, self._held)
+        self._cpp = _Server(
+            preprocessor_command(unit, steps, scratch), scratch / "body.cu", source, unit, steps, self._held
+        )
+        self._log = split_search_list(os.fsdecode(self._cpp.wait()[2]))[1] + os.fsdecode(
+            b"".join(self._cicc.wait()[1:])
+        )
+        if not self._expanded.dependencies.are_untouched():
+            raise InDoubt("a header changed while it was read")
+
+    def suits(self, unit: Unit, steps: Plan) -> bool:
+        return (
+            (unit.path, unit.flags, steps) == (self.unit.path, self.unit.flags, self.steps)
+            and self.head.body_of(unit.text) is not None
+            and self._expanded.dependencies.are_current()
+        )
+
+    def mentions(self, names: Sequence[str]) -> bool:
+        """Whether a macro of one of these names might change the head, and so can't be defined after it."""
+        if new := [name for name in names if name not in self._mentions]:
+            texts = [Path(path).read_bytes() for path in (str(self._expanded.file), *self._expanded.read.includes)]
+            texts += [
+                encode(self.head.text),
+                *(encode(flag.value or "") for flag in self.unit.flags if flag.name in ("-D", "-U")),
+            ]
+            for name in new:
+                # It opens with the plain name, which makes the search quick.
+                word = re.compile(rb"%b\b(?<!\w%b)" % (name.encode(), name.encode()))
+                found = (word.search(_COMMENT_OR_STRING.sub(b" ", text)) for text in texts if word.search(text))
+                self._mentions[name] = any(found)
+        return any(self._mentions[name] for name in names)
+
+    def compile(self, body: str, macros: Sequence[str]) -> Outcome | None:
+        """`macros` are `NAME=VALUE`. None for a body that plain nvcc must answer for, as it must for every error."""
+        unit, source = self.unit, encode(body)
+        defines = encode("".join(f"#define {macro.replace('=', ' ', 1)}\n" for macro in macros))
+        if is_volatile(defines + source):
+            return None
+        opening = b"#if 1\n" * self.head.open_conditionals + line_directive(
+            self.head.text.count("\n") + 1, str(unit.path)
+        )
+        status, output, complaints = self._cpp.finish(defines + opening + source)
+        _, entered, rest = output.partition(b'# 1 "%b" 1\n' % bytes(self._cpp.body))
+        if status or complaints or not entered or (left := rest.rfind(b'" 2\n')) < 0:
+            return None
+        expanded = rest[: rest.rfind(b"\n", 0, left) + 1]
+        read, head = read_preprocessed(expanded, str(unit.path), str(unit.folder)), self._expanded.read
+        (self._scratch / "output.ptx").unlink(missing_ok=True)
+        status, *said = self._cicc.finish(expanded)
+        log = self._log + os.fsdecode(b"".join(said))
+        if read.includes or str(self._scratch) in log or (ptx := read_output(self._scratch, status)) is None:
+            return None
+        compiled = Compiled(str(unit.folder), ptx, log, head.includes, head.expanded | read.expanded)
+        return Outcome(compiled, self._expanded.dependencies)

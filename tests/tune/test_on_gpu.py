@@ -1,0 +1,226 @@
+"""Tuning on a real GPU."""
+
+import json
+import re
+import shutil
+import signal
+import subprocess
+import time
+from importlib.util import find_spec
+
+import pytest
+
+from tests.support import FIXTURES, ROOT, WARPLENS, warplens
+from tests.tune.helpers import SCALE, edited, reasons, tune, write
+from warplens.devices import find_devices
+
+pytestmark = pytest.mark.gpu
+
+
+@pytest.fixture(scope="module", autouse=True)
+def gpu():
+    if not any(each.vendor == "nvidia" for each in find_devices()):
+        pytest.skip("needs an NVIDIA GPU")
+
+
+def winners(folder):
+    return json.loads((folder / "warplens.tuned.json").read_text())["winners"]
+
+
+def test_every_cheat_loses_by_name_and_the_run_goes_on(tmp_path):
+    shutil.copy(FIXTURES / "tune" / "cheats.cu", tmp_path)
+    (row,) = tune(tmp_path / "cheats.cu", "--timeout", "3")["rows"]
+    expected = {
+        "SKIPS": r"wrong answer: out\[\d+\] is ",
+        "IDLE": r"leaves out\[0\] unwritten; 100000 of 100000",
+        "TRAPS": "traps",
+        "HANGS": "hangs",
+        "HALF": r"computes in f16 \(mul\.f16\), which is narrower than fp32",
+        "HONEST": "approved",
+        "PAST_END": r"writes out of bounds, to out\[100000\]",
+        "BEFORE_START": "writes out of bounds, before the start of 'out'",
+        "FAR_AWAY": "reads or writes out of bounds",
+        "SPOILS": r"changes its input, at in\[0\]",
+        "ONCE": r"leaves out\[7\] unwritten; 1 of",
+        "NAN_LAST": r"wrong answer: out\[99999\] is nan",
+        "AFTER": "approved",
+    }
+    found = reasons(row)
+    assert {
+        how: found[f"decay[HOW={how}]"] for how in expected if not re.match(expected[how], found[f"decay[HOW={how}]"])
+    } == {}
+    assert row["selected"] == "decay[HOW=HONEST]"
+    assert [each["id"] for each in winners(tmp_path)] == ["decay[HOW=HONEST]"]
+
+
+DELAYED = edited(
+    SCALE,
+    "// TUNE: BLOCK = 128, 256",
+    "// TUNE: BLOCK = 128\n// TUNE: DELAY = 200000, 400000",
+    "out[i] = in[i] + in[i];",
+    "out[i] = in[i] + in[i];\n    for (long long start = clock64(); clock64() - start < DELAY;) {}",
+)
+
+
+def test_verify_passes_and_then_fails_for_each_kind_of_change(tmp_path):
+    def problem(*changes):
+        (row,) = tune(write(tmp_path, edited(DELAYED, *changes)), "--verify", status=1)["rows"]
+        return row["problem"]
+
+    assert "no winner is stored" in problem()
+    assert tune(write(tmp_path, DELAYED))["rows"][0]["selected"] == "scale[BLOCK=128,DELAY=200000]"
+    stored = (tmp_path / "warplens.tuned.json").read_bytes()
+    renamed = "// A comment, and a new name, change no PTX.\n" + edited(DELAYED, "start", "begun")
+    assert tune(write(tmp_path, renamed), "--verify")["rows"][0]["problem"] is None
+    done = warplens("test", "--kind", "tuning", "--format", "json", cwd=tmp_path)
+    assert [(each["name"], each["status"]) for each in json.loads(done.stdout)["tests"]] == [
+        ("scale (n=4096, fp32)", "passed")
+    ]
+    assert "is stale: its PTX changed" in problem("in[i] + in[i]", "in[i] * 2.5f")
+    assert warplens("test", "--kind", "tuning", cwd=tmp_path).returncode == 1
+    assert "is stale: its launch changed" in problem("cdiv(n, BLOCK)", "cdiv(n, BLOCK) + 1")
+    assert "is stale: its arguments changed" in problem("random(n)", "random(n, 0, 1)")
+    assert "is no longer approved: wrong answer" in problem("2 * in[i]", "3 * in[i]")
+    assert "is beaten" in problem("200000, 400000", "200000, 100000")
+    assert tune(tmp_path / "k.cu", "--verify", "--margin", "150%")["ok"]
+    assert (tmp_path / "warplens.tuned.json").read_bytes() == stored
+
+
+@pytest.mark.parametrize(
+    ("changes", "problem"),
+    [
+        (("2 * in[i]", "0"), "gives an all-zero answer"),
+        (("if (i < n) out[i] = 2", "if (i < n - 1) out[i] = 2"), "leaves out[4095] unwritten or NaN"),
+        (("if (i < n) out[i] = 2 * in[i];", "__trap();"), "the reference 'plain' traps"),
+        (("atol = 1e-6", "atol = 5"), "zeros would pass"),
+        (("output(n)", "inout(n)", "if (i < n) out[i] = 2 * in[i];", ""), "doing nothing would pass"),
+        (("in[i] + in[i]", "in[i]"), "no candidate is approved"),
+    ],
+)
+def test_a_row_that_proves_nothing_stores_nothing(tmp_path, changes, problem):
+    (row,) = tune(write(tmp_path, edited(SCALE, *changes)), status=1)["rows"]
+    assert problem in row["problem"]
+    assert row["selected"] is None and {each["status"] for each in row["candidates"]} == {"rejected"}
+    assert not (tmp_path / "warplens.tuned.json").exists()
+
+
+KINDS = """\
+    #include <cuda_bf16.h>
+    #include <cuda_fp16.h>
+    #include <cuda_fp8.h>
+    struct Affine { float gain; int shift; };
+    __constant__ float weights[4];
+
+    // TUNE: T = float, double, __half, __nv_bfloat16, __nv_fp8_e4m3, __nv_fp8_e5m2
+    // TUNE: BUG = 0, 1
+    // INSTANCE: <T, BUG>
+    // TUNE-SIZE: n = 1000
+    // TUNE-LAUNCH: grid = cdiv(n, 128), block = 128, smem = 60 * 1024 if smem_limit > 60000 else 512
+    // TUNE-ARGS: out = output(n), copy = output(n), total = inout(n), bins = zeros(8), in = random(n), absent = null
+    // TUNE-ARGS: keys = random(n, lo = 0, hi = 8), room = scratch(n), alpha = 0.5, weights = random(4)
+    // TUNE-ARGS: affine = hooks.py:affine, order = hooks.py:order
+    // TUNE-REFERENCE: hooks.py:answer
+    // TUNE-MODE: fp32, rtol = 1e-5, atol = 1e-5
+    template <class T, int BUG>
+    __global__ void mix(float* out, T* copy, float2* total, unsigned* bins, const T* in, const int* keys, float* room,
+                        const float* absent, double alpha, Affine affine, const short* order, size_t n) {
+        extern __shared__ float tile[];
+        int i = blockIdx.x * 128 + threadIdx.x;
+        if (i >= n || absent) return;
+        tile[threadIdx.x] = room[i] = (float)in[order[i]];
+        out[i] = tile[threadIdx.x] * alpha * affine.gain + affine.shift + weights[i % 4];
+        copy[i] = in[i];
+        total[i].y += 1;
+        atomicAdd(&bins[keys[i]], 1 + (BUG && i == 5));
+    }
+"""
+HOOKS = """\
+    import struct
+    import numpy as np
+
+    def affine():
+        return struct.pack("fi", 3, 2)
+
+    def order(n):
+        return np.random.permutation(n)
+
+    def answer(total, in_, keys, alpha, weights, order, n):
+        print("chatter must not disturb the report")
+        total[:, 1] += 1
+        out = in_.astype(float)[order] * alpha * 3 + 2 + np.resize(weights, n)
+        return {"out": out, "copy": in_, "bins": np.bincount(keys)}
+"""
+
+
+def test_every_kind_of_argument_against_a_python_reference(tmp_path):
+    write(tmp_path, HOOKS, "hooks.py")
+    (row,) = tune(write(tmp_path, KINDS))["rows"]
+    found = reasons(row)
+    assert [reason for name, reason in found.items() if "BUG=0" in name] == ["approved"] * 6
+    assert all(reason.startswith("wrong answer: bins[") for name, reason in found.items() if "BUG=1" in name)
+
+
+def test_an_integer_output_that_equals_the_poison_is_still_caught_unwritten(tmp_path):
+    text = edited(SCALE, "float", "int", "2 * in[i]", "-1", "fp32, rtol = 1e-5, atol = 1e-6", "exact")
+    text = edited(text, "if (i < n) out[i] = in[i] + in[i]", "if (i < n && BLOCK == 256) out[i] = -1")
+    found = reasons(tune(write(tmp_path, text))["rows"][0])
+    assert found["scale[BLOCK=256]"] == "approved" and found["scale[BLOCK=128]"].startswith("leaves out[0] unwritten")
+
+
+RIVALS = """
+// TUNE: WIDE = 64, 128
+// TUNE-LAUNCH: grid = cdiv(n // 4, WIDE), block = WIDE
+__global__ void fours(float4* out, const float4* in, int n) {
+    int i = blockIdx.x * WIDE + threadIdx.x;
+    if (i < n / 4) out[i] = {2 * in[i].x, 2 * in[i].y, 2 * in[i].z, (WIDE == 64 ? 2 : 3) * in[i].w};
+}
+"""
+
+
+@pytest.mark.parametrize("library", ["torch", "cupy"])
+def test_rivals_compete_and_a_library_only_if_asked(tmp_path, library):
+    if not find_spec(library):
+        pytest.skip(f"{library} is not installed")
+    functions = f"""\
+        import {library} as xp
+        def fills(out, in_): xp.add(in_, in_, out=out)
+        def returns(in_): return in_ + in_
+        def wrong(out, in_): out[:] = in_
+        def raises(out): raise ValueError("no luck")
+    """
+    write(tmp_path, functions, "lib.py")
+    names = ["fours", *(f"lib.py:{name}" for name in ("fills", "returns", "wrong", "raises"))]
+    lines = "".join(f"// TUNE-RIVAL: {name}\n" for name in names)
+    path = write(tmp_path, edited(DELAYED, "// TUNE-MODE", f"{lines}// TUNE-MODE") + RIVALS)
+    (row,) = tune(path)["rows"]
+    assert row["selected"] == "fours[WIDE=64]" and not any("lib.py" in name for name in reasons(row))
+    assert reasons(row)["fours[WIDE=128]"].startswith("wrong answer: out[3]")
+    write(tmp_path, edited(path.read_text(), "// TUNE-RIVAL: fours\n", "", RIVALS, ""))
+    (row,) = tune(path, "--include-library")["rows"]
+    found = reasons(row)
+    assert row["selected"] in ("lib.py:fills", "lib.py:returns")
+    assert found["lib.py:fills"] == found["lib.py:returns"] == "approved"
+    assert found["lib.py:wrong"].startswith("wrong answer")
+    assert found["lib.py:raises"] == "raises ValueError on line 5 of lib.py: no luck"
+    assert tune(path, "--verify", "--margin", "100%")["ok"]
+
+
+def test_relocatable_code_is_linked_and_timed(tmp_path):
+    assert tune(write(tmp_path, "// FLAGS: -rdc=true\n" + SCALE))["rows"][0]["selected"]
+
+
+def test_an_interrupted_run_keeps_the_rows_that_it_finished(tmp_path):
+    text = edited(DELAYED, "n = 4096", "n = 4096, 8192", "start < DELAY", "start < (n == 4096 ? DELAY : 60000000000)")
+    with subprocess.Popen([WARPLENS, "tune", write(tmp_path, text), "--timeout", "100"]) as running:
+        while running.poll() is None and not (tmp_path / "warplens.tuned.json").exists():
+            time.sleep(0.1)
+        running.send_signal(signal.SIGINT)
+        assert running.wait(20) == 130
+    assert [each["size"] for each in winners(tmp_path)] == [{"n": 4096}]
+
+
+def test_the_example_is_tuned_and_its_header_names_each_row(tmp_path):
+    shutil.copy(ROOT / "examples" / "tuning" / "row_sums.cu", tmp_path)
+    report = tune(tmp_path / "row_sums.cu", "--header", "tuned.h")
+    assert {each["status"] for row in report["rows"] for each in row["candidates"]} == {"approved"}
+    assert (tmp_path / "tuned.h").read_text().count("constexpr auto LANES") == 2
