@@ -5,6 +5,7 @@ import * as vscode from "vscode";
 import { checkWorkspace } from "./check";
 import { CodeCommands, type Subject } from "./code/commands";
 import { linkCursors } from "./code/link";
+import { sourceMargin } from "./code/margin";
 import { CodeProvider } from "./code/provider";
 import { Panel, reveal } from "./pages/panel";
 import { testsPage } from "./pages/tests";
@@ -84,6 +85,7 @@ export function activate(context: vscode.ExtensionContext): void {
     documents,
     provider.register(),
     linkCursors(provider),
+    sourceMargin(provider),
     documents.onDidAdd(startOnce),
     statusItem(server, documents),
     vscode.workspace.onDidGrantWorkspaceTrust(() => {
@@ -93,6 +95,7 @@ export function activate(context: vscode.ExtensionContext): void {
     vscode.workspace.onDidChangeWorkspaceFolders(() => explorer.findProjects()),
     vscode.workspace.onDidChangeConfiguration((change) => {
       if (change.affectsConfiguration("warplens.serverPath")) restartIfWanted();
+      else if (change.affectsConfiguration("warplens")) void server.sendSettings();
     }),
   );
   for (const document of vscode.workspace.textDocuments) documents.has(document);

@@ -22,8 +22,10 @@ export function statusItem(server: Server, documents: Documents): vscode.Disposa
       return;
     }
     const status = statuses.get(source.toString());
+    const text = vscode.workspace.textDocuments.find(({ uri }) => uri.toString() === source.toString());
+    const isEdited = !!text?.isDirty && text.version !== status?.version;
     const isBroken = !!server.problem || status?.state === "error";
-    item.text = server.problem ? "$(warning) Warplens: no server" : label(status);
+    item.text = server.problem ? "$(warning) Warplens: no server" : label(status, isEdited);
     item.tooltip = server.problem?.message ?? status?.message ?? (status ? counts(status) : "Warplens");
     item.backgroundColor = isBroken ? new vscode.ThemeColor("statusBarItem.warningBackground") : undefined;
     item.show();
@@ -34,6 +36,9 @@ export function statusItem(server: Server, documents: Documents): vscode.Disposa
     item,
     vscode.window.onDidChangeActiveTextEditor(draw),
     vscode.workspace.onDidCloseTextDocument((document) => statuses.delete(document.uri.toString())),
+    vscode.workspace.onDidChangeTextDocument(({ document }) => {
+      if (statuses.has(document.uri.toString())) draw();
+    }),
     documents.onDidAdd(draw),
     server.onStatus((status) => {
       statuses.set(vscode.Uri.parse(status.uri).toString(), status);
@@ -46,13 +51,14 @@ export function statusItem(server: Server, documents: Documents): vscode.Disposa
   );
 }
 
-function label(status: FileStatus | undefined): string {
+function label(status: FileStatus | undefined, isEdited: boolean): string {
   if (!status) return "Warplens";
   const { state, passed, failed } = status;
   if (state === "compiling") return "$(loading~spin) Warplens: compiling";
   if (state === "pending") return `$(loading~spin) Warplens: ${failed ? `${failed} failed` : "assembling"}`;
   if (failed) return `$(error) Warplens: ${failed} failed${passed ? `, ${passed} passed` : ""}`;
   if (state === "error") return "$(warning) Warplens: error";
+  if (passed && isEdited) return `$(history) Warplens: ${passed} passed before the edit`;
   return passed ? `$(pass) Warplens: ${passed} passed` : "$(circle-large-outline) Warplens: nothing checked";
 }
 

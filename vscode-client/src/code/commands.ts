@@ -56,7 +56,8 @@ export class CodeCommands {
       return;
     }
     const side = (isBefore: boolean): vscode.Uri => uriOf({ ...address, diff: { id: shown.id, isBefore } });
-    const options = { viewColumn: columnFor(address), preserveFocus: true };
+    // With preserveFocus, VS Code would leave the cursor in the source but send Save to the diff.
+    const options = { viewColumn: columnFor(address) };
     await vscode.commands.executeCommand(
       "vscode.diff",
       side(true),

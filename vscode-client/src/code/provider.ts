@@ -9,11 +9,8 @@ import { type Address, addressOf, SCHEME } from "./address";
 import { Listing } from "./listing";
 
 const TYPING_PAUSE_MS = 150;
-const HINT_LENGTH = 42;
 
-export class CodeProvider
-  implements vscode.TextDocumentContentProvider, vscode.CodeLensProvider, vscode.InlayHintsProvider
-{
+export class CodeProvider implements vscode.TextDocumentContentProvider, vscode.CodeLensProvider {
   private readonly listings = new Map<string, Listing>();
   private readonly latest = new WeakMap<Listing, Promise<unknown>>();
   private readonly pauses = new Map<string, NodeJS.Timeout>();
@@ -21,7 +18,6 @@ export class CodeProvider
   private readonly redrawn = new vscode.EventEmitter<void>();
   readonly onDidChange = this.changed.event;
   readonly onDidChangeCodeLenses = this.redrawn.event;
-  readonly onDidChangeInlayHints = this.redrawn.event;
 
   constructor(private readonly server: Server) {}
 
@@ -29,7 +25,6 @@ export class CodeProvider
     return vscode.Disposable.from(
       vscode.workspace.registerTextDocumentContentProvider(SCHEME, this),
       vscode.languages.registerCodeLensProvider({ scheme: SCHEME }, this),
-      vscode.languages.registerInlayHintsProvider({ scheme: SCHEME }, this),
       this.server.onStatus(({ uri, state }) => {
         if (state !== "compiling") this.refreshAll(vscode.Uri.parse(uri).toString());
       }),
@@ -113,27 +108,6 @@ export class CodeProvider
         ? []
         : [lens("$(diff) changed", "warplens.diffCode", "Show the changes since the last save")]),
     ];
-  }
-
-  /** Each run of code that one line of source made begins with that line. */
-  provideInlayHints(view: vscode.TextDocument, range: vscode.Range): vscode.InlayHint[] {
-    const address = addressOf(view.uri) as Address;
-    const source = vscode.workspace.textDocuments.find(({ uri }) => uri.toString() === address.source);
-    const listing = this.listing(address);
-    if (address.diff || !source || view.getText() !== listing.text) return [];
-    const hints: vscode.InlayHint[] = [];
-    for (let line = range.start.line; line <= Math.min(range.end.line, view.lineCount - 1); line++) {
-      const origin = listing.origin(line);
-      if (origin === undefined || origin === listing.origin(line - 1) || origin >= source.lineCount) continue;
-      const label = `${origin + 1}: ${source.lineAt(origin).text.trim()}`;
-      const hint = new vscode.InlayHint(
-        view.lineAt(line).range.end,
-        label.length > HINT_LENGTH ? `${label.slice(0, HINT_LENGTH - 1)}…` : label,
-      );
-      hint.paddingLeft = true;
-      hints.push(hint);
-    }
-    return hints;
   }
 
   private viewsOf(source: string): [vscode.Uri, Address][] {

@@ -34,7 +34,10 @@ export function testsPage(title: string, reports: FolderReport[]): Html {
 function failure(test: TestResult, folder: string, isFirst: boolean): Html {
   const ranks = alikeRanks(test).map(({ who, result }, index) => {
     const head = html`<span class="${result.status}">${who} ${result.status}</span> ${result.status !== "passed" && link(result, folder)}`;
-    const body = [block(result.details), block(result.output)];
+    const body = [
+      block(result.details),
+      result.output !== "" && html`<div class="faint">It printed:</div>${block(result.output)}`,
+    ];
     if (!body.some(Boolean)) return test.ranks !== null && html`<div class="rank">${head}</div>`;
     return html`<details ${isFirst && index === 0 && "open"}><summary>${head}</summary>${body}</details>`;
   });

@@ -9,7 +9,7 @@ import type { Following, Server } from "../server/server";
 import { messageOf } from "../text";
 import { projectFolders } from "./projects";
 import { record } from "./record";
-import { leavesOf, type Order, Tree } from "./tree";
+import { childrenOf, leavesOf, type Order, Tree } from "./tree";
 
 export class Explorer implements vscode.Disposable {
   private readonly controller = vscode.tests.createTestController("warplens", "Warplens");
@@ -29,12 +29,9 @@ export class Explorer implements vscode.Disposable {
     );
     // Listing starts ranks, so it waits until a project is unfolded.
     this.controller.resolveHandler = (item) => (item ? this.list(item) : this.findProjects());
-    this.controller.refreshHandler = async (token) => {
-      await this.findProjects();
-      for (const [, root] of this.controller.items) if (root.canResolveChildren) await this.list(root, token);
-    };
+    this.controller.refreshHandler = (token) => this.refresh(() => true, token);
     for (const event of [this.watcher.onDidCreate, this.watcher.onDidChange, this.watcher.onDidDelete])
-      event(() => this.findProjects());
+      event(() => this.refresh((root) => root.children.size > 0));
   }
 
   async findProjects(): Promise<void> {
@@ -81,7 +78,8 @@ export class Explorer implements vscode.Disposable {
     try {
       const report = await this.server.execute(order.command, order.folder, optionsOf(order), { ...following, onTest });
       report.tests.forEach(onTest);
-      if (!Object.keys(order.options).length) this.tree.keepOnly(this.tree.root(order), new Set(finished.keys()));
+      const { id, op, ranks } = order.options;
+      if (!id && !op && !ranks) this.tree.keepOnlyInSuites(order, new Set(finished.keys()));
       return { ...report, folder };
     } catch (error) {
       const isCancelled = following.token?.isCancellationRequested;
@@ -97,9 +95,18 @@ export class Explorer implements vscode.Disposable {
 
   private async runRequest(request: vscode.TestRunRequest, token: vscode.CancellationToken): Promise<void> {
     const roots = [...this.controller.items].map(([, root]) => root);
-    const items = (request.include ?? roots).flatMap((item) => wanted(item, request));
+    // A project lists its tuning tests, but runs them only if they are named.
+    const items = (request.include ?? roots)
+      .flatMap((item) => wanted(item, request))
+      .flatMap((item) => (item.parent || !item.children.size ? [item] : childrenOf(item)));
     const reports = await this.run(merged(items.flatMap((item) => this.tree.orderOf(item) ?? [])), { token }, request);
     if (reports.some(({ tests }) => tests.some(({ measurements }) => measurements.length))) this.onMeasured(reports);
+  }
+
+  private async refresh(isDue: (root: vscode.TestItem) => boolean, token?: vscode.CancellationToken): Promise<void> {
+    await this.findProjects();
+    for (const [, root] of this.controller.items)
+      if (root.canResolveChildren && isDue(root)) await this.list(root, token);
   }
 
   private async list(root: vscode.TestItem, token?: vscode.CancellationToken): Promise<void> {
@@ -128,7 +135,7 @@ export class Explorer implements vscode.Disposable {
 /** The item itself, or if part of it is hidden, the rest. */
 function wanted(item: vscode.TestItem, request: vscode.TestRunRequest): vscode.TestItem[] {
   if (request.exclude?.includes(item)) return [];
-  const children = [...item.children].map(([, child]) => child);
+  const children = childrenOf(item);
   const kept = children.flatMap((child) => wanted(child, request));
   return kept.length === children.length && kept.every((each, index) => each === children[index]) ? [item] : kept;
 }

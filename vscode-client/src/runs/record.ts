@@ -12,8 +12,8 @@ export function record(run: vscode.TestRun, item: vscode.TestItem, test: TestRes
   const ranks = alikeRanks(test);
   const said = ranks
     .filter(({ result }) => result.output)
-    .map(({ who, result }) => `--- output of ${who}\n${result.output}`);
-  const output = paragraphs(`${titleOf(test)}: ${test.status}${test.reason && `: ${test.reason}`}`, ...said);
+    .map(({ who, result }) => `  ${who} printed:\n${result.output.trimEnd().replace(/^/gm, "    ")}`);
+  const output = [`${titleOf(test)}: ${test.status}${test.reason && `: ${test.reason}`}`, ...said].join("\n");
   run.appendOutput(`${output}\n`.replace(/\r?\n/g, "\r\n"), undefined, item);
 
   function message({ path, line }: Place, ...parts: string[]): vscode.TestMessage {

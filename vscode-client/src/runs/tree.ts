@@ -48,7 +48,6 @@ export class Tree {
         ? undefined
         : { uri: vscode.Uri.file(resolve(order.folder.fsPath, test.path)), line: test.line };
     const suite = this.child(this.root(order).children, test.suite, test.suite, { ...order, options: ofSuite });
-    suite.description = test.kind === "other" || isMachine ? undefined : test.kind;
     const item = this.child(suite.children, test.id, test.name, { ...order, options: ofTest }, place?.uri);
     // The line of a failure is where it failed, not where the test begins.
     if (place?.line && (test.status === "listed" || !item.range))
@@ -71,6 +70,13 @@ export class Tree {
     return leaves.has(item) || item.children.size > 0;
   }
 
+  /** After whole suites ran: what they didn't report is gone, such as the fault of a suite that now starts. */
+  keepOnlyInSuites(order: Order, leaves: ReadonlySet<vscode.TestItem>): void {
+    for (const suite of childrenOf(this.root(order))) {
+      if (leavesOf(suite).some((leaf) => leaves.has(leaf))) this.keepOnly(suite, leaves);
+    }
+  }
+
   private child(
     siblings: vscode.TestItemCollection,
     name: string,
@@ -90,6 +96,10 @@ export class Tree {
   }
 }
 
+export function childrenOf(item: vscode.TestItem): vscode.TestItem[] {
+  return [...item.children].map(([, child]) => child);
+}
+
 export function leavesOf(item: vscode.TestItem): vscode.TestItem[] {
-  return item.children.size ? [...item.children].flatMap(([, child]) => leavesOf(child)) : [item];
+  return item.children.size ? childrenOf(item).flatMap(leavesOf) : [item];
 }

@@ -4,6 +4,7 @@ import { randomUUID } from "node:crypto";
 
 import * as vscode from "vscode";
 import {
+  DidChangeConfigurationNotification,
   type Executable,
   ExecuteCommandRequest,
   LanguageClient,
@@ -66,6 +67,12 @@ export class Server {
     await client?.dispose().catch((error: unknown) => this.log.warn(messageOf(error)));
   }
 
+  async sendSettings(): Promise<void> {
+    const client = await this.client?.catch(() => undefined);
+    const settings = { warplens: vscode.workspace.getConfiguration().get("warplens") };
+    if (client?.isRunning()) await client.sendNotification(DidChangeConfigurationNotification.type, { settings });
+  }
+
   async code(uri: vscode.Uri, sass: boolean): Promise<FileCode | null> {
     return (await this.start()).sendRequest<FileCode | null>("warplens/code", { uri: uri.toString(), sass });
   }
@@ -121,7 +128,6 @@ export class Server {
         clientCommands: true,
         settings: vscode.workspace.getConfiguration().get("warplens"),
       }),
-      synchronize: { configurationSection: "warplens" },
       middleware: this.documents.middleware(() => client),
     });
     client.onNotification("warplens/status", (status: FileStatus) => this.status.fire(status));

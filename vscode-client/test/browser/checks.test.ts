@@ -3,6 +3,8 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 
+import type { Locator } from "playwright-core";
+
 import { eventually, workbench } from "./workbench";
 
 const SCALE = `// ARCH: sm_80 sm_90
@@ -38,18 +40,19 @@ const bench = workbench({
     "odd.cu": `/* 😀 */\t// CHECK: <img src=x>\\[a\\]\\(command:b\\)\r\n${FILL}`,
   },
 });
-const source = () => bench.editor("axpy.cu").and(bench.page.locator(':not([data-uri^="warplens-code"])'));
-const lens = (editor: string, text: string | RegExp) =>
+const source = (): Locator => bench.editor("axpy.cu").and(bench.page.locator(':not([data-uri^="warplens-code"])'));
+const lens = (editor: string, text: string | RegExp): Locator =>
   bench.editor(editor).locator(".codelens-decoration a").filter({ hasText: text });
-const squiggles = () => bench.page.locator(".squiggly-error");
-const press = (key: string) => bench.page.keyboard.press(key);
+const squiggles = (): Locator => bench.page.locator(".squiggly-error");
+const press = (key: string): Promise<void> => bench.page.keyboard.press(key);
 
 test("ordinary C++ starts no server", async () => {
   await bench.open("plain.h");
   await bench.command("Warplens: Show Log");
   await bench.page.locator(".panel .output-view").waitFor();
   assert.equal(bench.log(), "");
-  await bench.command("View: Toggle Panel Visibility");
+  await press("Control+j");
+  await press("Control+b");
 });
 
 test("a failed check is underlined, and the log names the server", async () => {
@@ -77,6 +80,8 @@ test("the side view follows the cursor, in both directions", async () => {
   await lens("axpy.cu.ptx", "axpy on sm_80").waitFor();
   await eventually(async () => assert.match((await bench.linked(view)).join("\n"), /ld\.global\.f32/));
   assert.doesNotMatch((await bench.linked(view)).join("\n"), /fma/);
+  const margin = bench.line(view, "fma.rn").locator("[class*=TextEditorDecorationType]").first();
+  assert.equal(await margin.evaluate((element) => getComputedStyle(element, "::before").content), '"20"');
   await bench.screenshots("side-view");
 
   await bench.click(view, "fma.rn");
@@ -128,6 +133,7 @@ test("the side view keeps its lines through an edit, follows the save, and shows
   await press("End");
   await press("Enter");
   await bench.page.keyboard.insertText("value = sqrtf(value);");
+  await bench.status("6 passed before the edit");
   await bench.click(view, "fma.rn");
   await eventually(async () => assert.deepEqual(await bench.linked(source()), ["y[i] += a * value;"]));
   await bench.click(source(), "sqrtf");

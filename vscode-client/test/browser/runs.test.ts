@@ -78,12 +78,12 @@ const cells = (name: string): Promise<string[]> =>
 test("the Testing view lists suites, tests and numbers of ranks", async () => {
   await bench.open("test_teams.py");
   await bench.command("Testing: Focus on Test Explorer View");
-  for (const label of [/^comm/, /^teams/, /^test_gather/]) {
+  for (const label of [/\bcomm\b/, /\bteams\b/, /\btest_gather\b/]) {
     await item(label).waitFor();
     if ((await item(label).getAttribute("aria-expanded")) !== "true")
       await item(label).locator(".monaco-tl-twistie").click();
   }
-  await item(/^2 ranks \(Not yet run/).waitFor();
+  await item(/2 ranks \(Not yet run/).waitFor();
 });
 
 test("a suite run from the palette shows the failing rank", async () => {
@@ -100,20 +100,20 @@ test("a suite run from the palette shows the failing rank", async () => {
     /<img src=x> is odd[^]*rank 1 failed test_teams\.py:12[^]*<b>rank<\/b> 1[^]*rank 0 waiting test_teams\.py:13/,
   );
   assert.equal(await bench.webview.locator("img, pre b").count(), 0);
-  await item(/^2 ranks \(Failed/).waitFor();
-  await item(/^1 rank \(Passed/).waitFor();
+  await item(/2 ranks \(Failed/).waitFor();
+  await item(/1 rank \(Passed/).waitFor();
   await bench.editor("test_teams.py").locator(".squiggly-error").first().waitFor();
   await bench.screenshots("tests");
 });
 
 test("one number of ranks runs again from the Testing view", async () => {
   bench.write("comm/test_teams.py", TEAMS.replace("!= 1", "!= 7"));
-  await item(/^2 ranks/).hover();
-  await item(/^2 ranks/)
+  await item(/2 ranks/).hover();
+  await item(/2 ranks/)
     .getByRole("button", { name: /^Run Test/ })
     .first()
     .click();
-  await item(/^2 ranks \(Passed/).waitFor();
+  await item(/2 ranks \(Passed/).waitFor();
   await bench.editor("test_teams.py").locator(".squiggly-error").first().waitFor({ state: "detached" });
 });
 
@@ -121,10 +121,7 @@ test("Cancel ends the test's process, keeps what had finished, and is no pass", 
   const file = join(bench.folder, "comm", "pid");
   await bench.command("Warplens: Run Tests");
   await eventually(() => assert.ok(Number(readFileSync(file, "utf8"))));
-  await bench
-    .toast(/^Tests/)
-    .getByRole("button", { name: "Cancel" })
-    .click();
+  await bench.toast("test_waits").getByRole("button", { name: "Cancel" }).click();
   await eventually(() => assert.ok(!existsSync(`/proc/${readFileSync(file, "utf8")}`)));
   await bench.webview.getByText("The run was cancelled").waitFor();
   assert.match(await bench.webview.locator(".summary").innerText(), /^Not passed: 4 passed/);

@@ -19,6 +19,7 @@ const QUIET = {
   "chat.disableAIFeatures": true,
   "files.autoSave": "off",
   "git.enabled": false,
+  "remote.autoForwardPorts": false,
   "workbench.startupEditor": "none",
   "workbench.tips.enabled": false,
   "workbench.secondarySideBar.defaultVisibility": "hidden",
@@ -46,12 +47,13 @@ export interface Options {
 
 /** Retry until the check throws no more. */
 export async function eventually(check: () => unknown, patience = PATIENCE_MS): Promise<void> {
-  for (const deadline = Date.now() + patience; ; await sleep(100)) {
+  for (const deadline = Date.now() + patience; ;) {
     try {
       await check();
       return;
     } catch (error) {
       if (Date.now() > deadline) throw error;
+      await sleep(100);
     }
   }
 }
@@ -97,7 +99,12 @@ export class Workbench {
       ...(asksForTrust ? [] : ["--disable-workspace-trust"]),
     ];
     // Without VSCODE_CLI, a login shell would replace our PATH.
-    const own = { VSCODE_CLI: "1", EXTENSIONS_GALLERY: "{}", XDG_DATA_HOME: this.scratch, NODE_TEST_CONTEXT: undefined };
+    const own = {
+      VSCODE_CLI: "1",
+      EXTENSIONS_GALLERY: "{}",
+      XDG_DATA_HOME: this.scratch,
+      NODE_TEST_CONTEXT: undefined,
+    };
     this.server = spawn(join(home, "bin/node"), words, { env: { ...process.env, ...own, ...env } });
     let said = "";
     for (const stream of [this.server.stdout, this.server.stderr])
