@@ -4,8 +4,11 @@ import json
 import os
 import time
 
+import pytest
+
+from tests.kernels import write
 from tests.lsp.client import DIAGNOSTICS
-from tests.lsp.samples import ADD, FAILING, brief, hovered, lenses, until
+from tests.lsp.samples import ADD, FAILING, GATED, brief, hovered, lenses, until
 from tests.support import missing
 from warplens.toolchain.locate import MissingTool, find_filecheck
 
@@ -20,6 +23,7 @@ def becomes(client, uri, codes):
 
 def test_a_header_that_appears_changes_or_is_shadowed_rechecks_with_no_watcher(start, tmp_path):
     client = start(settings={"flags": ["-Ilib"]})
+    (tmp_path / "sub").mkdir()
     becomes(client, uri := client.open(tmp_path / "a.cu", USES), ["nvcc"])
     (header := tmp_path / "lib/sub/op.inc").parent.mkdir(parents=True)
     header.write_text("#define OP +=\n")
@@ -31,7 +35,6 @@ def test_a_header_that_appears_changes_or_is_shadowed_rechecks_with_no_watcher(s
     becomes(client, uri, ["check-failed"])
 
     until(lambda: "SASS" in hovered(client, uri, 3))
-    (tmp_path / "sub").mkdir()
     (tmp_path / "sub/op.inc").write_text("#define OP +=\n")
     becomes(client, uri, [])
 
@@ -45,6 +48,20 @@ def test_saving_a_header_rechecks_the_saved_text_and_not_the_half_typed(client, 
     client.save(header, "#define OP *=\n")
     said = client.wait(lambda each: each.method == DIAGNOSTICS and each.params["diagnostics"]).params
     assert (said["uri"], brief(said["diagnostics"])) == (uri, [(2, "check-failed")])
+
+
+@pytest.mark.parametrize("change", ["rewritten", "removed", "shadowed"])
+def test_a_header_that_changes_during_the_compile_leaves_no_pass(start, gated, tmp_path, change):
+    header = write(tmp_path, {"lib/sub/op.inc": "#define OP +=\n"})
+    client = start(settings=gated.settings | {"flags": ["-Ilib"]})
+    uri = client.open(tmp_path / "a.cu", USES + GATED)
+    until(gated.compilers)
+    if change == "removed":
+        header.unlink()
+    else:
+        write(tmp_path, {"sub/op.inc" if change == "shadowed" else header: "#define OP *=\n"})
+    gated.open()
+    becomes(client, uri, ["nvcc" if change == "removed" else "check-failed"])
 
 
 def test_nothing_is_rechecked_for_files_that_do_not_matter(client, tmp_path):

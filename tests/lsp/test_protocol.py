@@ -1,5 +1,6 @@
 """Malformed messages, encodings, and the end of the server."""
 
+import os
 import random
 import signal
 import subprocess
@@ -73,6 +74,11 @@ def test_positions_with_a_bom_tabs_form_feeds_crlf_and_astral_characters(start, 
     client.change(uri, text.replace("sub.f32", "add.f32"), [{"range": edit["range"], "text": edit["newText"]}])
     assert client.settled(uri) == []
     assert "add.f32" in hovered(client, uri, 2)
+
+
+def test_bytes_that_are_not_utf_8_never_reach_the_editor(client, tmp_path):
+    (tmp_path / os.fsdecode(b"caf\xe9.cu")).write_text(ADD)
+    assert client.command("check")["results"][0]["path"] == "café.cu"
 
 
 @pytest.mark.parametrize("encoding", ENCODINGS)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
+from pathlib import Path
 
 from lsprotocol import types
 
@@ -48,6 +49,14 @@ class Editor:
         self._cancels: dict[Token, Cancel] = {}
         self._numbers = count(1)
         self._said: set[str] = set()
+        self._process: int | None = None
+
+    def follow(self, process: int | None) -> None:
+        """An editor outside our container names a process that we can't see. Then only the end of the input tells."""
+        self._process = process if process and _is_alive(process) else None
+
+    def has_died(self) -> bool:
+        return self._process is not None and not _is_alive(self._process)
 
     def notify(self, method: str, params: object) -> None:
         self._wire.send(method=method, params=params)
@@ -87,6 +96,13 @@ class Editor:
         finally:
             self._cancels.pop(bar.token, None)
             bar.end()
+
+
+def _is_alive(process: int) -> bool:
+    try:
+        return Path(f"/proc/{process}/stat").read_bytes().rpartition(b")")[2].split()[:1] != [b"Z"]
+    except (FileNotFoundError, ProcessLookupError, PermissionError):
+        return False
 
 
 class _Bar:

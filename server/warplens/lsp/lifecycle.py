@@ -36,6 +36,7 @@ def register(server: LanguageServer, session: Session, checker: Checker, look_at
         agreed = server.workspace.position_encoding or types.PositionEncodingKind.Utf16
         encoding = types.PositionEncodingKind(agreed).value
         editor.abilities = read_abilities(params.capabilities, encoding, given.get("clientCommands") is True)
+        editor.follow(params.process_id)
         session.trusted = given.get("trusted") is True
         buffers.folders = _paths([each.uri for each in params.workspace_folders or ()] or [server.workspace.root_uri])
         with session.lock:

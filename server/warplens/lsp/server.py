@@ -1,6 +1,5 @@
 """Put the server together, run it on standard input and output, and end it with the editor."""
 
-import gc
 import logging
 import os
 import signal
@@ -16,7 +15,7 @@ from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
 from warplens import __version__
-from warplens.lsp import code_view, edits, features, lifecycle
+from warplens.lsp import code_view, edits, features, interpreter, lifecycle
 from warplens.lsp.checking import SETTLE_SECONDS, Checker
 from warplens.lsp.commands import TITLES, command_request
 from warplens.lsp.editor import Editor
@@ -25,8 +24,6 @@ from warplens.lsp.symbols import symbol_request
 from warplens.lsp.wire import Wire, log
 
 POLL_SECONDS = 0.5
-_SWITCH_SECONDS = 0.0005
-"""How long a request may have to wait each time that an analysis holds the interpreter. Python's default is 5 ms."""
 
 
 def serve(folder: Path) -> NoReturn:
@@ -56,11 +53,8 @@ def serve(folder: Path) -> NoReturn:
     for name in TITLES:
         server.command(name)(lambda: None)
 
-    sys.setswitchinterval(_SWITCH_SECONDS)
-    # A full collection stops every thread. These keep it short and rare.
-    gc.freeze()
-    gc.set_threshold(50_000, 20, 100)
-    threading.Thread(target=_keep_watch, args=(server, wire, checker, look_at_disk), daemon=True).start()
+    interpreter.prepare()
+    threading.Thread(target=_keep_watch, args=(wire, session.editor, checker, look_at_disk), daemon=True).start()
     with suppress(KeyboardInterrupt):
         wire.serve(sys.stdin.buffer, output)
     try:
@@ -71,20 +65,15 @@ def serve(folder: Path) -> NoReturn:
         os._exit(0 if wire.is_shut_down else 1)
 
 
-def _keep_watch(server: LanguageServer, wire: Wire, checker: Checker, look_at_disk: threading.Event) -> None:
+def _keep_watch(wire: Wire, editor: Editor, checker: Checker, look_at_disk: threading.Event) -> None:
     _warm_up(wire)
-    # An editor outside our container names a process that we never see, and only the end of the input tells.
-    has_seen_editor = False
     while True:
         if look_at_disk.wait(POLL_SECONDS):
             time.sleep(SETTLE_SECONDS)  # The saved file's own verdicts go first.
             look_at_disk.clear()
-        if _is_alive(getattr(server, "process_id", None)):
-            has_seen_editor = True
-        elif has_seen_editor:
-            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
-            return
         try:
+            if editor.has_died():
+                return signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
             checker.poll()
         except Exception:
             log.exception("watching files failed")
@@ -96,10 +85,3 @@ def _warm_up(wire: Wire) -> None:
     note = types.DiagnosticRelatedInformation(types.Location("", nowhere), "")
     sample = types.Diagnostic(nowhere, "", types.DiagnosticSeverity.Error, related_information=[note])
     wire.encode(types.PublishDiagnosticsParams("", [sample]))
-
-
-def _is_alive(process: int | None) -> bool:
-    try:
-        return Path(f"/proc/{process}/stat").read_bytes().rpartition(b")")[2].split()[0] != b"Z"
-    except (OSError, IndexError):
-        return False

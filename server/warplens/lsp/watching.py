@@ -74,7 +74,14 @@ def watch(analysis: Analysis, chosen_database: Path | None, started: Start) -> W
 
     names = frozenset(part for each in everything for part in each.rsplit("/", 3)[1:]) | {"include", database.FILE_NAME}
     builds = (f"{folder}/{name}" for folder in path.parents for name in _holding(str(folder), frozenset()))
-    places = {*searched, *map(os.path.dirname, included), *map(str, path.parents), *builds}
+    inner = (f"{folder}/{name}" for folder in searched for name in _holding(folder, names))
+    places = {
+        *searched,
+        *filter(os.path.isdir, inner),
+        *map(os.path.dirname, included),
+        *map(str, path.parents),
+        *builds,
+    }
     folders = {each: (stamp(each), _holding(each, names)) for each in places}
 
     arrived = (f"{each}/{name}" for each, (taken, held) in folders.items() if started.is_before(taken) for name in held)

@@ -13,6 +13,7 @@ from pygls.protocol import LanguageServerProtocol
 
 from warplens.model import UserError
 from warplens.process import Cancel, Cancelled
+from warplens.source.text import readable
 
 MAX_MESSAGE_BYTES = 128 << 20
 _LENGTH = re.compile(rb"(?i)content-length: *([0-9]{1,15})\s*\Z")
@@ -73,13 +74,17 @@ class Wire(LanguageServerProtocol):
         for _, thread in running:
             thread.join(5)
 
-    def encode(self, value: object) -> str:
+    def encode(self, value: object) -> bytes:
         """Plain values go as they are, which is several times quicker than through the converter."""
-        return json.dumps(value, default=self._converter.unstructure, separators=(",", ":"))
+        text = json.dumps(value, default=self._converter.unstructure, ensure_ascii=False, separators=(",", ":"))
+        try:
+            return text.encode()
+        except UnicodeEncodeError:  # Bytes of a file that weren't UTF-8. Some editors drop a message that has them.
+            return readable(text).encode(errors="replace")
 
     def send(self, **message: object) -> None:
         body = self.encode({"jsonrpc": "2.0", **message})
-        self.write(f"Content-Length: {len(body)}\r\n\r\n{body}".encode())
+        self.write(b"Content-Length: %d\r\n\r\n%s" % (len(body), body))
 
     def ask(self, number: str, method: str, params: object, agreed: Callable[[], None]) -> None:
         self._asked[number] = agreed
