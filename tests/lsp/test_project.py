@@ -64,6 +64,18 @@ def test_a_header_that_changes_during_the_compile_leaves_no_pass(start, gated, t
     becomes(client, uri, ["nvcc" if change == "removed" else "check-failed"])
 
 
+def test_a_headers_line_shows_the_code_that_it_makes_in_an_open_file(client, tmp_path):
+    text = "#pragma once\ntemplate <class T> __device__ T squared(T x) {\n    return x * x;\n}\n"
+    client.settled(header := client.open(write(tmp_path, {"lib.cuh": text})))
+    assert hovered(client, header, 2) is None
+    (tmp_path / "src").mkdir()
+    source = '#include "../lib.cuh"\n__global__ void k(double* y) { *y = squared(*y); }'
+    client.settled(client.open(tmp_path / "src/a.cu", source))
+    assert hovered(client, header, 2).startswith("As compiled in `a.cu`\n\n**PTX** · `k` · sm_80\n\n```ptx\nmul.f64")
+    client.change(header, "\n" + text)
+    assert "Stale" in hovered(client, header, 3) and "mul.f64" in hovered(client, header, 3)
+
+
 def test_nothing_is_rechecked_for_files_that_do_not_matter(client, tmp_path):
     client.settled(uri := client.open(tmp_path / "a.cu", FAILING))
     until(lambda: "SASS" in hovered(client, uri, 2))

@@ -1,5 +1,6 @@
 """What the pointer is on: a directive, a kernel's name, or a line that made code."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -14,9 +15,11 @@ from warplens.ide.lenses import MARKS, changes, tally
 from warplens.ide.linemap import line_map
 from warplens.ide.markdown import code, counted, listing, table
 from warplens.ide.opcodes import mix, opcodes
-from warplens.ide.view import Excerpt, Snapshot, View
+from warplens.ide.view import EDITED, Excerpt, Snapshot, View
 from warplens.model import Span
+from warplens.project.files import read_source
 from warplens.source.attach import Kernel
+from warplens.source.text import Lines, Unreadable
 
 _MOST_FUNCTIONS = 6
 _MOST_LINES = 40
@@ -41,8 +44,35 @@ def hover(view: View, place: Span, sass_language: str = "sass") -> Hover | None:
     if kernel and kernel.item.name_span.line == line and (name := _name_under(view, built, kernel, place)):
         span, parts = name, list(_kernel(view, built, kernel, sass_language))
     else:
-        span, parts = view.lines.whole(place.line), list(_line(built, built.excerpts(line), sass_language))
+        span, parts = view.lines.whole(place.line), list(_line(built.excerpts(line), str(view.path), sass_language))
     return Hover(span, "\n\n".join([*view.stale_notice(built), *parts])) if parts else None
+
+
+def header_hover(view: View, place: Span, others: Sequence[View], sass_language: str = "sass") -> Hover | None:
+    """A header's inline functions have code only in the open files that use them."""
+    real = os.path.realpath(view.path)
+    users = [
+        (other.built, spelled)
+        for other in others
+        if other.built and not other.is_rechecking and not other.is_built_behind
+        for spelled in {path for each in other.built.analysis.compiled.values() for path in each.module.files.values()}
+        if spelled.endswith(view.path.name) and os.path.realpath(spelled) == real
+    ]
+    try:
+        saved = Lines(read_source(view.path)) if users else view.lines
+    except Unreadable:
+        return None
+    line = line_map(saved, view.lines).to_old(place.line) or 0
+    made = (
+        (built, parts)
+        for built, path in users
+        if (parts := list(_line(built.excerpts(line, path), path, sass_language)))
+    )
+    if not (first := next(made, None)):
+        return None
+    notice = [EDITED] * (saved.text != view.lines.text)
+    heading = f"As compiled in {code(first[0].analysis.path.name)}"
+    return Hover(view.lines.whole(place.line), "\n\n".join([*notice, heading, *first[1]]))
 
 
 def _name_under(view: View, built: Snapshot, kernel: Kernel, place: Span) -> Span | None:
@@ -54,7 +84,7 @@ def _name_under(view: View, built: Snapshot, kernel: Kernel, place: Span) -> Spa
     return Span(place.line, start + 1, start + 1 + len(name)) if is_a_word else None
 
 
-def _line(built: Snapshot, excerpts: Sequence[Excerpt], sass_language: str) -> Iterator[str]:
+def _line(excerpts: Sequence[Excerpt], own: str, sass_language: str) -> Iterator[str]:
     """Targets that have the same code share a block."""
     blocks: dict[str, dict[tuple[bool, str], list[Excerpt]]] = {}
     for each in excerpts:
@@ -66,7 +96,7 @@ def _line(built: Snapshot, excerpts: Sequence[Excerpt], sass_language: str) -> I
     for shown in blocks.values():
         for (is_sass, text), group in sorted(shown.items(), key=lambda block: block[0][0]):
             label = f"{code(str(group[0].function.name))} · {', '.join(str(each.target) for each in group)}"
-            yield f"**SASS** · {label}" if is_sass else f"**PTX** · {label}{_inlined(group[0], built)}"
+            yield f"**SASS** · {label}" if is_sass else f"**PTX** · {label}{_inlined(group[0], own)}"
             yield text
     rest = list(dict.fromkeys(each.function.symbol for each in excerpts if each.function.symbol not in blocks))
     if rest and len(blocks) == _MOST_FUNCTIONS:
@@ -74,9 +104,9 @@ def _line(built: Snapshot, excerpts: Sequence[Excerpt], sass_language: str) -> I
         yield f"Also in {len(rest)} more: {', '.join(names)}{', …' * (len(rest) > len(names))}"
 
 
-def _inlined(excerpt: Excerpt, built: Snapshot) -> str:
+def _inlined(excerpt: Excerpt, own: str) -> str:
     chains = (excerpt.function.origins[index] for index in excerpt.lines)
-    files = dict.fromkeys(chain[0].path for chain in chains if chain[0].path != str(built.analysis.path))
+    files = dict.fromkeys(chain[0].path for chain in chains if chain[0].path != own)
     names = [code(path.rpartition("/")[2]) for path in list(files)[:3]]
     return f" · inlined from {', '.join(names)}" if names else ""
 

@@ -91,7 +91,7 @@ def tally(results: Sequence[Result]) -> str:
     """How many checks passed and failed, over these instances of one kernel."""
     failed = [each for each in results if each.status is Status.FAILED]
     if failed and not any(each.failures for each in failed):
-        return f"failed, {failed[0].reason}"
+        return f"failed, {failed[0].reason.removesuffix(f' for {failed[0].target}')}"
     if failed:
         passed = sum(verdict.held is True for each in results for verdict in each.verdicts)
         return f"{sum(len(each.failures) or 1 for each in failed)} failed" + f", {passed} passed" * bool(passed)

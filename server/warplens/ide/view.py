@@ -12,6 +12,8 @@ from warplens.code.targets import Target
 from warplens.source.attach import Kernel
 from warplens.source.text import Lines
 
+EDITED = "⚠ *Stale: this is older than the text, which has changed since it last compiled.*"
+
 
 @dataclass(frozen=True, slots=True)
 class Excerpt:
@@ -62,9 +64,9 @@ class Snapshot:
         index = bisect_left(kernels, line, key=lambda kernel: kernel.item.last_line)
         return kernels[index] if index < len(kernels) else None
 
-    def excerpts(self, line: int) -> list[Excerpt]:
+    def excerpts(self, line: int, header: str | None = None) -> list[Excerpt]:
         """What a source line made: in kernels first, then in the functions that were not inlined."""
-        kernel, origin = self.kernel_from(line), Origin(str(self.analysis.path), line)
+        kernel, origin = None if header else self.kernel_from(line), Origin(header or str(self.analysis.path), line)
         results = self.results[kernel] if kernel and kernel.item.first_line < line else self.analysis.results
         code = [(each, result.target) for result in results for each in (result.ptx, result.sass) if each]
         for target, compiled in self.analysis.compiled.items():
@@ -114,5 +116,5 @@ class View:
         if self.is_rechecking:
             return ["⚠ *Stale: this is older than the compile that is under way.*"]
         if snapshot.analysis.text != self.lines.text:
-            return ["⚠ *Stale: this is older than the text, which has changed since it last compiled.*"]
+            return [EDITED]
         return ["⚠ *Stale: this is older than the last check, which gave no code.*"]

@@ -8,7 +8,7 @@ from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
 from warplens.ide.completion import Choice, Sort, complete
-from warplens.ide.hover import hover
+from warplens.ide.hover import header_hover, hover
 from warplens.ide.lenses import Lens, hints, placed, tuning_lenses, verdict_lenses
 from warplens.ide.view import Snapshot, View
 from warplens.lsp.positions import Columns
@@ -50,8 +50,12 @@ def register(server: LanguageServer, session: Session) -> None:
         if not file or not (place := file.columns.place(file.view.lines, params.position)):
             return None
         # To VS Code, "sass" is a dialect of CSS.
-        if not (found := hover(file.view, place, "cuda-sass" if session.editor.abilities.client_commands else "sass")):
-            return None
+        language = "cuda-sass" if session.editor.abilities.client_commands else "sass"
+        if not (found := hover(file.view, place, language)):
+            with session.lock:
+                others = [each.view() for each in session.buffers if each.path != file.view.path]
+            if not (found := header_hover(file.view, place, others, language)):
+                return None
         contents = types.MarkupContent(types.MarkupKind.Markdown, found.markdown)
         return types.Hover(contents, file.columns.range(file.view.lines, found.span))
 
