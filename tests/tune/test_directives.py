@@ -37,6 +37,7 @@ def with_line(line):
         ("n in (9, 10) or 1 // 0", True),
         ("sizeof(T) * sizeof(double2)", 64),
         ("0x1f", 31),
+        ("min(n,\xa0\t2)", 2),
     ],
 )
 def test_expressions(text, value):

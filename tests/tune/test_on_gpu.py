@@ -205,6 +205,44 @@ def test_rivals_compete_and_a_library_only_if_asked(tmp_path, library):
     assert tune(path, "--verify", "--margin", "100%")["ok"]
 
 
+def test_a_library_is_timed_with_its_work_on_the_host_and_on_other_streams(tmp_path):
+    if not find_spec("torch"):
+        pytest.skip("torch is not installed")
+    functions = """\
+        import time
+        import torch
+        side = torch.cuda.Stream()
+        def on_host(in_):
+            doubled = 2 * in_.cpu().numpy()
+            time.sleep(0.01)
+            return doubled
+        def aside(out, in_):
+            side.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(side):
+                torch.cuda._sleep(20_000_000)
+                torch.add(in_, in_, out=out)
+    """
+    write(tmp_path, functions, "lib.py")
+    lines = "// TUNE-RIVAL: lib.py:on_host\n// TUNE-RIVAL: lib.py:aside\n// TUNE-MODE"
+    (row,) = tune(write(tmp_path, edited(SCALE, "// TUNE-MODE", lines)), "--include-library")["rows"]
+    assert [each["median_ms"] > 5 for each in row["candidates"]] == [False, False, True, True]
+
+
+def test_a_constant_reaches_a_reference_kernel_of_another_type(tmp_path):
+    text = "__constant__ float gains[2];\n" + edited(
+        SCALE, "2 * in[i]", "gains[1] * in[i]", "in[i] + in[i]", "(BLOCK == 128 ? gains[1] : 2) * in[i]"
+    )
+    text = edited(
+        text,
+        "random(n)",
+        "random(n), gains = (0, 3)",
+        "plain(float* out, const float*",
+        "plain(double* out, const double*",
+    )
+    found = reasons(tune(write(tmp_path, text))["rows"][0])
+    assert found["scale[BLOCK=128]"] == "approved" and found["scale[BLOCK=256]"].startswith("wrong answer")
+
+
 def test_relocatable_code_is_linked_and_timed(tmp_path):
     assert tune(write(tmp_path, "// FLAGS: -rdc=true\n" + SCALE))["rows"][0]["selected"]
 

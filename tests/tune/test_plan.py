@@ -197,6 +197,7 @@ def test_a_kernel_of_a_header_is_tuned_through_a_kernel_line(tmp_path):
         ),
         (("\n\n", '\n#include "fixed.h"\n'), "TUNE: BLOCK", "fixed.h:1 redefines BLOCK"),
         (("\n\n", "\n#if 1\n#define BLOCK 64\n#endif\n"), "TUNE: BLOCK", "k.cu:7 redefines BLOCK"),
+        (("\n\n", '\n#include "stdio.h"\n', "random(n)", "random(n), gamma = 2"), "TUNE-ARGS", "symbol 'gamma'"),
         (("REFERENCE: plain", "REFERENCE: gone.py:plain"), "TUNE-REFERENCE", "there is no file"),
         (("block = 256", "block = 2048"), "TUNE-REFERENCE", "the reference 'plain' can't be launched"),
         (("in[i] + in[i]", "undeclared"), "undeclared", '"undeclared" is undefined'),
@@ -204,7 +205,7 @@ def test_a_kernel_of_a_header_is_tuned_through_a_kernel_line(tmp_path):
         (("// TUNE-MODE", "// CHECK: (\n// TUNE-MODE"), "CHECK", "pattern"),
         (("\n\n", "\n// FLAGS: -o x\n"), "FLAGS", "FLAGS refuses"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_a_fault_is_an_error_on_its_line_and_nothing_is_planned(tmp_path, changes, where, message):
     write(tmp_path, "#define BLOCK 64\n", "fixed.h")
@@ -212,6 +213,22 @@ def test_a_fault_is_an_error_on_its_line_and_nothing_is_planned(tmp_path, change
     report = plan(write(tmp_path, text), status=1)
     assert message in errors(report)[line_of(text, where)]
     assert all(each["status"] == "rejected" for row in report["rows"] for each in row["candidates"])
+
+
+@pytest.mark.parametrize("before", ["", "__global__ void scale(int) {}\n"], ids=["alone", "overloaded"])
+def test_a_constant_of_another_namespace_has_its_type(tmp_path, before):
+    text = "namespace settings { static __constant__ short gains[2]; }\n" + edited(
+        before + SCALE, "128, 256", "128", 'extern "C" ', "", "+ in[i]", "+ settings::gains[i]"
+    )
+    assert plan(write(tmp_path, edited(text, "random(n)", "random(n), gains = (1, 2)")))["ok"]
+    (row,) = plan(write(tmp_path, edited(text, "random(n)", "random(n), gains = 40000")), status=1)["rows"]
+    assert "40000 doesn't fit its type, short" in row["problem"]
+
+
+def test_one_of_several_instances_is_never_picked_by_chance(tmp_path):
+    made = "".join(f"template __global__ void scale<{n}>(float*, const float*, int);\n" for n in (1, 2))
+    (row,) = plan(write(tmp_path, edited(SCALE, 'extern "C"', "template <int>") + made), status=1)["rows"]
+    assert "has several instances" in row["problem"]
 
 
 def test_a_parameter_overrides_a_macro_of_the_flags(tmp_path):

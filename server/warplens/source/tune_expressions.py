@@ -68,7 +68,7 @@ def parse_expression(text: str) -> Expression:
     try:
         if "#" in text:
             raise SyntaxError
-        tree = ast.parse(_SUFFIX.sub(lambda found: found[1] or found[2], text.strip()), mode="eval")
+        tree = ast.parse(_SUFFIX.sub(lambda found: found[1] or found[2], " ".join(text.split())), mode="eval")
     except (SyntaxError, ValueError):
         marks = (mark for mark in _FROM_C if mark in text.replace("!=", ""))
         hint = next((f"; write '{_FROM_C[mark]}' for {mark}, as in Python" for mark in marks), "")

@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from warplens.analysis.pipeline import Request, analyse
@@ -17,7 +17,7 @@ from warplens.source.table import Kind
 from warplens.toolchain.builder import Builder, Job
 from warplens.tune.formats import arithmetic_formats
 from warplens.tune.limits import Bounds
-from warplens.tune.signatures import Slot, probe_text, slots_of
+from warplens.tune.signatures import Slot, probe_text, qualified_symbols, slots_of
 
 _ATTRIBUTE = re.compile(r"^\.(maxntid|reqntid|reqnctapercluster) ([0-9, ]+)", re.MULTILINE)
 _REDEFINED = re.compile(r"""["'](\w+)["'] (?:macro )?redefined""")
@@ -68,20 +68,9 @@ class Built:
 
 def build(order: Order, request: Request, builder: Builder, job: Job) -> Built:
     """`request` has the file's text and one target."""
-    text = request.text or ""
-    last_line = text.count("\n") + 1
-    request = replace(request, parameters=dict(order.parameters), own_checks=True)
-    request = replace(request, kernels=(order.kernel.partition("<")[0],))
-    # The question for types doesn't compile for an overloaded name or an unknown symbol; the kernel may all the same.
-    probes = [probe_text(order.kernel, order.symbols), probe_text(order.kernel, ()), ""]
-    for probe in dict.fromkeys(probes):
-        analysis = analyse(replace(request, text=text + probe), builder, job)
-        errors = [
-            each for each in analysis.diagnostics if each.is_error and each.code in (*COMPILER_CODES, "toolchain")
-        ]
-        own = tuple(each for each in errors if each.path != request.path or each.span.line <= last_line)
-        if own or not errors:
-            break
+    plain_name = order.kernel.partition("<")[0]
+    request = replace(request, kernels=(plain_name,), parameters=dict(order.parameters), own_checks=True)
+    analysis, own = _analysed(order, request, builder, job)
     redefined = {
         found[1]: each
         for each in analysis.diagnostics
@@ -92,6 +81,30 @@ def build(order: Order, request: Request, builder: Builder, job: Job) -> Built:
     return replace(built, redefined=redefined)
 
 
+def _analysed(order: Order, request: Request, builder: Builder, job: Job) -> tuple[Analysis, tuple[Diagnostic, ...]]:
+    """With the compiler's errors in the user's own text."""
+    text = request.text or ""
+    last_line = text.count("\n") + 1
+
+    def attempt(kernel: str | None, symbols: Sequence[str]) -> tuple[Analysis, tuple[Diagnostic, ...]] | None:
+        probe = probe_text(kernel, symbols)
+        analysis = analyse(replace(request, text=text + probe), builder, job)
+        errors = [d for d in analysis.diagnostics if d.is_error and d.code in (*COMPILER_CODES, "toolchain")]
+        own = tuple(each for each in errors if each.path != request.path or each.span.line <= last_line or not probe)
+        return (analysis, own) if own or not errors else None
+
+    if found := attempt(order.kernel, order.symbols):
+        return found
+    # Our question doesn't compile: the kernel is overloaded, or a symbol is unknown or in another namespace.
+    plain = attempt(None, ())
+    assert plain
+    modules = [each.module for each in plain[0].compiled.values()]
+    symbols = [name for module in modules for name in qualified_symbols(module, order.symbols)]
+    return (
+        (symbols and (attempt(order.kernel, symbols) or attempt(None, symbols))) or attempt(order.kernel, ()) or plain
+    )
+
+
 def _is_in_a_file(warning: Diagnostic, analysis: Analysis) -> bool:
     """A parameter overrides a -D of the project's, which the preprocessor calls a redefinition too."""
     lines = analysis.document.lines if analysis.document else None
@@ -100,7 +113,10 @@ def _is_in_a_file(warning: Diagnostic, analysis: Analysis) -> bool:
 
 def _of(analysis: Analysis, order: Order) -> Built:
     results = [each for each in analysis.results if each.kernel and each.kernel.item.start == order.start]
-    result = next((each for each in results if each.ptx and each.answers_to(order.kernel)), None)
+    found = [each for each in results if each.ptx and each.answers_to(order.kernel)]
+    result = found[0] if found else None
+    if len(found) > 1:
+        return Built(None, f"'{order.kernel}' has several instances; say which with a line such as '// INSTANCE: <4>'")
     if not result or not result.ptx or not result.kernel or not analysis.document:
         return Built(None, _absence(results, order))
     function, compiled, assembled = result.ptx, analysis.compiled[result.target], analysis.assembled.get(result.target)

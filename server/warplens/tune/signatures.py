@@ -5,6 +5,7 @@ resolved. That works for an `extern "C"` kernel too, and changes no kernel's cod
 """
 
 import re
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -35,16 +36,28 @@ class Slot:
     symbol: str = ""
 
 
-def probe_text(kernel: str, symbols: Sequence[str]) -> str:
-    scope = kernel.partition("<")[0].rpartition("::")[0]
-    lines = [
+def probe_text(kernel: str | None, symbols: Sequence[str]) -> str:
+    """Each question carries a number made from the plain name that it asks for; the kernel's is 0."""
+    scope = (kernel or "").partition("<")[0].rpartition("::")[0]
+    asked = {_number(name.rpartition("::")[2]): name for name in symbols} | ({0: kernel} if kernel else {})
+    parts = [
         "namespace warplens_probe {",
         *[f"using namespace ::{scope};"] * bool(scope),
-        f"template <int, class warplens_class> __device__ char {_PROBE} = 0;",
-        *(f"template __device__ char {_PROBE}<{n}, decltype({name})>;" for n, name in enumerate([kernel, *symbols])),
+        f"template <long long, class warplens_class> __device__ char {_PROBE} = 0;",
+        *(f"template __device__ char {_PROBE}<{number}, decltype({name})>;" for number, name in asked.items()),
         "}",
     ]
-    return "\n\n" + " ".join(lines) + "\n"
+    return "\n\n" + " ".join(parts) + "\n" if asked else ""
+
+
+def _number(name: str) -> int:
+    return 1 + zlib.crc32(name.encode())
+
+
+def qualified_symbols(module: Module, names: Sequence[str]) -> list[str]:
+    """The module's variables of these plain names, as C++ spells them."""
+    found = (name for name in map(name_of, module.variables) if name.plain in names)
+    return [re.sub(r"^_INTERNAL_\w*::", "", name.qualified) for name in found]
 
 
 def slots_of(
@@ -61,14 +74,14 @@ def slots_of(
         raise ValueError(f"the names and types of the parameters of '{function.name}' can't be read")
     slots = [_slot(*each) for each in zip(written, types, storage, strict=True)]
     variables = {name_of(symbol).plain: symbol for symbol in compiled.module.variables}
-    for number, name in enumerate(symbols, 1):
-        if name in written:
-            continue
+    for name in (each for each in symbols if each not in written):
+        number = _number(name)
         declared = _STORAGE.search(compiled.module.variables[variables[name]]) if name in variables else None
         if declared:
-            kind = read_type(probed.get(number, "?"))
+            kind = read_type(probed.get(number, "type that can't be read"))
             slots.append(replace(_slot(name, kind, declared.groups("")), symbol=variables[name]))
-        elif number in probed:  # It is declared, and the compiler dropped it as unused.
+        # A variable that the compiler dropped as unused will do; a function such as `gamma` will not.
+        elif number in probed and not probed[number].endswith(")"):
             slots.append(Slot(name, read_type(probed[number]), 0, name))
     return tuple(slots)
 
@@ -83,7 +96,7 @@ def _slot(name: str, kind: Type, storage: Sequence[str]) -> Slot:
 def _probed(module: Module) -> dict[int, str]:
     names = (name_of(symbol) for symbol in module.variables if _PROBE in symbol)
     parts = (name.arguments[1:-1].partition(", ") for name in names if name.plain == _PROBE)
-    return {int(number): text.strip() for number, _, text in parts}
+    return {int(number.rstrip("l")): text.strip() for number, _, text in parts}
 
 
 def _written(function: Function, item: Item, document: Document, compiled: Compiled) -> dict[str, Type]:

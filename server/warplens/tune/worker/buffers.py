@@ -22,8 +22,8 @@ def is_buffer(argument: Argument) -> bool:
 
 def is_written(argument: Argument) -> bool:
     """Whether it is compared with the reference's. What Python makes may be, if the kernel can write it."""
-    is_made = argument.kind == "made" and not argument.is_const and bool(argument.scalar)
-    return is_buffer(argument) and (argument.kind in ("output", "inout", "zeros") or is_made)
+    may_be = argument.kind in ("output", "inout", "zeros", "made") and bool(argument.scalar)
+    return may_be and is_buffer(argument) and not argument.is_const
 
 
 class Buffer:
