@@ -56,8 +56,13 @@ export class TuneCommands {
   private async run(doing: string, { uri, kernel }: Tunable, options: object): Promise<void> {
     const file = vscode.Uri.parse(uri);
     const title = `${doing} ${kernel ?? posix.basename(file.path)}`;
+    const given = {
+      ...options,
+      kernel,
+      "include-library": vscode.workspace.getConfiguration("warplens.tune").get("includeLibrary"),
+    };
     const report = await withProgress(title, (following) =>
-      this.server.execute("warplens.tune", file, { ...options, kernel }, following),
+      this.server.execute("warplens.tune", file, given, following),
     );
     const folder = vscode.workspace.getWorkspaceFolder(file)?.uri ?? vscode.Uri.joinPath(file, "..");
     if (report) this.panel.show(tuningPage(title, report, folder.fsPath));

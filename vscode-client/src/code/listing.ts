@@ -23,7 +23,9 @@ export class Listing {
 
   /** Why what is shown is not the code of the text in the editor. */
   get warning(): string | undefined {
-    return this.failure ?? this.file?.problem ?? (this.file?.stale ? "older than the text; save to update" : undefined);
+    const problem = this.failure ?? this.file?.problem;
+    if (problem) return this.shown ? `old code: ${problem}` : problem;
+    return this.file?.stale ? "older than the text; save to update" : undefined;
   }
 
   get text(): string {

@@ -90,15 +90,15 @@ export class CodeProvider implements vscode.TextDocumentContentProvider, vscode.
     const lens = (title: string, command = "", tooltip?: string): vscode.CodeLens =>
       new vscode.CodeLens(new vscode.Range(0, 0, 0, 0), { title, command, tooltip, arguments: [uri] });
     const language = lens(
-      `${address.sass ? "SASS" : "PTX"} $(arrow-swap)`,
+      `${address.sass ? "SASS" : "PTX"}\u00a0$(arrow-swap)`,
       "warplens.switchCode",
       `Show ${address.sass ? "PTX" : "SASS"}`,
     );
     if (!shown) return [language];
     return [
-      ...(warning ? [lens(`$(warning) ${withoutIcons(warning)}`)] : []),
+      ...(warning ? [lens(`$(warning)\u00a0${withoutIcons(warning)}`)] : []),
       lens(
-        `${withoutIcons(shown.kernel)} on ${shown.arch} $(chevron-down)`,
+        `${withoutIcons(shown.kernel)} on ${shown.arch}\u00a0$(chevron-down)`,
         "warplens.chooseCode",
         "Choose the kernel, instance and target",
       ),
@@ -106,7 +106,7 @@ export class CodeProvider implements vscode.TextDocumentContentProvider, vscode.
       ...(shown.resources ? [lens(resourcesOf(shown))] : []),
       ...(shown.previous === null
         ? []
-        : [lens("$(diff) changed", "warplens.diffCode", "Show the changes since the last save")]),
+        : [lens("$(diff)\u00a0changed", "warplens.diffCode", "Show the changes since the last save")]),
     ];
   }
 

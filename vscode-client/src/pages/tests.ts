@@ -71,13 +71,17 @@ function cell(test: TestResult | undefined): Html {
   return html`<td title="${test.reason}"><span class="${test.status}">${test.status}${where}</span>${latency && html` <span class="faint">${duration(latency.seconds)}</span>`}</td>`;
 }
 
-/** A team of one rank sends nothing, so its bus bandwidth is 0. */
+/** A team of one rank sends nothing, yet its broadcast has a bandwidth that would dwarf the real ones. */
+function sendsData({ name, ranks }: TestResult): boolean {
+  return (ranks ?? 1) > (name.endsWith("[split]") ? 2 : 1);
+}
+
 function bandwidth(row: [TestResult, ...TestResult[]]): Html | false {
   const series = row
-    .map(({ ranks, measurements }) => ({
-      name: counted(ranks ?? 1, "rank"),
+    .map((test) => ({
+      name: counted(test.ranks ?? 1, "rank"),
       isLine: true,
-      points: measurements
+      points: (sendsData(test) ? test.measurements : [])
         .filter((each) => each.bytes > 0 && each.busbw > 0 && Number.isFinite(each.busbw))
         .map((each) => ({
           x: each.bytes,

@@ -59,9 +59,9 @@ test("once trusted, the project's server and flags are used", async () => {
     .first()
     .click();
   await eventually(() => assert.match(bench.log(), /from the project's environment\. The workspace is trusted/));
-  await bench.page.keyboard.press("Escape");
   await bench.open("fill.cu");
   await bench.status("nothing checked");
+  assert.doesNotMatch(bench.log().split("from the copy")[1] ?? "", /\[error\]/);
   assert.ok(hasProjectRun());
 });
 

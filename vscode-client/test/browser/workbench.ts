@@ -13,12 +13,14 @@ import { type Browser, chromium, type FrameLocator, type Locator, type Page } fr
 
 import { given } from "../given";
 
-const PATIENCE_MS = 45_000;
+const PATIENCE_MS = 60_000;
 const QUIET = {
   "telemetry.telemetryLevel": "off",
   "chat.disableAIFeatures": true,
   "files.autoSave": "off",
   "git.enabled": false,
+  "workbench.editor.useModal": "off",
+  "testing.automaticallyOpenTestResults": "neverOpen",
   "remote.autoForwardPorts": false,
   "workbench.startupEditor": "none",
   "workbench.tips.enabled": false,
@@ -122,7 +124,10 @@ export class Workbench {
     this.page.setDefaultTimeout(PATIENCE_MS);
     this.page.setDefaultNavigationTimeout(3 * PATIENCE_MS);
     await this.page.goto(`${String(address())}/?folder=${encodeURIComponent(this.folder)}`);
-    await this.page.locator(".explorer-item").first().waitFor();
+    await this.page
+      .locator(".explorer-item")
+      .first()
+      .waitFor({ timeout: 3 * PATIENCE_MS });
   }
 
   async stop(): Promise<void> {

@@ -77,5 +77,5 @@ test("code that is not the text's says so", () => {
   listing.update(file(ALL, { stale: true }));
   assert.match(String(listing.warning), /older than the text/);
   listing.fail("the server has stopped");
-  assert.equal(listing.warning, "the server has stopped");
+  assert.equal(listing.warning, "old code: the server has stopped");
 });

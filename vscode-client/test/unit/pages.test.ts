@@ -129,14 +129,14 @@ test("the bandwidth chart has a line for each number of ranks that sends anythin
       ranks,
       measurements: busbws.map((busbw, index) => ({ bytes: 1024 * 32 ** index, seconds: 1, algbw: 99, busbw })),
     });
-  const markup = tests(true, measured(1, 0, 0), measured(2, 1, 5), measured(4, 2.5, 2.5));
+  const markup = tests(true, measured(1, 600, 600), measured(2, 1, 5), measured(4, 2.5, 2.5));
   assert.equal(markup.match(/<polyline/g)?.length, 2);
   assert.deepEqual(circles(markup, "series-1"), [
     [54, 130],
     [314, 10],
   ]);
   assert.match(words(markup), /32 KiB: 5 GB\/s/);
-  assert.doesNotMatch(tests(true, measured(1, 0, 0)), /<svg/);
+  assert.doesNotMatch(tests(true, { ...measured(2, 600, 600), name: "broadcast[split]" }), /<svg/);
 });
 
 test("axes hold all of their values, with a few distinct ticks", () => {
