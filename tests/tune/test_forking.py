@@ -1,15 +1,20 @@
 """The forked compilers against plain nvcc."""
 
+import time
+from contextlib import suppress
 from dataclasses import replace
 
+import psutil
 import pytest
 
 from tests.support import FIXTURES
 from tests.tune.helpers import SCALE, edited, write
 from warplens.analysis.pipeline import Request, analyse
 from warplens.code.targets import Target
+from warplens.commands import tune
+from warplens.commands.context import Context
 from warplens.model import UserError
-from warplens.process import Cancel
+from warplens.process import Cancel, Cancelled
 from warplens.toolchain.builder import Builder, Job
 from warplens.toolchain.compile import compile_plan
 from warplens.tune import forking
@@ -76,3 +81,27 @@ def test_a_toolchain_that_answers_differently_is_refused(tmp_path, monkeypatch):
     with pytest.raises(UserError, match="primed = false"):
         forked(doubter, unit)
     doubter.close()
+
+
+def test_a_cancel_ends_every_helper_and_its_compilers():
+    cancel, seen, before = Cancel(), [], set(psutil.Process().children(recursive=True))
+
+    def progress(done, total, doing):
+        if done == 3:
+            for each in set(psutil.Process().children(recursive=True)) - before:
+                with suppress(psutil.Error):
+                    seen.extend([(each, each.name())] * ("reaper" not in " ".join(each.cmdline())))
+            cancel.cancel()
+
+    def is_lasting(process):
+        with suppress(psutil.Error):
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+
+    arguments = {"paths": [str(FIXTURES / "tune" / "matmul.cu")], "plan": True, "device": "t4", "no-cache": True}
+    with pytest.raises(Cancelled):
+        tune.execute(arguments, Context(FIXTURES, progress=progress, cancel=cancel))
+    assert "cicc" in [name for _, name in seen]
+    deadline = time.monotonic() + 30
+    while left := [name for each, name in seen if is_lasting(each)]:
+        assert time.monotonic() < deadline, left
+        time.sleep(0.1)

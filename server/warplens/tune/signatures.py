@@ -81,7 +81,7 @@ def slots_of(
             kind = read_type(probed.get(number, "type that can't be read"))
             slots.append(replace(_slot(name, kind, declared.groups("")), symbol=variables[name]))
         # A variable that the compiler dropped as unused will do; a function such as `gamma` will not.
-        elif number in probed and not probed[number].endswith(")"):
+        elif number in probed and not re.search(r"\((?!anonymous)", probed[number]):
             slots.append(Slot(name, read_type(probed[number]), 0, name))
     return tuple(slots)
 
