@@ -50,8 +50,11 @@ export class Setup {
         : "Warplens needs its server, and found none.";
     const what = extras.length ? `, with the extras ${extras.join(", ")}` : "";
     const size = extras.includes("cuda") ? ", NVIDIA's compiler tools among them" : "";
+    const own = locate({ ...surroundings(), trusted: true })
+      ? " The project has one, which is used once you trust the workspace."
+      : "";
     const choice = await vscode.window.showInformationMessage(
-      `${lead} Install the one that it carries${what}? pip downloads its dependencies${size}. Your project is not touched.`,
+      `${lead}${own} Install the one that the extension carries${what}? pip downloads its dependencies${size}. Your project is not touched.`,
       "Install",
       "Use My Own",
     );

@@ -26,7 +26,7 @@ const hasProjectRun = (): boolean => existsSync(join(bench.folder, "ran"));
 test("untrusted, the project's own server is passed over, and the carried one is offered", async () => {
   await bench.open("fill.cu");
   await bench.status("no server");
-  await bench.toast("needs its server").waitFor();
+  await bench.toast("The project has one, which is used once you trust").waitFor();
   await bench.screenshots("offer");
   assert.ok(!hasProjectRun());
 });
@@ -59,6 +59,7 @@ test("once trusted, the project's server and flags are used", async () => {
     .first()
     .click();
   await eventually(() => assert.match(bench.log(), /from the project's environment\. The workspace is trusted/));
+  await bench.page.getByRole("button", { name: /^Close Modal Editor/ }).click();
   await bench.open("fill.cu");
   await bench.status("nothing checked");
   assert.doesNotMatch(bench.log().split("from the copy")[1] ?? "", /\[error\]/);

@@ -19,7 +19,6 @@ const QUIET = {
   "chat.disableAIFeatures": true,
   "files.autoSave": "off",
   "git.enabled": false,
-  "workbench.editor.useModal": "off",
   "testing.automaticallyOpenTestResults": "neverOpen",
   "remote.autoForwardPorts": false,
   "workbench.startupEditor": "none",
