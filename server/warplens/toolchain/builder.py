@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Generic, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Generic, Protocol, Self, TypeVar, cast
 
 from warplens.code.ptx import Module, for_assembler
 from warplens.code.sass import read_sass
@@ -18,7 +18,7 @@ from warplens.toolchain.compile import Outcome, compile_plainly, compile_plan
 from warplens.toolchain.dependencies import Dependencies
 from warplens.toolchain.locate import NoToolchain, find_tool
 from warplens.toolchain.memo import Memo
-from warplens.toolchain.steps import Refused
+from warplens.toolchain.steps import Plan, Refused
 from warplens.toolchain.unit import Assembled, Compiled, Unit
 
 if TYPE_CHECKING:
@@ -51,6 +51,18 @@ class _Codec(Generic[T]):
     is_current: Callable[[T], bool] = lambda value: True
 
 
+class Shortcut(Protocol):
+    """A quicker way to the outcome of a plain compile."""
+
+    cache_space: str
+    """Keeps its answers apart in the cache, unless it is empty."""
+
+    def compile(self, unit: Unit, steps: Plan, cancel: Cancel, low_priority: bool) -> Outcome | None:
+        """None whenever plain nvcc must answer."""
+
+    def close(self) -> None: ...
+
+
 def cores() -> int:
     return len(os.sched_getaffinity(0))
 
@@ -58,7 +70,9 @@ def cores() -> int:
 class Builder:
     """Safe to share between threads. Its methods raise Refused, MissingTool, NotCached and Cancelled."""
 
-    def __init__(self, jobs: int | None = None, disk: bool = True, primed: bool = False) -> None:
+    def __init__(
+        self, jobs: int | None = None, disk: bool = True, primed: bool = False, shortcut: Shortcut | None = None
+    ) -> None:
         """`primed` keeps compilers waiting for the next edit, which only a server has any use for."""
         self.jobs = jobs or cores()
         self._slots = threading.Semaphore(self.jobs)
@@ -69,6 +83,7 @@ class Builder:
             from warplens.toolchain import primer
 
             self._primer = primer.Primer(self._disk)
+        self._shortcut = shortcut or self._primer
 
     def __enter__(self) -> Self:
         return self
@@ -77,28 +92,20 @@ class Builder:
         self.close()
 
     def close(self) -> None:
-        if self._primer:
-            self._primer.close()
+        if self._shortcut:
+            self._shortcut.close()
 
     def compile(self, unit: Unit, job: Job) -> Compiled:
         steps = compile_plan(unit)
 
+        shortcut = self._shortcut if unit.primed else None
+
         def make() -> Outcome:
-            quick = (
-                self._primer.compile(unit, steps, job.cancel, job.low_priority)
-                if self._primer and unit.primed
-                else None
-            )
+            quick = shortcut.compile(unit, steps, job.cancel, job.low_priority) if shortcut else None
             return quick or compile_plainly(unit, steps, job.cancel, job.low_priority)
 
-        key = key_of(
-            "ptx",
-            steps.identity,
-            str(unit.path),
-            str(unit.folder),
-            repr([str(each) for each in unit.flags]),
-            unit.essence,
-        )
+        space, flags = shortcut.cache_space if shortcut else "", repr([str(each) for each in unit.flags])
+        key = key_of("ptx", space, steps.identity, str(unit.path), str(unit.folder), flags, unit.essence)
         return self._cached(key, job, make, _OUTCOME).compiled
 
     def prime(self, unit: Unit) -> None:

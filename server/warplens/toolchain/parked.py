@@ -12,8 +12,6 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from pathlib import Path
 
 from warplens.process import Cancel, Child, scratch_folder
 from warplens.source.head import Head
@@ -21,18 +19,16 @@ from warplens.source.text import encode
 from warplens.toolchain.compile import (
     Outcome,
     cicc_command,
-    dependencies_of,
-    includes_itself,
     preprocessor_command,
     read_output,
-    run_step,
     too_slow,
     write_source,
 )
-from warplens.toolchain.dependencies import Dependencies, is_volatile
-from warplens.toolchain.preprocessed import Preprocessed, line_directive, read_preprocessed, split_search_list
+from warplens.toolchain.dependencies import is_volatile
+from warplens.toolchain.preprocessed import split_search_list
+from warplens.toolchain.split import ExpandedHead, InDoubt, cut_body, including, opening, wrapper
 from warplens.toolchain.steps import Plan
-from warplens.toolchain.unit import Compiled, Unit
+from warplens.toolchain.unit import Unit
 
 _PIPE_BYTES = 4096
 _BRAKE_FILE = "warplens-brake"
@@ -42,34 +38,6 @@ _BRAKE = (
     + b'#pragma message("%s")\n' % (b"." * 1000) * 12
 )
 _BRAKE_MESSAGE = re.compile(rf"^{_BRAKE_FILE}\([0-9]+\): remark.*\n(?: .*\n)*\n?", re.MULTILINE)
-_PLAIN_PATH = re.compile(r"[\w/.-]+", re.ASCII)
-
-
-class InDoubt(Exception):
-    """The result might not be plain nvcc's, for the reason given."""
-
-
-@dataclass(frozen=True, slots=True)
-class ExpandedHead:
-    """A head as preprocessed. It serves one parked compiler after another while its dependencies are current."""
-
-    file: Path
-    read: Preprocessed
-    dependencies: Dependencies
-
-
-def expand_head(unit: Unit, steps: Plan, head: Head, scratch: Path, cancel: Cancel) -> ExpandedHead:
-    started, source = time.time_ns(), encode(head.text + "#endif\n" * head.open_conditionals)
-    done = run_step(
-        preprocessor_command(unit, steps, scratch), unit, steps, cancel, False, write_source(unit, source, scratch)
-    )
-    read = read_preprocessed(done.stdout, str(unit.path), str(unit.folder))
-    search = split_search_list(os.fsdecode(done.stderr))[0]
-    dependencies = None if done.status else dependencies_of(unit, source, list(read.includes), search, started)
-    if dependencies is None or includes_itself(unit, read):
-        raise InDoubt("the head doesn't preprocess alone, or its headers are changing")
-    (scratch / "head.ii").write_bytes(done.stdout)
-    return ExpandedHead(scratch / "head.ii", read, dependencies)
 
 
 class Parked:
@@ -80,8 +48,6 @@ class Parked:
         self._held = ExitStack()
         try:
             self._scratch = self._held.enter_context(scratch_folder())
-            if not _PLAIN_PATH.fullmatch(str(self._scratch)):
-                raise InDoubt(f"the temporary folder {self._scratch} can't be named in an #include")
             self._start(steps)
             with self._watched(cancel):
                 self._wait_until_parked()
@@ -102,16 +68,14 @@ class Parked:
     def _start(self, steps: Plan) -> None:
         unit, scratch = self._unit, self._scratch
         os.mkfifo(scratch / "body.fifo")
-        wrapper = f'{self._head.text}#include "{scratch}/body.fifo"\n' + "#endif\n" * self._head.open_conditionals
-        (scratch / "input.ii").write_bytes(
-            self.expanded.file.read_bytes() + _BRAKE + f'#include "{scratch}/body.ii"\n'.encode()
-        )
+        (scratch / "input.ii").write_bytes(self.expanded.file.read_bytes() + _BRAKE + including(scratch / "body.ii"))
+        source_file = write_source(unit, wrapper(self._head, scratch / "body.fifo"), scratch)
         with ExitStack() as ours:
             self._messages, write_end = os.pipe()
             self._held.callback(os.close, self._messages)
             ours.callback(os.close, write_end)
             fcntl.fcntl(write_end, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
-            source = ours.enter_context(write_source(unit, encode(wrapper), scratch).open("rb"))
+            source = ours.enter_context(source_file.open("rb"))
             output, log = (ours.enter_context((scratch / name).open("wb")) for name in ("all.ii", "cpp.log"))
             for command, streams in (
                 (cicc_command(unit, steps, scratch), (source, write_end, write_end)),
@@ -176,28 +140,22 @@ class Parked:
         if low_priority:
             self._cicc.lower_priority()
         with self._watched(cancel):
-            expanded = self._preprocess(source)
-            read = read_preprocessed(expanded, str(unit.path), str(unit.folder))
-            if read.includes:
-                raise InDoubt("the body includes a file")
+            expanded, read = cut_body(self._preprocess(source), scratch / "body.fifo", unit)
             (scratch / "body.part").write_bytes(expanded)
             (scratch / "body.part").rename(scratch / "body.ii")
             said = [self._said, *iter(lambda: os.read(self._messages, 1 << 16), b"")]
             status = self._cicc.popen.wait()
         front_end = _BRAKE_MESSAGE.sub("", os.fsdecode(b"".join(said)))
         log = split_search_list(os.fsdecode((scratch / "cpp.log").read_bytes()))[1] + front_end
-        head = self.expanded.read
-        compiled = Compiled(
-            str(unit.folder), read_output(scratch, status), log, head.includes, head.expanded | read.expanded
-        )
+        outcome = self.expanded.outcome(unit, read, read_output(scratch, status), log)
+        compiled = outcome.compiled
         is_ours = _BRAKE_FILE in front_end or str(scratch) in front_end
         if status < 0 or is_ours or (compiled.ptx is None and not all(each.path for each in compiled.messages)):
             raise InDoubt("cicc failed other than on a line of the source")
-        return Outcome(compiled, self.expanded.dependencies)
+        return outcome
 
     def _preprocess(self, source: bytes) -> bytes:
-        opening = b"#if 1\n" * self._head.open_conditionals
-        data = memoryview(opening + line_directive(self._head.text.count("\n") + 1, str(self._unit.path)) + source)
+        data = memoryview(opening(self._head, self._unit) + source)
         with self._body:
             while data:
                 data = data[self._body.write(data) :]
@@ -205,8 +163,4 @@ class Parked:
             raise InDoubt("the preprocessor failed")
         with (self._scratch / "all.ii").open("rb") as output:
             output.seek(max(0, self._head_bytes - _PIPE_BYTES))
-            _, entered, rest = output.read().partition(f'# 1 "{self._scratch}/body.fifo" 1\n'.encode())
-        left = rest.rfind(b'" 2\n')
-        if not entered or left < 0:
-            raise InDoubt("the body can't be found in the preprocessor's output")
-        return rest[: rest.rfind(b"\n", 0, left) + 1]
+            return output.read()

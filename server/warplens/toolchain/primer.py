@@ -13,8 +13,9 @@ from warplens.source.head import Head, find_head
 from warplens.toolchain.cache import DiskCache
 from warplens.toolchain.compile import Outcome
 from warplens.toolchain.locate import MissingTool
-from warplens.toolchain.parked import ExpandedHead, InDoubt, Parked, expand_head
+from warplens.toolchain.parked import Parked
 from warplens.toolchain.selftest import has_passed, self_test
+from warplens.toolchain.split import ExpandedHead, InDoubt, expand_head
 from warplens.toolchain.steps import Plan, Refused
 from warplens.toolchain.unit import Unit
 
@@ -47,6 +48,10 @@ class _Seat:
 
 
 class Primer:
+    """A Shortcut. It shares the cache with plain compiles, so that a check finds what the server made."""
+
+    cache_space = ""
+
     def __init__(self, disk: DiskCache | None, idle_seconds: float = IDLE_SECONDS) -> None:
         self._disk, self._idle_seconds = disk, idle_seconds
         self._changed = threading.Condition()
@@ -56,7 +61,6 @@ class Primer:
         self._is_closed = False
 
     def compile(self, unit: Unit, steps: Plan, cancel: Cancel, low_priority: bool) -> Outcome | None:
-        """None whenever plain nvcc must answer."""
         with cancel.calling(self._wake), self._changed:
             seat = self._seats.get((str(unit.path), unit.target))
             body = seat.head.body_of(unit.text) if seat and seat.suits(unit, steps) else None

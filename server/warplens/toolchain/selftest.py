@@ -9,7 +9,8 @@ from warplens.source.head import find_head
 from warplens.toolchain.cache import DiskCache, key_of
 from warplens.toolchain.compile import compile_plainly, compile_plan
 from warplens.toolchain.locate import MissingTool, NoToolchain
-from warplens.toolchain.parked import InDoubt, Parked, expand_head
+from warplens.toolchain.parked import Parked
+from warplens.toolchain.split import InDoubt, expand_head
 from warplens.toolchain.steps import Plan, Refused
 from warplens.toolchain.unit import Unit
 

@@ -126,7 +126,7 @@ class Compilers:
 
 def serve() -> None:
     """A helper's whole life."""
-    from warplens.tune.forking import ForkingBuilder
+    from warplens.tune.forking import Forker
 
     gc.freeze()
     builder: Builder | None = None
@@ -136,7 +136,7 @@ def serve() -> None:
         try:
             if not builder:
                 is_primed = build_for(request.path, request.choices).primed
-                builder = ForkingBuilder(use_cache, cross_checks) if is_primed else Builder(1, use_cache)
+                builder = Builder(1, use_cache, shortcut=Forker(cross_checks) if is_primed else None)
             answer = build(order, request, builder, Job())
         except (UserError, OSError) as error:
             answer = error

@@ -17,10 +17,10 @@ from warplens.source.head import Head
 from warplens.source.text import encode
 from warplens.toolchain.compile import Outcome, cicc_command, preprocessor_command, read_output, too_slow, write_source
 from warplens.toolchain.dependencies import is_volatile
-from warplens.toolchain.parked import InDoubt, expand_head
-from warplens.toolchain.preprocessed import line_directive, read_preprocessed, split_search_list
+from warplens.toolchain.preprocessed import split_search_list
+from warplens.toolchain.split import InDoubt, cut_body, expand_head, including, opening, wrapper
 from warplens.toolchain.steps import Plan
-from warplens.toolchain.unit import Compiled, Unit
+from warplens.toolchain.unit import Unit
 
 _STATUS = struct.Struct("i")
 _COMMENT_OR_STRING = re.compile(rb"""//[^\n]*|/\*.*?\*/|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)'""", re.DOTALL)
@@ -74,8 +74,6 @@ class Forked:
         """`unit` has the flags that all bodies share. Closing `held` ends the programs."""
         self.unit, self.steps, self.head = unit, steps, head
         self._scratch = scratch = held.enter_context(scratch_folder())
-        if not re.fullmatch(r"[\w/.-]+", str(scratch), re.ASCII):
-            raise InDoubt(f"the temporary folder {scratch} can't be named in an #include")
         self._expanded = expand_head(unit, steps, head, scratch, cancel)
         self._mentions: dict[str, bool] = {}
         self._held, self._cancel = held, cancel
@@ -85,11 +83,8 @@ class Forked:
         shim = [steps.commands[0][0], "-x", "c", "-shared", "-fPIC", str(Path(__file__).with_name("fork_point.c"))]
         if run([*shim, "-o", scratch / "fork_point.so", "-ldl"], timeout=60, env=steps.env, cancel=self._cancel).status:
             raise InDoubt("the host compiler can't build fork_point.c")
-        wrapper = f'{self.head.text}#include "{scratch}/body.cu"\n' + "#endif\n" * self.head.open_conditionals
-        source = write_source(unit, encode(wrapper), scratch)
-        (scratch / "input.ii").write_bytes(
-            self._expanded.file.read_bytes() + f'#include "{scratch}/body.ii"\n'.encode()
-        )
+        source = write_source(unit, wrapper(self.head, scratch / "body.cu"), scratch)
+        (scratch / "input.ii").write_bytes(self._expanded.file.read_bytes() + including(scratch / "body.ii"))
         self._cicc = _Server(cicc_command(unit, steps, scratch), scratch / "body.ii", source, unit, steps, self._held)
         self._cpp = _Server(
             preprocessor_command(unit, steps, scratch), scratch / "body.cu", source, unit, steps, self._held
@@ -128,19 +123,13 @@ class Forked:
         defines = encode("".join(f"#define {macro.replace('=', ' ', 1)}\n" for macro in macros))
         if is_volatile(defines + source):
             return None
-        opening = b"#if 1\n" * self.head.open_conditionals + line_directive(
-            self.head.text.count("\n") + 1, str(unit.path)
-        )
-        status, output, complaints = self._cpp.finish(defines + opening + source)
-        _, entered, rest = output.partition(b'# 1 "%b" 1\n' % bytes(self._cpp.body))
-        if status or complaints or not entered or (left := rest.rfind(b'" 2\n')) < 0:
+        status, output, complaints = self._cpp.finish(defines + opening(self.head, unit) + source)
+        if status or complaints:
             return None
-        expanded = rest[: rest.rfind(b"\n", 0, left) + 1]
-        read, head = read_preprocessed(expanded, str(unit.path), str(unit.folder)), self._expanded.read
+        expanded, read = cut_body(output, self._cpp.body, unit)
         (self._scratch / "output.ptx").unlink(missing_ok=True)
         status, *said = self._cicc.finish(expanded)
         log = self._log + os.fsdecode(b"".join(said))
-        if read.includes or str(self._scratch) in log or (ptx := read_output(self._scratch, status)) is None:
+        if str(self._scratch) in log or (ptx := read_output(self._scratch, status)) is None:
             return None
-        compiled = Compiled(str(unit.folder), ptx, log, head.includes, head.expanded | read.expanded)
-        return Outcome(compiled, self._expanded.dependencies)
+        return self._expanded.outcome(unit, read, ptx, log)

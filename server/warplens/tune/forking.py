@@ -1,32 +1,29 @@
-"""A Builder for a helper process, which compiles one file over and over with other parameters."""
+"""The shortcut of a helper process, which compiles one file over and over with other parameters."""
 
-from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import Any, TypeVar
 
 from warplens.code.canonical import canonical
 from warplens.model import UserError
 from warplens.process import Cancel
 from warplens.source.head import find_head
-from warplens.toolchain.builder import Builder, Job
-from warplens.toolchain.cache import key_of
 from warplens.toolchain.compile import Outcome, compile_plainly
-from warplens.toolchain.parked import InDoubt
-from warplens.toolchain.primer import Primer
+from warplens.toolchain.split import InDoubt
 from warplens.toolchain.steps import Plan, Refused
 from warplens.toolchain.unit import Compiled, Unit
 from warplens.tune.forked import Forked
 
-T = TypeVar("T")
 _MOST_STARTS = 4
 """A head that keeps changing is compiled sooner by plain nvcc."""
 
 
-class Forker(Primer):
+class Forker:
+    """A Shortcut."""
+
+    cache_space = "forked"
+
     def __init__(self, cross_checks: bool) -> None:
         """`cross_checks` has its first answer compared with plain nvcc's."""
-        super().__init__(None)
         self._cross_checks, self._starts = cross_checks, 0
         self._forked: Forked | None = None
         self._is_started = False
@@ -78,14 +75,3 @@ def _are_alike(first: Compiled, second: Compiled) -> bool:
 
     # nvcc can put its process id into the names of static kernels.
     return first.ptx == second.ptx or keys(first) == keys(second)
-
-
-class ForkingBuilder(Builder):
-    def __init__(self, disk: bool, cross_checks: bool) -> None:
-        super().__init__(1, disk)
-        self._primer = Forker(cross_checks)
-
-    def _cached(self, key: str, job: Job, make: Callable[[], T], codec: Any) -> T:
-        """Under keys of its own, so that `primed = false` leaves all of its answers behind."""
-        value: T = super()._cached(key_of("forked", key), job, make, codec)
-        return value

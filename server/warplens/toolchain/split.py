@@ -1,0 +1,81 @@
+"""Compile a file as a head that is read early and a body that is included later, with the result of one compile."""
+
+import os
+import re
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from warplens.process import Cancel
+from warplens.source.head import Head
+from warplens.source.text import encode
+from warplens.toolchain.compile import (
+    Outcome,
+    dependencies_of,
+    includes_itself,
+    preprocessor_command,
+    run_step,
+    write_source,
+)
+from warplens.toolchain.dependencies import Dependencies
+from warplens.toolchain.preprocessed import Preprocessed, line_directive, read_preprocessed, split_search_list
+from warplens.toolchain.steps import Plan
+from warplens.toolchain.unit import Compiled, Unit
+
+
+class InDoubt(Exception):
+    """The result might not be plain nvcc's, for the reason given."""
+
+
+@dataclass(frozen=True, slots=True)
+class ExpandedHead:
+    """A head as preprocessed. It serves one body after another while its dependencies are current."""
+
+    file: Path
+    read: Preprocessed
+    dependencies: Dependencies
+
+    def outcome(self, unit: Unit, body: Preprocessed, ptx: str | None, log: str) -> Outcome:
+        compiled = Compiled(str(unit.folder), ptx, log, self.read.includes, self.read.expanded | body.expanded)
+        return Outcome(compiled, self.dependencies)
+
+
+def expand_head(unit: Unit, steps: Plan, head: Head, scratch: Path, cancel: Cancel) -> ExpandedHead:
+    started, source = time.time_ns(), encode(head.text + "#endif\n" * head.open_conditionals)
+    command = preprocessor_command(unit, steps, scratch)
+    done = run_step(command, unit, steps, cancel, False, write_source(unit, source, scratch))
+    read = read_preprocessed(done.stdout, str(unit.path), str(unit.folder))
+    search = split_search_list(os.fsdecode(done.stderr))[0]
+    dependencies = None if done.status else dependencies_of(unit, source, list(read.includes), search, started)
+    if dependencies is None or includes_itself(unit, read):
+        raise InDoubt("the head doesn't preprocess alone, or its headers are changing")
+    (scratch / "head.ii").write_bytes(done.stdout)
+    return ExpandedHead(scratch / "head.ii", read, dependencies)
+
+
+def including(body: Path) -> bytes:
+    if not re.fullmatch(r"[\w/.-]+", str(body), re.ASCII):
+        raise InDoubt(f"the temporary folder {body.parent} can't be named in an #include")
+    return f'#include "{body}"\n'.encode()
+
+
+def wrapper(head: Head, body: Path) -> bytes:
+    """The preprocessor's input. A conditional can't span files, so each that is open is closed here."""
+    return encode(head.text) + including(body) + b"#endif\n" * head.open_conditionals
+
+
+def opening(head: Head, unit: Unit) -> bytes:
+    """What the body's file starts with, to go on where the head ends."""
+    return b"#if 1\n" * head.open_conditionals + line_directive(head.text.count("\n") + 1, str(unit.path))
+
+
+def cut_body(output: bytes, body: Path, unit: Unit) -> tuple[bytes, Preprocessed]:
+    """The body's part of the preprocessor's output."""
+    _, entered, rest = output.partition(b'# 1 "%b" 1\n' % bytes(body))
+    if not entered or (left := rest.rfind(b'" 2\n')) < 0:
+        raise InDoubt("the body can't be found in the preprocessor's output")
+    expanded = rest[: rest.rfind(b"\n", 0, left) + 1]
+    read = read_preprocessed(expanded, str(unit.path), str(unit.folder))
+    if read.includes:
+        raise InDoubt("the body includes a file")
+    return expanded, read
