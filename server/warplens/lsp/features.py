@@ -13,6 +13,7 @@ from warplens.ide.lenses import Lens, hints, placed, tuning_lenses, verdict_lens
 from warplens.ide.view import Snapshot, View
 from warplens.lsp.positions import Columns
 from warplens.lsp.session import Session
+from warplens.lsp.wire import Wire
 
 _KINDS = {
     Sort.DIRECTIVE: types.CompletionItemKind.Keyword,
@@ -31,6 +32,15 @@ class Seen:
     line_end: str
 
 
+@dataclass(slots=True)
+class _Lenses:
+    """Those of one analysis, and the last answer made of them: editors ask for all of a file's, and often."""
+
+    lenses: list[Lens]
+    asked: object = None
+    answer: bytes = b""
+
+
 def seen(session: Session, document: types.TextDocumentIdentifier) -> Seen | None:
     with session.lock:
         buffer = session.buffers.get(document.uri)
@@ -40,9 +50,9 @@ def seen(session: Session, document: types.TextDocumentIdentifier) -> Seen | Non
         return Seen(buffer.view(), buffer.columns(session.editor.abilities.encoding), line_end)
 
 
-def register(server: LanguageServer, session: Session) -> None:
+def register(server: LanguageServer, wire: Wire, session: Session) -> None:
     """Long lists are written as plain JSON: as lsprotocol's objects they would take several times as long."""
-    known_lenses = WeakKeyDictionary[Snapshot, list[Lens]]()
+    known_lenses = WeakKeyDictionary[Snapshot, _Lenses]()
 
     @server.feature(types.TEXT_DOCUMENT_HOVER)
     def on_hover(params: types.HoverParams) -> types.Hover | None:
@@ -71,14 +81,17 @@ def register(server: LanguageServer, session: Session) -> None:
         return [_item(choice, rank, plain) for rank, choice in enumerate(choices)]
 
     @server.feature(types.TEXT_DOCUMENT_CODE_LENS)
-    def on_lenses(params: types.CodeLensParams) -> list[Json]:
-        file = seen(session, params.text_document)
-        if not file or not file.view.latest or not session.options.code_lens:
-            return []
-        if (latest := file.view.latest) not in known_lenses:
-            known_lenses[latest] = [*verdict_lenses(latest, file.view.previous), *tuning_lenses(latest)]
-        lenses = placed(file.view, latest, known_lenses[latest])
-        return _lenses(lenses, params.text_document.uri, session.editor.abilities.client_commands)
+    def on_lenses(params: types.CodeLensParams) -> bytes:
+        file, uri = seen(session, params.text_document), params.text_document.uri
+        if not file or not (latest := file.view.latest) or not session.options.code_lens:
+            return b"[]"
+        if latest not in known_lenses:
+            known_lenses[latest] = _Lenses([*verdict_lenses(latest, file.view.previous), *tuning_lenses(latest)])
+        known, asked = known_lenses[latest], (uri, file.view.lines, file.view.is_rechecking)
+        if known.asked != asked:
+            lenses = _lenses(placed(file.view, latest, known.lenses), uri, session.editor.abilities.client_commands)
+            known.asked, known.answer = asked, wire.encode(lenses)
+        return known.answer
 
     @server.feature(types.TEXT_DOCUMENT_INLAY_HINT)
     def on_hints(params: types.InlayHintParams) -> list[Json]:

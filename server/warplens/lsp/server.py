@@ -38,7 +38,7 @@ def serve(folder: Path) -> NoReturn:
     session = Session(Editor(wire), folder)
     checker, look_at_disk = Checker(session), threading.Event()
     lifecycle.register(server, session, checker, look_at_disk)
-    features.register(server, session)
+    features.register(server, wire, session)
     wire.slow = {
         code_view.METHOD: partial(code_view.code_request, session, checker),
         types.WORKSPACE_EXECUTE_COMMAND: lambda p: command_request(session, wire.read(p, types.ExecuteCommandParams)),

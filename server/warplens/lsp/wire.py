@@ -83,7 +83,9 @@ class Wire(LanguageServerProtocol):
             return readable(text).encode(errors="replace")
 
     def send(self, **message: object) -> None:
-        body = self.encode({"jsonrpc": "2.0", **message})
+        self._frame(self.encode({"jsonrpc": "2.0", **message}))
+
+    def _frame(self, body: bytes) -> None:
         self.write(b"Content-Length: %d\r\n\r\n%s" % (len(body), body))
 
     def ask(self, number: str, method: str, params: object, agreed: Callable[[], None]) -> None:
@@ -112,7 +114,9 @@ class Wire(LanguageServerProtocol):
                 self._start(number, self.slow[method](params))
             elif method in self.fm.features and method not in self.fm.builtin_features:
                 result = self.fm.features[method](self._typed(message).params)
-                if number is not None:
+                if isinstance(result, bytes):  # Encoded already.
+                    self._frame(b'{"jsonrpc":"2.0","id":%s,"result":%s}' % (self.encode(number), result))
+                elif number is not None:
                     self.send(id=number, result=result)
             elif method in self.fm.builtin_features:
                 self.handle_message(self._typed(message))
