@@ -1,7 +1,7 @@
 """How soon the language server answers on a file of 200 kernels, and how much memory it keeps.
 
-Usage: python benchmarks/requests.py            hover, completion, lenses and hints, idle and during compiles
-       python benchmarks/requests.py memory [SAVES]     30 open files, then 1,000 saves
+Usage: python benchmarks/latency.py            hover, completion, lenses and hints, idle and during compiles
+       python benchmarks/latency.py memory [SAVES]     30 open files, then 1,000 saves
 """
 
 import os
