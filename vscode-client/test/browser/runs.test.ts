@@ -68,6 +68,7 @@ __global__ void staged(float* out, const float* in, int n) {
 
 const bench = workbench({
   files: { "comm/warplens.toml": SETTINGS, "comm/test_teams.py": TEAMS, "comm/test_slow.py": SLOW, "staged.cu": SUM },
+  settings: { "warplens.collectives.ranks": [1, 2], "warplens.collectives.bytes": "1K:1M" },
   env: { CUDA_VISIBLE_DEVICES: "" },
 });
 const item = (label: string | RegExp): Locator =>
@@ -128,10 +129,6 @@ test("Cancel ends the test's process, keeps what had finished, and is no pass", 
 });
 
 test("this machine's collectives are charted by message size", async () => {
-  bench.write(
-    ".vscode/settings.json",
-    JSON.stringify({ "warplens.collectives.ranks": [1, 2], "warplens.collectives.bytes": "1K:1M" }),
-  );
   await bench.closeEditors();
   await bench.command("Warplens: Run Collectives Tests");
   await bench.choice("This machine's MPI").click();
