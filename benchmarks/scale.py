@@ -2,10 +2,13 @@
 
 import json
 import os
+import re
 import tempfile
 import time
 from pathlib import Path
 from statistics import median
+
+import regex
 
 from warplens.analysis.pipeline import Request, analyse
 from warplens.checks.patterns import compile_pattern
@@ -42,6 +45,9 @@ def own_seconds(folder: Path, kernels: int) -> float:
     for _ in range(ROUNDS):
         for function in (read_document, compile_pattern, name_of):
             function.cache_clear()
+        # These would hold all of the small file's patterns, and few of the large one's.
+        re.purge()
+        regex.purge()
         started = time.process_time()
         results = analyse(Request(path), Builder(), Job(cached_only=True)).results
         samples.append(time.process_time() - started)

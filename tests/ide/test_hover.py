@@ -42,7 +42,7 @@ def view():
 
 def shown(view, word, new=None):
     found = hover(*at(view, word, new))
-    return found and found.markdown.replace("\u2003", "")
+    return found and found.markdown.replace("\u2003\u200b", "")
 
 
 def titles(view):

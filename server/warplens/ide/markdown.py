@@ -58,5 +58,5 @@ def _ticks(text: str, least: int) -> str:
 
 
 def _cell(text: str) -> str:
-    """VS Code pads no cell, hence the wide blank."""
-    return text.replace("|", "\\|") + "\u2003"
+    """VS Code pads no cell, hence the wide blank, and a character with no width so that it isn't trimmed."""
+    return text.replace("|", "\\|") + "\u2003\u200b"

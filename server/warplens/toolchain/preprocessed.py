@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from warplens.code.ptx import unescape
 
-_MARKER = re.compile(rb'\n# ([0-9]+) "((?:[^"\\\n]|\\.)*)"( 1| 2)?[^\n]*')
+_MARKER = re.compile(rb'\n# ([0-9]+) "((?:[^"\\\n]++|\\.)*+)"( 1| 2)?[^\n]*')
 _SEARCH_LIST = re.compile(
     r'^#include "\.\.\." search starts here:\n(.*?)^End of search list\.\n', re.MULTILINE | re.DOTALL
 )
