@@ -79,6 +79,10 @@ def test_a_template_error_leads_back_to_its_use(tmp_path):
     assert ("a.cu", 3) in [(note.path.name, note.span.line) for note in error.notes if "T=float" in note.message]
 
 
+def test_a_file_whose_name_is_latin_1(tmp_path):
+    assert statuses(analysed(write(tmp_path, {"caf\udce9.cu": f"// CHECK: add\n{ADDS}"}))) == [("adds", "passed")]
+
+
 def test_no_check_passes_without_the_flags_it_asked_for(tmp_path):
     analysis = analysed(tmp_path / "a.cu", f"// FLAGS: -Xcompiler -wrapper\n// CHECK: add\n{ADDS}")
     assert statuses(analysis) == [("adds", "failed")]

@@ -132,7 +132,8 @@ def test_a_lens_says_what_the_last_save_changed_in_that_kernel_alone():
 def test_users_text_stays_text(text):
     parser, flat = MarkdownIt().enable("table"), " ".join(text.split())
     for markdown in (code(text), table(["head"], [[code(text)]])):
-        (span,) = [token for token in parser.parse(markdown) if token.children][-1].children
+        children = [token for token in parser.parse(markdown) if token.children][-1].children
+        (span,) = [each for each in children if each.content != "\u2003\u200b"]  # A cell's padding.
         assert (span.type, span.content) == ("code_inline", flat)
     (block,) = parser.parse(fenced(text.split("\n"), "ptx"))
     assert block.content == text + "\n"

@@ -23,6 +23,8 @@ class Binding:
         self._document, self._compiled = document, compiled
         # After a #line of the user's own, the compiler's line numbers are no longer the file's.
         self._by_line = not any(line.name == "line" or line.name.isdigit() for line in document.preprocessor_lines())
+        # The compiler writes a ? for each byte of a path that isn't UTF-8.
+        self._own_paths = {str(document.path), str(document.path).encode(errors="replace").decode()}
         self._items = [item for item in document.items if item.shape in (Shape.FUNCTION, Shape.MACRO)]
         self._by_name: dict[str, list[Item]] = defaultdict(list)
         for item in self._items:
@@ -56,7 +58,7 @@ class Binding:
         name, place = entry.name, entry.defined_at
         if place is None or not self._by_line:
             return [item for item in self._by_name.get(name.plain, ()) if name.answers_to(item.name)]
-        if place.path != str(self._document.path):
+        if place.path not in self._own_paths:
             return []
         index = bisect_right(self._items, place.line, key=lambda item: item.first_line)
         here: list[Item] = []
