@@ -126,7 +126,8 @@ def test_an_untrusted_project_runs_nothing_of_its_own(tmp_path, monkeypatch):
     assert statuses(analysis) == [("k", "passed")]
     assert all("untrusted" in each.message for each in analysis.diagnostics)
     assert (len(analysis.diagnostics), (tmp_path / "ran").exists()) == (3, False)
-    analysed(path)
+    with pytest.raises(UserError, match="not a working nvcc"):
+        analysed(path)
     assert (tmp_path / "ran").exists()
 
 
