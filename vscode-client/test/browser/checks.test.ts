@@ -121,7 +121,7 @@ test("the quick fix clears the failure", async () => {
   await bench.screenshots("fix");
   await press("Enter");
   await bench.line(source(), "CHECK: ld.global.f32").waitFor();
-  await press("Control+s");
+  await bench.save();
   await bench.status("6 passed");
   await squiggles().first().waitFor({ state: "detached" });
   await eventually(() => assert.match(readFileSync(join(bench.folder, "axpy.cu"), "utf8"), /CHECK: ld\.global\.f32/));
@@ -137,7 +137,7 @@ test("the side view keeps its lines through an edit, follows the save, and shows
   await bench.click(view, "fma.rn");
   await eventually(async () => assert.deepEqual(await bench.linked(source()), ["y[i] += a * value;"]));
   await bench.click(source(), "sqrtf");
-  await press("Control+s");
+  await bench.save();
   await bench.line(view, "sqrt.rn.f32").waitFor();
   await lens("axpy.cu.ptx", "changed").waitFor();
   await bench.command("Warplens: Show Changes since the Last Save");
@@ -150,7 +150,7 @@ test("the side view keeps its lines through an edit, follows the save, and shows
 test("while the file is broken, the side view keeps the last code and says so", async () => {
   await bench.click(source(), "sqrtf", 2);
   await bench.page.keyboard.insertText("undefined_function");
-  await press("Control+s");
+  await bench.save();
   await bench.status("6 failed");
   await bench.command("Warplens: Open PTX to the Side");
   await bench.editor("axpy.cu.ptx").locator(".codelens-decoration .codicon-warning").waitFor();
@@ -167,7 +167,7 @@ test("a header is checked if it holds a kernel or gets one, and else left alone"
 
   await bench.open("later.h");
   await bench.page.keyboard.insertText(`// CHECK: st.global\n${FILL}`);
-  await press("Control+s");
+  await bench.save();
   await bench.status("1 passed");
 
   await bench.open("plain.h");

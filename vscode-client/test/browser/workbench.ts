@@ -204,9 +204,26 @@ export class Workbench {
     }, text);
   }
 
+  /** A lens that comes or goes moves the lines, so this waits until they stand still. */
   async click(editor: Locator, text: string, clickCount = 1): Promise<void> {
-    const { x, y } = await this.point(this.line(editor, text), text);
-    await this.page.mouse.click(x, y, { clickCount });
+    const where = (): Promise<{ x: number; y: number }> => this.point(this.line(editor, text), text);
+    let point = await where();
+    await eventually(async () => {
+      const earlier = point;
+      await sleep(400);
+      point = await where();
+      assert.deepEqual(point, earlier);
+    });
+    await this.page.mouse.click(point.x, point.y, { clickCount });
+  }
+
+  /** Right after a click into another group, VS Code can drop the key. */
+  async save(): Promise<void> {
+    await eventually(async () => {
+      await sleep(400);
+      await this.page.keyboard.press("Control+s");
+      await this.page.locator(".editor-group-container.active .tab.active:not(.dirty)").waitFor({ timeout: 3000 });
+    });
   }
 
   async hover(editor: Locator, text: string, expected: RegExp): Promise<Locator> {
