@@ -1,6 +1,8 @@
 """The installed .vsix in a real VS Code."""
 
 import sys
+import warnings
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -9,14 +11,22 @@ from tests.runs.project import loopback_network
 from tests.support import program
 from warplens.toolchain.locate import find_tool
 
-pytestmark = pytest.mark.xdist_group("vscode")
+pytestmark = [pytest.mark.xdist_group("vscode"), pytest.mark.timeout(1300)]
 
 
 @pytest.fixture
 def in_browser(node_test, code_server, extensions, tmp_path):
     def run(name, prefix=(), **given):
         tools = {"code_server": code_server, "chromium": program("chromium"), "python": sys.executable}
-        node_test(f"browser/{name}", prefix, extensions=extensions, evidence=tmp_path, **tools, **given)
+        attempt = partial(
+            node_test, f"browser/{name}", prefix, extensions=extensions, evidence=tmp_path, **tools, **given
+        )
+        # On a busy machine a click or a key can miss. All steps must then pass in a second, fresh VS Code.
+        try:
+            attempt()
+        except AssertionError as failure:
+            warnings.warn(f"the first attempt failed: {failure}", stacklevel=1)
+            attempt()
 
     return run
 

@@ -178,8 +178,10 @@ test("a header is checked if it holds a kernel or gets one, and else left alone"
 test("a pattern stays text in a hover and on a page, and is underlined where it stands", async () => {
   await bench.open("odd.cu");
   await bench.status("1 failed");
-  const { x } = await bench.point(bench.line(bench.editor("odd.cu"), "CHECK"), "C");
-  await eventually(async () => assert.ok(Math.abs(((await squiggles().first().boundingBox())?.x ?? 0) - x) < 4));
+  await eventually(async () => {
+    const { x } = await bench.point(bench.line(bench.editor("odd.cu"), "CHECK"), "C");
+    assert.ok(Math.abs(((await squiggles().first().boundingBox())?.x ?? 0) - x) < 4);
+  });
   const hover = await bench.hover(bench.editor("odd.cu"), "img", /<img src=x>/);
   assert.equal(await hover.locator('img, a[data-href="command:b"]').count(), 0);
 
