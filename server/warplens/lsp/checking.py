@@ -13,14 +13,14 @@ from warplens.analysis.result import Analysis
 from warplens.ide.more_code import code_alone, with_sass
 from warplens.ide.revision import directives_differ, only_checks_differ
 from warplens.ide.view import Snapshot
-from warplens.lsp.buffers import Buffer, Text
+from warplens.lsp.buffers import Buffer
 from warplens.lsp.run import Run
 from warplens.lsp.session import Session
 from warplens.lsp.watching import Start, Watch, start, watch
 from warplens.lsp.wire import log
 from warplens.model import UserError
 from warplens.process import Cancel, Cancelled
-from warplens.project.files import read_source
+from warplens.project.files import is_saved
 from warplens.project.stamps import stamp
 from warplens.source.text import Unreadable
 from warplens.toolchain.builder import Job, NotCached
@@ -190,7 +190,8 @@ class Checker:
                     self._show(run, analysis := analyse(request, self._builder, Job(run.cancel, cached_only=True)))
                     return self._afterwards(run, analysis, started)
             run.sleep(PAUSE_SECONDS - KEYSTROKE_SECONDS)
-            if _is_on_disk(buffer, run.text):  # The editor has reloaded it, as after a checkout, with no save.
+            # The editor may have reloaded it, as after a checkout, with no save.
+            if is_saved(buffer.path, run.text.lines.text):
                 with session.lock:
                     run.check()
                     return self.check(buffer)
@@ -257,10 +258,3 @@ class Checker:
                     buffer.latest = snapshot
                 if buffer.built is built:
                     buffer.built = snapshot
-
-
-def _is_on_disk(buffer: Buffer, text: Text) -> bool:
-    try:
-        return read_source(buffer.path) == text.lines.text
-    except Unreadable:
-        return False

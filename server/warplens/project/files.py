@@ -25,6 +25,14 @@ def read_source(path: Path) -> str:
         raise Unreadable(f"this file can't be read: {error.strerror}") from None
 
 
+def is_saved(path: Path, text: str) -> bool:
+    """Whether the file on disk holds this normalised text."""
+    try:
+        return read_source(path) == text
+    except Unreadable:
+        return False
+
+
 def cuda_files(folder: Path) -> Iterator[Path]:
     """Sources and headers below a folder, in order, outside hidden folders, environments and fetched dependencies."""
 

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from warplens.process import Cancel, Finished, run, scratch_folder
-from warplens.project.files import read_source
+from warplens.project.files import is_saved
 from warplens.project.flags import Flag
 from warplens.project.options import PLAIN_VALUE
-from warplens.source.text import Unreadable, encode
+from warplens.source.text import encode
 from warplens.toolchain.dependencies import Dependencies, record
 from warplens.toolchain.preprocessed import Preprocessed, line_directive, read_preprocessed, split_search_list
 from warplens.toolchain.steps import STEM, Plan, Refused, plan
@@ -139,13 +139,6 @@ def includes_itself(unit: Unit, read: Preprocessed) -> bool:
     return any(os.path.realpath(path) == os.path.realpath(unit.path) for path in namesakes)
 
 
-def _is_saved(unit: Unit) -> bool:
-    try:
-        return read_source(unit.path) == unit.text
-    except Unreadable:
-        return False
-
-
 def write_source(unit: Unit, text: bytes, scratch: Path) -> Path:
     path = scratch / "source.cu"
     path.write_bytes(line_directive(1, str(unit.path)) + text)
@@ -173,7 +166,7 @@ def compile_plainly(unit: Unit, steps: Plan, cancel: Cancel, low_priority: bool 
         done = run_step(command, unit, steps, cancel, low_priority, write_source(unit, source, scratch))
         read = read_preprocessed(done.stdout, str(unit.path), folder)
         # `#pragma once` can break a cycle of includes only if the preprocessor reads the file itself.
-        if includes_itself(unit, read) and _is_saved(unit):
+        if includes_itself(unit, read) and is_saved(unit.path, unit.text):
             command = [str(unit.path) if word == "-" else word for word in command]
             done = run_step(command, unit, steps, cancel, low_priority)
             read = read_preprocessed(done.stdout, str(unit.path), folder)
