@@ -10,7 +10,7 @@ from warplens.commands.run_report import OnResult, Report, ignore
 from warplens.model import UserError
 from warplens.project.settings import find_settings
 from warplens.runs.collectives import BACKENDS, OPS, Collectives, parse_sizes
-from warplens.runs.job import Job
+from warplens.runs.job import SuiteRun
 from warplens.runs.launchers import resolve_launcher
 from warplens.runs.results import Result, Test, Verdict
 from warplens.runs.selection import Selection
@@ -65,6 +65,6 @@ def run_collectives(arguments: Mapping[str, object], context: Context, on_result
             report.finished(Result(backend, suite.kind, None, Test(backend, backend), Verdict("skipped", str(missing))))
             continue
         for count in ranks:
-            job = Job(suite, count, find_worker, Selection(), report, context.cancel)
+            job = SuiteRun(suite, count, find_worker, Selection(), report, context.cancel)
             (job.list_tests if report.listing else job.run)()
     return report

@@ -14,7 +14,7 @@ from warplens.devices import parse_devices
 from warplens.model import UserError
 from warplens.project.files import is_header
 from warplens.project.settings import FILE_NAME, Settings, find_settings
-from warplens.runs.job import Job
+from warplens.runs.job import SuiteRun
 from warplens.runs.runners import worker_for
 from warplens.runs.selection import Selection
 from warplens.runs.suites import KINDS, Suite, read_ranks, read_suites, runner_at
@@ -65,7 +65,7 @@ def run_tests(arguments: Mapping[str, object], context: Context, on_result: OnRe
         if (ranks or launcher) and not (takes_ranks and (ranks or suite.ranks)):
             report.remarks.append(f"{suite.name} has no 'ranks', so it ran once, with no launcher")
         for count in (ranks if takes_ranks else ()) or suite.ranks or (None,):
-            job = Job(suite, count, find_worker, selection, report, context.cancel, pretended)
+            job = SuiteRun(suite, count, find_worker, selection, report, context.cancel, pretended)
             (job.list_tests if report.listing else job.run)()
     if tuned:
         from warplens.commands.tuning_tests import run_tuning_tests

@@ -26,7 +26,7 @@ class Text:
 
 
 @dataclass(eq=False)
-class Buffer:
+class OpenFile:
     uri: str
     path: Path
     """Made up for an untitled buffer, which is compiled as if it stood in the workspace folder."""
@@ -53,30 +53,30 @@ class Buffer:
         return Columns(encoding, self.text.written.startswith("\ufeff"))
 
 
-class Buffers:
+class OpenFiles:
     def __init__(self, folder: Path) -> None:
         self.folders: list[Path] = []
         self._fallback = folder
-        self._by_uri: dict[str, Buffer] = {}
+        self._by_uri: dict[str, OpenFile] = {}
 
-    def __iter__(self) -> Iterator[Buffer]:
+    def __iter__(self) -> Iterator[OpenFile]:
         return iter(list(self._by_uri.values()))
 
-    def open(self, uri: str, text: Text) -> Buffer:
+    def open(self, uri: str, text: Text) -> OpenFile:
         path = path_of(uri) or self.folder_of(None) / (re.sub(r"[^\w.-]", "_", uri)[-100:] + ".cu")
-        self._by_uri[uri] = Buffer(uri, path, text, text)
+        self._by_uri[uri] = OpenFile(uri, path, text, text)
         return self._by_uri[uri]
 
-    def close(self, buffer: Buffer) -> None:
+    def close(self, buffer: OpenFile) -> None:
         del self._by_uri[buffer.uri]
 
-    def get(self, uri: str) -> Buffer | None:
+    def get(self, uri: str) -> OpenFile | None:
         """Editors differ in what they escape in a URI, so the path decides."""
         return self._by_uri.get(uri) or next(
             (each for path in [path_of(uri)] for each in self if each.path == path), None
         )
 
-    def at(self, path: Path) -> Buffer | None:
+    def at(self, path: Path) -> OpenFile | None:
         """The buffer of a file, be it through a link."""
         if found := next((each for each in self if each.path == path), None):
             return found

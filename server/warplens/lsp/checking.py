@@ -13,7 +13,7 @@ from warplens.analysis.result import Analysis
 from warplens.ide.more_code import code_alone, with_sass
 from warplens.ide.revision import directives_differ, only_checks_differ
 from warplens.ide.view import Snapshot
-from warplens.lsp.buffers import Buffer
+from warplens.lsp.buffers import OpenFile
 from warplens.lsp.run import Run
 from warplens.lsp.session import Session
 from warplens.lsp.watching import Start, Watch, start, watch
@@ -40,12 +40,12 @@ class Checker:
 
     def __init__(self, session: Session) -> None:
         self._session, self._builder = session, session.builder
-        self._checks: dict[Buffer, Run] = {}
-        self._aheads: dict[Buffer, Run] = {}
-        self._watches: dict[Buffer, Watch] = {}
+        self._checks: dict[OpenFile, Run] = {}
+        self._aheads: dict[OpenFile, Run] = {}
+        self._watches: dict[OpenFile, Watch] = {}
         self._spare_time = threading.Semaphore()
 
-    def check(self, buffer: Buffer) -> None:
+    def check(self, buffer: OpenFile) -> None:
         """On open and on save."""
         buffer.checked = buffer.text
         run = Run(buffer, buffer.text)
@@ -53,27 +53,27 @@ class Checker:
             run.take_over(older)
         self._start_check(run, 0)
 
-    def recheck(self, buffer: Buffer) -> None:
+    def recheck(self, buffer: OpenFile) -> None:
         """When a header or a setting has changed. Edits that aren't saved stay out of it: they may be half typed."""
         self._stop(buffer)
         self._start_check(Run(buffer, buffer.checked), SETTLE_SECONDS)
         if buffer.text is not buffer.checked:
             self.typed(buffer)
 
-    def typed(self, buffer: Buffer) -> None:
+    def typed(self, buffer: OpenFile) -> None:
         if older := self._aheads.pop(buffer, None):
             older.stop()
         if not self._session.excludes(buffer):
             self._aheads[buffer] = run = Run(buffer, buffer.text)
             self._start(run, lambda: self._ahead(run))
 
-    def close(self, buffer: Buffer) -> None:
+    def close(self, buffer: OpenFile) -> None:
         self._stop(buffer)
         self._session.forget(buffer)
         self._builder.release(buffer.path)
         self._session.lock.notify_all()
 
-    def wait(self, buffer: Buffer, cancel: Cancel) -> None:
+    def wait(self, buffer: OpenFile, cancel: Cancel) -> None:
         """Until no verdict on this file is under way."""
         while (run := self._checks.get(buffer)) and not run.is_settled:
             self._session.lock.wait(0.1)
@@ -88,7 +88,7 @@ class Checker:
                     if self._watches.get(buffer) is each:
                         self.recheck(buffer)
 
-    def _stop(self, buffer: Buffer) -> None:
+    def _stop(self, buffer: OpenFile) -> None:
         self._watches.pop(buffer, None)
         for run in filter(None, (self._checks.pop(buffer, None), self._aheads.pop(buffer, None))):
             run.stop()
@@ -249,7 +249,7 @@ class Checker:
                         session.keep_code(buffer, run.text, snapshot)
             self.add_sass(buffer, job)
 
-    def add_sass(self, buffer: Buffer, job: Job) -> None:
+    def add_sass(self, buffer: OpenFile, job: Job) -> None:
         """Give the code on show its SASS."""
         if built := buffer.built:
             snapshot = Snapshot(with_sass(built.analysis, self._builder, job))

@@ -11,7 +11,7 @@ from lsprotocol import types
 
 from warplens.analysis.result import COMPILER_CODES, Analysis
 from warplens.ide.linemap import moved
-from warplens.lsp.buffers import Buffers
+from warplens.lsp.buffers import OpenFiles
 from warplens.lsp.editor import Editor
 from warplens.lsp.positions import Columns
 from warplens.model import Diagnostic, Note, Severity, Span
@@ -62,10 +62,10 @@ def from_json(found: Any, folder: Path) -> Diagnostic:
     return Diagnostic(*place(found), Severity(found["severity"]), found["code"], found["message"], notes)
 
 
-class Board:
+class DiagnosticCollection:
     """Not thread-safe: the session's lock guards it."""
 
-    def __init__(self, buffers: Buffers, editor: Editor) -> None:
+    def __init__(self, buffers: OpenFiles, editor: Editor) -> None:
         self._buffers, self._editor = buffers, editor
         self._batches: dict[Hashable, _Batch] = {}
         self._uris: dict[str, set[str]] = {}

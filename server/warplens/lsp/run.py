@@ -4,13 +4,13 @@ import threading
 from dataclasses import dataclass, field
 
 from warplens.analysis.result import Analysis
-from warplens.lsp.buffers import Buffer, Text
+from warplens.lsp.buffers import OpenFile, Text
 from warplens.process import Cancel, Cancelled
 
 
 @dataclass(eq=False)
 class Run:
-    buffer: Buffer
+    buffer: OpenFile
     text: Text
     cancel: Cancel = field(default_factory=Cancel)
     is_muted: bool = False

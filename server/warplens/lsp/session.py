@@ -8,8 +8,8 @@ from warplens.analysis.pipeline import Request
 from warplens.analysis.result import Analysis, Status
 from warplens.ide.revision import only_checks_differ, same_code, waiting_lines, with_earlier_findings
 from warplens.ide.view import Snapshot
-from warplens.lsp.buffers import Buffer, Buffers, Text
-from warplens.lsp.diagnostics import Board, of_analysis
+from warplens.lsp.buffers import OpenFile, OpenFiles, Text
+from warplens.lsp.diagnostics import DiagnosticCollection, of_analysis
 from warplens.lsp.editor import Editor
 from warplens.lsp.options import Options
 from warplens.project.build import Choices
@@ -23,21 +23,21 @@ class Session:
         self.lock = threading.Condition()
         """Guards all that changes here, and is never held while a program runs. Notified when verdicts settle."""
         self.editor = editor
-        self.buffers = Buffers(folder)
-        self.board = Board(self.buffers, editor)
+        self.buffers = OpenFiles(folder)
+        self.board = DiagnosticCollection(self.buffers, editor)
         self.builder = Builder(primed=True)
         self.options = Options()
         self.trusted = False
 
-    def request(self, buffer: Buffer, text: Text) -> Request:
+    def request(self, buffer: OpenFile, text: Text) -> Request:
         """Raises UserError."""
         overrides = self.options.overrides(self.buffers.folder_of(buffer.path))
         return Request(buffer.path, text.written, Choices(overrides, trusted=self.trusted))
 
-    def excludes(self, buffer: Buffer) -> bool:
+    def excludes(self, buffer: OpenFile) -> bool:
         return self.options.excludes(buffer.path, self.buffers.folder_of(buffer.path))
 
-    def show(self, buffer: Buffer, text: Text, analysis: Analysis, problem: str | None = None) -> None:
+    def show(self, buffer: OpenFile, text: Text, analysis: Analysis, problem: str | None = None) -> None:
         """`problem` says why there is no real analysis."""
         earlier = buffer.latest.analysis if buffer.latest else None
         snapshot = Snapshot(with_earlier_findings(analysis, earlier) if earlier else analysis)
@@ -61,7 +61,7 @@ class Session:
         self.tell(buffer, text, "error" if problem else "done" if analysis.is_final else "pending", analysis, problem)
         self.editor.redraw()
 
-    def keep_code(self, buffer: Buffer, text: Text, snapshot: Snapshot) -> None:
+    def keep_code(self, buffer: OpenFile, text: Text, snapshot: Snapshot) -> None:
         built, now = buffer.built, snapshot.analysis.document
         is_new_save = built and built.analysis.document and now and not only_checks_differ(built.analysis.document, now)
         # An analysis that was overtaken before ptxas had run is no save to compare with.
@@ -69,14 +69,14 @@ class Session:
             buffer.previous = built
         buffer.built, buffer.built_version, buffer.is_built_behind = snapshot, text.version, False
 
-    def forget(self, buffer: Buffer) -> None:
+    def forget(self, buffer: OpenFile) -> None:
         """Take back all that was said of a buffer that is closed or excluded."""
         buffer.latest = buffer.built = buffer.previous = None
         self.board.versions.pop(buffer.uri, None)
         self.board.put(buffer, (), {buffer.path: buffer.text.lines})
 
     def tell(
-        self, buffer: Buffer, text: Text, state: str, analysis: Analysis | None = None, message: str | None = None
+        self, buffer: OpenFile, text: Text, state: str, analysis: Analysis | None = None, message: str | None = None
     ) -> None:
         counts = Counter(result.status for result in analysis.results) if analysis else Counter()
         totals = {status.value: counts[status] for status in (Status.PASSED, Status.FAILED, Status.SKIPPED)}

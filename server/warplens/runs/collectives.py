@@ -8,7 +8,7 @@ from warplens.model import UserError
 from warplens.runs.python import START
 from warplens.runs.requirements import Requirement
 from warplens.runs.results import Timing
-from warplens.runs.runners import Project, Worker, with_env
+from warplens.runs.runners import Harness, Project, with_env
 from warplens.runs.suites import Suite
 
 OPS = ("all_reduce", "all_gather", "reduce_scatter", "broadcast", "alltoall", "barrier")
@@ -31,14 +31,14 @@ class Collectives:
             return ()
         return (Requirement("gpu") if self.share_gpu else Requirement("gpu-per-rank", per_rank=True),)
 
-    def worker(self, suite: Suite, project: Project) -> Worker:
+    def worker(self, suite: Suite, project: Project) -> Harness:
         modules = BACKENDS[self.backend]
         python = project.python_with(modules, os.environ)
         if python is None:
             remedy = "warplens's extra 'mpi'" if self.backend == "mpi" else "them"
             raise UserError(f"the backend '{self.backend}' needs {' and '.join(modules)}; install {remedy}")
         options = {"backend": self.backend, "ops": self.ops, "sizes": self.sizes, "share_gpu": self.share_gpu}
-        return with_env(Worker((python.path, START, "collectives_worker"), options, python), suite)
+        return with_env(Harness((python.path, START, "collectives_worker"), options, python), suite)
 
 
 def parse_sizes(text: str) -> tuple[int, ...]:

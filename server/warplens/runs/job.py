@@ -12,15 +12,15 @@ from warplens.devices import Device, find_devices
 from warplens.model import UserError
 from warplens.process import Cancel
 from warplens.runs.launchers import is_remote, resolve_launcher
-from warplens.runs.offers import Fault, Offer, collect
+from warplens.runs.offers import Offer, WorldFault, collect
 from warplens.runs.python import ISOLATED
 from warplens.runs.requirements import Host, unmet
 from warplens.runs.results import Result, Test, Verdict
-from warplens.runs.runners import Worker
+from warplens.runs.runners import Harness
 from warplens.runs.selection import Selection
 from warplens.runs.suites import Suite
 from warplens.runs.verdicts import judge, wrong_world
-from warplens.runs.world import Launch, World, open_world
+from warplens.runs.world import World, WorldSpec, open_world
 
 
 class Listener(Protocol):
@@ -32,10 +32,10 @@ class Listener(Protocol):
 
 
 @dataclass
-class Job:
+class SuiteRun:
     suite: Suite
     ranks: int | None
-    find_worker: Callable[[], Worker]
+    find_worker: Callable[[], Harness]
     """Raises UserError if the runner is missing, which matters only if the requirements are met."""
     selection: Selection
     listener: Listener
@@ -60,7 +60,7 @@ class Job:
                     return self._skip_all(reason)
         except UserError as error:
             self._end_all(Verdict("failed", str(error)))
-        except Fault as fault:
+        except WorldFault as fault:
             self._end_all(fault.verdict)
 
     def list_tests(self) -> None:
@@ -76,7 +76,7 @@ class Job:
             self._end_all(Verdict("listed"))
         except UserError as error:
             self._end_all(Verdict("failed", str(error)))
-        except Fault as fault:
+        except WorldFault as fault:
             self._end_all(fault.verdict)
 
     def _run_in_one_world(self) -> str | None:
@@ -135,7 +135,7 @@ class Job:
         while True:
             world.gather(limit, lambda test_id: self.listener.doing(f"{self._title}: {current(test_id).name}"))
             if reason := wrong_world(world):
-                raise Fault(Verdict("failed", reason))
+                raise WorldFault(Verdict("failed", reason))
             test = current(world.current)
             verdict = judge(world, test, limit(world.current))
             if verdict.is_failure or not all(rank.answer and rank.answer.get("early") for rank in world.ranks):
@@ -164,9 +164,11 @@ class Job:
                 world.gather(lambda _: self._start_seconds)
                 verdict = judge(world, self._whole, self._start_seconds)
                 if verdict.is_failure:
-                    raise Fault(replace(verdict, reason=f"can't check the world's size in {library}: {verdict.reason}"))
+                    raise WorldFault(
+                        replace(verdict, reason=f"can't check the world's size in {library}: {verdict.reason}")
+                    )
                 if reason := wrong_world(world):
-                    raise Fault(Verdict("failed", f"{reason} The library is {library}"))
+                    raise WorldFault(Verdict("failed", f"{reason} The library is {library}"))
             self._sound_libraries.add(library)
 
     def _take(self, offers: list[Offer]) -> list[Test]:
@@ -177,7 +179,7 @@ class Job:
             self.listener.expect(len(wanted))
             if not offers:
                 self._pending = None
-                raise Fault(Verdict("failed", f"{self.suite.runner} found no tests"))
+                raise WorldFault(Verdict("failed", f"{self.suite.runner} found no tests"))
         offered = {offer.test.id: offer for offer in offers}
         for test in list(self._pending.values()):
             if test.id not in offered:
@@ -197,7 +199,7 @@ class Job:
         if self._pending is None:
             try:
                 offers = self._offers(self._alone())
-            except (UserError, Fault):
+            except (UserError, WorldFault):
                 offers = []
             if offers:
                 self._pending = {offer.test.id: offer.test for offer in offers if self._wants(offer)}
@@ -225,7 +227,7 @@ class Job:
             return None
         return unmet(needs, self._job_hosts or [Host(self.ranks or 1, self._gpus_here)])
 
-    def _offers(self, launch: Launch) -> list[Offer]:
+    def _offers(self, launch: WorldSpec) -> list[Offer]:
         self.listener.doing(f"{self._title}: collecting")
         with open_world(launch, self.cancel) as world:
             self._meet(world)
@@ -237,20 +239,20 @@ class Job:
         except UserError as error:
             said = [line.strip() for line in world.launcher_output.splitlines() if any(map(str.isalpha, line))]
             reason = f"{error}: {said[-1] if 'Traceback' in said[0] else said[0]}"[:1000] if said else str(error)
-            raise Fault(Verdict("failed", reason, details=world.launcher_output)) from error
+            raise WorldFault(Verdict("failed", reason, details=world.launcher_output)) from error
 
-    def _alone(self) -> Launch:
+    def _alone(self) -> WorldSpec:
         """One process with no launcher, which is enough to list tests."""
-        return Launch(self._worker, self.suite.folder, ranks=self.ranks and 1, listing=True)
+        return WorldSpec(self._worker, self.suite.folder, ranks=self.ranks and 1, listing=True)
 
-    def _launch(self) -> Launch:
+    def _launch(self) -> WorldSpec:
         worker, suite = self._worker, self.suite
         env = {**os.environ, **worker.env}
         launcher = resolve_launcher(suite.launcher, env, suite.folder, worker.python.path) if self.ranks else None
-        return Launch(worker, suite.folder, launcher, self.ranks, self._remote, suite.fail_regex)
+        return WorldSpec(worker, suite.folder, launcher, self.ranks, self._remote, suite.fail_regex)
 
     @cached_property
-    def _worker(self) -> Worker:
+    def _worker(self) -> Harness:
         return self.find_worker()
 
     @cached_property

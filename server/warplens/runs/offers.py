@@ -10,7 +10,7 @@ from warplens.runs.workers.mailbox import Message
 from warplens.runs.world import World
 
 
-class Fault(Exception):
+class WorldFault(Exception):
     """No test of this world can be run or believed."""
 
     def __init__(self, verdict: Verdict) -> None:
@@ -42,8 +42,8 @@ def collect(world: World, seconds: float) -> list[Offer]:
             rank.answer = {**odd[0], "path": None}
     verdict = judge(world, Test("", ""), seconds)
     if verdict.status in ("passed", "skipped"):
-        raise Fault(Verdict("failed", _difference([set(tests or ()) for tests in offered])))
-    raise Fault(replace(verdict, reason=f"while collecting tests: {verdict.reason}"))
+        raise WorldFault(Verdict("failed", _difference([set(tests or ()) for tests in offered])))
+    raise WorldFault(replace(verdict, reason=f"while collecting tests: {verdict.reason}"))
 
 
 def _difference(found: list[set[str]]) -> str:

@@ -16,7 +16,7 @@ _IMPORT = re.compile(rb"^(?:import|from) (mpi4py|torch)\b", re.MULTILINE)
 
 
 @dataclass(frozen=True, slots=True)
-class Worker:
+class Harness:
     command: tuple[str, ...]
     options: Mapping[str, object]
     python: Python
@@ -41,11 +41,11 @@ class Project:
         return next((python for python in reversed(candidates) if python.has(modules, env, self.cancel)), None)
 
 
-def worker_for(suite: Suite, project: Project) -> Worker:
+def worker_for(suite: Suite, project: Project) -> Harness:
     return with_env(_RUNNERS[suite.runner](suite, project, _env(suite, project.python)), suite)
 
 
-def with_env(worker: Worker, suite: Suite) -> Worker:
+def with_env(worker: Harness, suite: Suite) -> Harness:
     return replace(worker, env=_changes(suite, worker.python))
 
 
@@ -66,7 +66,7 @@ def _paths(suite: Suite) -> list[Path]:
     return list(dict.fromkeys(path for paths in found.values() for path in paths))
 
 
-def _pytest(suite: Suite, project: Project, env: Mapping[str, str]) -> Worker:
+def _pytest(suite: Suite, project: Project, env: Mapping[str, str]) -> Harness:
     paths = _paths(suite)
     # A project's own environment has the packages under test, so ours is no substitute for it.
     if project.python.is_chosen:
@@ -77,7 +77,7 @@ def _pytest(suite: Suite, project: Project, env: Mapping[str, str]) -> Worker:
     if python is None:
         raise UserError(f"pytest is not installed for {project.python.path}; install it, or set 'python'")
     options = {"args": suite.args, "paths": list(map(str, paths))}
-    return Worker((python.path, START, "pytest_worker"), options, python)
+    return Harness((python.path, START, "pytest_worker"), options, python)
 
 
 def _imported_libraries(paths: list[Path]) -> set[str]:
@@ -86,14 +86,14 @@ def _imported_libraries(paths: list[Path]) -> set[str]:
     return {name.decode() for file in files[:100] for name in _IMPORT.findall(file.read_bytes())}
 
 
-def _notebook(suite: Suite, project: Project, env: Mapping[str, str]) -> Worker:
+def _notebook(suite: Suite, project: Project, env: Mapping[str, str]) -> Harness:
     python = project.python_with(("nbclient", "ipykernel"), env)
     if python is None:
         raise UserError("notebooks need nbclient and ipykernel; install them, or warplens's extra 'notebook'")
     notebooks = [notebook for path in _paths(suite) or [suite.folder] for notebook in _notebooks(path)]
     kernel = project.python if project.python.has(("ipykernel",), env, project.cancel) else python
     options = {"paths": list(map(str, notebooks)), "kernel_python": kernel.path}
-    return Worker((python.path, START, "notebook_worker"), options, kernel)
+    return Harness((python.path, START, "notebook_worker"), options, kernel)
 
 
 def _notebooks(path: Path) -> list[Path]:
@@ -103,7 +103,7 @@ def _notebooks(path: Path) -> list[Path]:
     return [each for each in found if not any(part.startswith(".") for part in each.relative_to(path).parts)]
 
 
-def _in_one_folder(suite: Suite, project: Project, env: Mapping[str, str], marks: tuple[str, ...]) -> Worker:
+def _in_one_folder(suite: Suite, project: Project, env: Mapping[str, str], marks: tuple[str, ...]) -> Harness:
     folder, *others = _paths(suite) or [suite.folder]
     folder = folder.parent if folder.name in marks else folder
     if others:
@@ -115,26 +115,26 @@ def _in_one_folder(suite: Suite, project: Project, env: Mapping[str, str], marks
         raise UserError(f"{suite.runner} is missing: it is not on PATH")
     options = {"program": program, "args": suite.args, "paths": [str(folder)]}
     command = (*ISOLATED, f"{suite.runner}_worker")
-    return Worker(
+    return Harness(
         command, options, project.python, runs_programs=True, folder=folder if suite.runner == "cargo" else None
     )
 
 
-def _ctest(suite: Suite, project: Project, env: Mapping[str, str]) -> Worker:
+def _ctest(suite: Suite, project: Project, env: Mapping[str, str]) -> Harness:
     return _in_one_folder(suite, project, env, ("CTestTestfile.cmake",))
 
 
-def _cargo(suite: Suite, project: Project, env: Mapping[str, str]) -> Worker:
+def _cargo(suite: Suite, project: Project, env: Mapping[str, str]) -> Harness:
     # Finding the tests builds them.
     return replace(_in_one_folder(suite, project, env, ("Cargo.toml",)), least_start_seconds=3600)
 
 
-def _command(suite: Suite, project: Project, env: Mapping[str, str]) -> Worker:
+def _command(suite: Suite, project: Project, env: Mapping[str, str]) -> Harness:
     options = {"name": suite.name, "command": (*suite.command, *suite.args)}
-    return Worker((*ISOLATED, "command_worker"), options, project.python, runs_programs=True)
+    return Harness((*ISOLATED, "command_worker"), options, project.python, runs_programs=True)
 
 
-_RUNNERS: dict[str, Callable[[Suite, Project, Mapping[str, str]], Worker]] = {
+_RUNNERS: dict[str, Callable[[Suite, Project, Mapping[str, str]], Harness]] = {
     "pytest": _pytest,
     "notebook": _notebook,
     "ctest": _ctest,

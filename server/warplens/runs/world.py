@@ -16,7 +16,7 @@ from warplens.process import Cancel, Child, scratch_folder
 from warplens.runs.launchers import LOOPBACK_DEFAULTS, OPEN_MPI_DEFAULTS, Launcher
 from warplens.runs.python import ISOLATED
 from warplens.runs.requirements import Host
-from warplens.runs.runners import Worker
+from warplens.runs.runners import Harness
 from warplens.runs.workers.mailbox import Bell, Mailbox, Message
 
 FAILURE_GRACE = 1.0
@@ -31,10 +31,10 @@ _STALE = ("RANK", "WORLD_SIZE", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "TORCHELASTI
 
 
 @dataclass(frozen=True, slots=True)
-class Launch:
+class WorldSpec:
     """`launcher` and `ranks` are None for one process that is told of no world."""
 
-    worker: Worker
+    worker: Harness
     folder: Path
     launcher: Launcher | None = None
     ranks: int | None = None
@@ -74,7 +74,7 @@ class Rank:
 
 
 class World:
-    def __init__(self, launch: Launch, folder: Path, child: Child, cancel: Cancel) -> None:
+    def __init__(self, launch: WorldSpec, folder: Path, child: Child, cancel: Cancel) -> None:
         self.launch = launch
         self.ranks = [Rank(number) for number in range(launch.ranks or 1)]
         self.launcher_output = ""
@@ -229,7 +229,7 @@ class World:
 
 
 @contextmanager
-def open_world(launch: Launch, cancel: Cancel, *, probe: bool = False) -> Iterator[World]:
+def open_world(launch: WorldSpec, cancel: Cancel, *, probe: bool = False) -> Iterator[World]:
     """With `probe`, each rank looks for its GPUs, for `World.hosts`."""
     worker = launch.worker
     with ExitStack() as cleanup:
@@ -261,7 +261,7 @@ def open_world(launch: Launch, cancel: Cancel, *, probe: bool = False) -> Iterat
         yield world
 
 
-def _env(launch: Launch, folder: Path) -> Mapping[str, str]:
+def _env(launch: WorldSpec, folder: Path) -> Mapping[str, str]:
     env = {**os.environ, **launch.worker.env, MARK: str(folder)}
     if launch.ranks is None:
         return env
