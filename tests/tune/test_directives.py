@@ -8,10 +8,10 @@ import pytest
 from tests.support import FIXTURES, ROOT
 from tests.tune.helpers import SCALE, edited, line_of
 from warplens.source.document import read_document
-from warplens.source.tune_expressions import parameter_value, parse_expression
-from warplens.source.tune_mistakes import review_specs
-from warplens.source.tune_space import configurations, problem_sizes
-from warplens.source.tune_types import Element, read_type
+from warplens.source.tuning.expressions import parameter_value, parse_expression
+from warplens.source.tuning.mistakes import review_specs
+from warplens.source.tuning.space import configurations, problem_sizes
+from warplens.source.tuning.types import Element, read_type
 
 
 def reviewed(text):

@@ -9,7 +9,7 @@ import pytest
 from warplens.code.resources import Resources
 from warplens.devices import NAMED
 from warplens.source.document import read_document
-from warplens.source.tune_space import Config
+from warplens.source.tuning.space import Config
 from warplens.tune.formats import arithmetic_formats, too_narrow
 from warplens.tune.limits import Bounds, Shape, beyond_device, beyond_kernel
 from warplens.tune.planning import target_for

@@ -21,7 +21,7 @@ def mistakes(kernel: Kernel, document: Document, declared: Sequence[Target]) -> 
     anchored: set[bool] = set()
     in_tuning: dict[Directive, Mistake] = {}
     if kernel.of_kind(Kind.TUNE):
-        from warplens.source.tune_mistakes import tune_mistakes
+        from warplens.source.tuning.mistakes import tune_mistakes
 
         in_tuning = dict(tune_mistakes(kernel, document))
     for directive in kernel.directives:

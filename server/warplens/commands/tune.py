@@ -20,8 +20,8 @@ from warplens.project.build import build_for
 from warplens.project.table import Table
 from warplens.source.document import Document
 from warplens.source.text import Unreadable
-from warplens.source.tune_space import LineError
-from warplens.source.tune_spec import Instance
+from warplens.source.tuning.space import LineError
+from warplens.source.tuning.spec import Instance
 from warplens.toolchain.builder import Job
 from warplens.toolchain.locate import find_nvcc
 from warplens.tune import header

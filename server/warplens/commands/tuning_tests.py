@@ -20,7 +20,7 @@ from warplens.runs.results import Place, Result, Test, Verdict
 from warplens.runs.selection import Selection
 from warplens.source.table import Kind
 from warplens.source.text import MAX_SOURCE_BYTES, Unreadable
-from warplens.source.tune_space import LineError
+from warplens.source.tuning.space import LineError
 from warplens.tune.planning import file_key, rows_of
 from warplens.tune.results import Row, RowKey
 from warplens.tune.store import store_path

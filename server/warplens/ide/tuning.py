@@ -9,7 +9,7 @@ from warplens.ide.markdown import code, counted, table
 from warplens.ide.view import View
 from warplens.source.directives import Directive
 from warplens.source.parameters import parameters_in
-from warplens.source.tune_lines import MODES, read_sizes
+from warplens.source.tuning.lines import MODES, read_sizes
 
 Words = dict[str, str]
 """Each with what it means, in Markdown."""

@@ -7,7 +7,7 @@ from warplens.model import Diagnostic
 from warplens.source.directives import Directive, Mistake
 from warplens.source.document import Document
 from warplens.source.items import Item, Role
-from warplens.source.outline import Shape
+from warplens.source.outline import ItemKind
 from warplens.source.table import Kind
 
 FILE_KINDS = (Kind.ARCH, Kind.FLAGS)
@@ -52,7 +52,7 @@ def attach(document: Document, role_of: Callable[[Item], Role] = lambda item: it
         elif role is Role.FUNCTION:
             diagnostics += (_orphan(document, directive, item) for directive in waiting)
         else:
-            if waiting and prototype is None and item.shape is Shape.PROTOTYPE:
+            if waiting and prototype is None and item.shape is ItemKind.PROTOTYPE:
                 prototype = item
             continue
         waiting, prototype = [], None

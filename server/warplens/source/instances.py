@@ -14,7 +14,7 @@ from warplens.source.attach import Kernel, attach
 from warplens.source.directives import Directive
 from warplens.source.document import Document
 from warplens.source.items import Item, Role
-from warplens.source.outline import Shape
+from warplens.source.outline import ItemKind
 from warplens.source.parameters import parameters_in
 from warplens.source.selectors import is_argument_list
 from warplens.source.table import Kind
@@ -80,7 +80,7 @@ def instantiate(document: Document, values: Mapping[str, str], without: Collecti
 
 def _role(item: Item) -> Role:
     """A macro from a header can make any template a kernel, which only the compile will tell."""
-    return Role.KERNEL if item.shape is Shape.FUNCTION and item.is_template else item.guess
+    return Role.KERNEL if item.shape is ItemKind.FUNCTION and item.is_template else item.guess
 
 
 def _tags(kernel: Kernel, values: Mapping[str, str]) -> list[Tag]:

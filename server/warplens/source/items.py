@@ -6,7 +6,7 @@ from enum import Enum, auto
 
 from warplens.model import Span
 from warplens.source.macros import Macros
-from warplens.source.outline import Piece, Shape, outermost
+from warplens.source.outline import ItemKind, Piece, outermost
 from warplens.source.signature import Signature, read_signature
 from warplens.source.text import Lines
 from warplens.source.tokens import is_macro_name, is_name
@@ -34,7 +34,7 @@ class Item:
     end: int
     first_line: int
     last_line: int
-    shape: Shape | None
+    shape: ItemKind | None
     """None for a `KERNEL:` line."""
     guess: Role
     """From parsing alone. The compiler has the last word."""
@@ -56,11 +56,11 @@ def read_item(piece: Piece, lines: Lines, macros: Macros) -> Item:
     words = [token.text for token in piece.head]
     has_global = not macros.with_global.isdisjoint(words)
     token, signature, may_hide = piece.head[0], None, False
-    if piece.shape is Shape.CLASS:
+    if piece.shape is ItemKind.CLASS:
         keyword = max((index for index, word in enumerate(words) if word in ("struct", "class", "union")), default=-1)
         token = next((each for each in piece.head[keyword + 1 :] if is_name(each.text)), token)
         name, guess = token.text, Role.FUNCTION
-    elif piece.shape is Shape.MACRO:
+    elif piece.shape is ItemKind.MACRO:
         name = _macro_call(words)
         may_hide = "(" in words and is_macro_name(words[0]) and words[0] not in macros.defined
         has_body = not macros.with_body.isdisjoint(words)
@@ -73,9 +73,9 @@ def read_item(piece: Piece, lines: Lines, macros: Macros) -> Item:
         unknown = [word for word in outer if len(word) > 1 and is_macro_name(word) and word not in macros.defined]
         if "__device__" in outer or "__host__" in outer or not ("void" in outer or outer[-1] in unknown):
             unknown = []
-        may_hide = bool(unknown) and piece.shape is Shape.FUNCTION
+        may_hide = bool(unknown) and piece.shape is ItemKind.FUNCTION
         is_kernel = has_global or any(_SOUNDS_LIKE_A_KERNEL.search(word) for word in unknown)
-        guess = Role.DECLARATION if piece.shape is Shape.PROTOTYPE else Role.KERNEL if is_kernel else Role.FUNCTION
+        guess = Role.DECLARATION if piece.shape is ItemKind.PROTOTYPE else Role.KERNEL if is_kernel else Role.FUNCTION
         if is_macro_name(name) and (token is piece.head[0] or name in macros.defined):
             name = _macro_call(words[len(before) - 1 :])
     return Item(

@@ -23,7 +23,7 @@ class TooDeep(Exception):
     """Namespaces or `#if`s nest deeper than MAX_NESTING, at the offset given."""
 
 
-class Shape(Enum):
+class ItemKind(Enum):
     FUNCTION = auto()
     """A signature and its body, which may still be missing."""
     MACRO = auto()
@@ -36,7 +36,7 @@ class Shape(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Piece:
-    shape: Shape
+    shape: ItemKind
     head: tuple[Token, ...]
     end: int
     scope: tuple[str, ...]
@@ -160,7 +160,7 @@ class _Scanner:
             self._append(token)
         elif text == ";":
             if state.is_macro or state.has_method or state.has_global:
-                shape = Shape.MACRO if state.is_macro else Shape.CLASS if state.has_method else Shape.PROTOTYPE
+                shape = ItemKind.MACRO if state.is_macro else ItemKind.CLASS if state.has_method else ItemKind.PROTOTYPE
                 self._emit(shape, token.end)
             self._reset()
         elif text == "{":
@@ -195,7 +195,7 @@ class _Scanner:
         if is_qualifier or (name.startswith("__") and name.islower()):
             state.is_macro = False
         elif state.last and (state.length > 1 or self._is_known_macro(name)):
-            self._emit(Shape.MACRO, state.last.end)
+            self._emit(ItemKind.MACRO, state.last.end)
             self._reset()
 
     def _open_brace(self, token: Token) -> None:
@@ -226,7 +226,7 @@ class _Scanner:
         elif token.text == "}":
             state.braces -= 1
             if not state.braces and state.in_function:
-                self._emit(Shape.FUNCTION, token.end)
+                self._emit(ItemKind.FUNCTION, token.end)
                 self._reset()
             elif not state.braces:
                 self._append(token)
@@ -237,7 +237,7 @@ class _Scanner:
         if state.is_macro and not state.parens:
             self._end_macro()
         if state is self.state and state.last and (state.has_global or state.in_function or state.has_method):
-            shape = Shape.FUNCTION if state.has_global or state.in_function else Shape.CLASS
+            shape = ItemKind.FUNCTION if state.has_global or state.in_function else ItemKind.CLASS
             self._emit(shape, state.last.end, complete=False)
         self._reset()
 
@@ -248,9 +248,9 @@ class _Scanner:
             state.head = (token, state.head)
             state.length += 1
 
-    def _emit(self, shape: Shape, end: int, complete: bool = True) -> None:
+    def _emit(self, shape: ItemKind, end: int, complete: bool = True) -> None:
         piece = Piece(shape, _tokens(self.state.head), end, tuple(filter(None, self.state.scope)), complete)
-        if shape is not Shape.PROTOTYPE or piece.start not in self.pieces:
+        if shape is not ItemKind.PROTOTYPE or piece.start not in self.pieces:
             self.pieces[piece.start] = piece
 
     def _reset(self, scope: tuple[str, ...] | None = None) -> None:
@@ -300,3 +300,6 @@ def _opens_body(words: list[str]) -> bool:
         previous = word
     # A `<` that compares, in a template's head, hides the parameters from `outermost`.
     return has_parameters or (words[-1] == ")" and not is_class)
+
+
+Shape = ItemKind

@@ -6,12 +6,12 @@ from math import prod
 from pathlib import Path
 
 from warplens.source.directives import Directive
-from warplens.source.tune_expressions import Names, Number
-from warplens.source.tune_fit import misfit, not_given, not_taken
-from warplens.source.tune_lines import BUFFERS, Given, Hook
-from warplens.source.tune_space import LineError
-from warplens.source.tune_spec import TuneSpec
-from warplens.source.tune_types import Element
+from warplens.source.tuning.expressions import Names, Number
+from warplens.source.tuning.fit import misfit, not_given, not_taken
+from warplens.source.tuning.lines import BUFFERS, Given, PythonName
+from warplens.source.tuning.space import LineError
+from warplens.source.tuning.spec import TuneSpec
+from warplens.source.tuning.types import Element
 from warplens.tune.limits import Shape
 from warplens.tune.signatures import Slot
 from warplens.tune.worker.messages import Argument, Function
@@ -46,7 +46,7 @@ def launch_shape(spec: TuneSpec, names: Names) -> Shape:
     return Shape(found["grid"], found["block"], found.get("smem", (0,))[0])
 
 
-def function_of(hook: Hook, folder: Path, names: Names, spec: TuneSpec) -> Function:
+def function_of(hook: PythonName, folder: Path, names: Names, spec: TuneSpec) -> Function:
     words = spec.words
     offered = ((name, value) for name, value in names.items() if name not in words and not isinstance(value, tuple))
     return Function(str(folder / hook.file), hook.function, str(hook), tuple(offered))

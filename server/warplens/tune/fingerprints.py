@@ -12,8 +12,8 @@ from warplens.source.document import Document
 from warplens.source.table import Kind
 from warplens.source.text import MAX_SOURCE_BYTES, normalise
 from warplens.source.tokens import PreprocessorLine, Token, lex
-from warplens.source.tune_mistakes import review_specs
-from warplens.source.tune_spec import Instance, TuneSpec
+from warplens.source.tuning.mistakes import review_specs
+from warplens.source.tuning.spec import Instance, TuneSpec
 from warplens.tune.building import Code
 from warplens.tune.header import OPENING
 from warplens.tune.limits import Shape

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from warplens.source.selectors import is_argument_list
-from warplens.source.tune_expressions import Number
+from warplens.source.tuning.expressions import Number
 from warplens.tune.store import Winner
 
 OPENING = "// Written by `warplens tune --header`"

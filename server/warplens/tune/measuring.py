@@ -5,8 +5,8 @@ from dataclasses import replace
 from math import inf
 from typing import Protocol
 
-from warplens.source.tune_space import LineError
-from warplens.source.tune_spec import name_of_other
+from warplens.source.tuning.space import LineError
+from warplens.source.tuning.spec import name_of_other
 from warplens.tune.gpu import Patience
 from warplens.tune.planning import tolerance_of
 from warplens.tune.results import Candidate, Status

@@ -16,12 +16,12 @@ from warplens.source.attach import attach, mistake_error
 from warplens.source.directives import Directive
 from warplens.source.document import Document
 from warplens.source.table import SPECS, Kind
-from warplens.source.tune_expressions import Names
-from warplens.source.tune_fit import written_parameters
-from warplens.source.tune_lines import Hook, Mode
-from warplens.source.tune_mistakes import review_specs
-from warplens.source.tune_space import Config, LineError, Size, configurations, empty_space, problem_sizes
-from warplens.source.tune_spec import Instance, TuneSpec, name_of_other, role_for_tuning
+from warplens.source.tuning.expressions import Names
+from warplens.source.tuning.fit import written_parameters
+from warplens.source.tuning.lines import Mode, PythonName
+from warplens.source.tuning.mistakes import review_specs
+from warplens.source.tuning.space import Config, LineError, Size, configurations, empty_space, problem_sizes
+from warplens.source.tuning.spec import Instance, TuneSpec, name_of_other, role_for_tuning
 from warplens.tune.building import Order
 from warplens.tune.results import RowKey
 
@@ -31,7 +31,7 @@ class Entry:
     """A candidate."""
 
     id: str
-    what: Instance | Hook
+    what: Instance | PythonName
     config: Config
     directive: Directive
     """The line to blame if it can't get its arguments."""
@@ -69,9 +69,9 @@ def _is(instance: Instance, wanted: str) -> bool:
     return Name(name, bracket + rest or instance.arguments).answers_to(wanted)
 
 
-def hooks_of(spec: TuneSpec, include_library: bool = True) -> Iterator[tuple[Directive, Hook]]:
+def hooks_of(spec: TuneSpec, include_library: bool = True) -> Iterator[tuple[Directive, PythonName]]:
     for other in spec.others:
-        if isinstance(other.what, Hook) and (include_library or other is spec.reference):
+        if isinstance(other.what, PythonName) and (include_library or other is spec.reference):
             yield other.directive, other.what
     for each in spec.with_helpers:
         yield from ((given.directive, given.maker) for given in each.arguments.values() if given.maker)

@@ -5,8 +5,8 @@ from enum import StrEnum
 from statistics import median
 
 from warplens.code.resources import Resources
-from warplens.source.tune_expressions import Number
-from warplens.source.tune_space import Config
+from warplens.source.tuning.expressions import Number
+from warplens.source.tuning.space import Config
 
 
 class Status(StrEnum):

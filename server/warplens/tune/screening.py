@@ -10,10 +10,10 @@ from warplens.devices import Device
 from warplens.model import Diagnostic, Note
 from warplens.source.directives import Directive
 from warplens.source.document import Document
-from warplens.source.tune_expressions import Names
-from warplens.source.tune_lines import WRITTEN, Hook
-from warplens.source.tune_space import Config, LineError, configurations, empty_space
-from warplens.source.tune_spec import Instance, TuneSpec, name_of_other
+from warplens.source.tuning.expressions import Names
+from warplens.source.tuning.lines import WRITTEN, PythonName
+from warplens.source.tuning.space import Config, LineError, configurations, empty_space
+from warplens.source.tuning.spec import Instance, TuneSpec, name_of_other
 from warplens.tune.arguments import Scope, Unlaunchable, bind, function_of, launch_shape
 from warplens.tune.building import Built, Code, Order
 from warplens.tune.compilers import Compilers
@@ -106,7 +106,9 @@ class Screen:
         """Waits for its compile."""
         try:
             found = (
-                self._library(entry, entry.what) if isinstance(entry.what, Hook) else self._kernel(entry, entry.what)
+                self._library(entry, entry.what)
+                if isinstance(entry.what, PythonName)
+                else self._kernel(entry, entry.what)
             )
         except LineError as error:
             if not isinstance(error, Unlaunchable):
@@ -116,7 +118,7 @@ class Screen:
             return replace(found, candidate=replace(found.candidate, status=Status.REJECTED, reason=NO_REFERENCE))
         return found
 
-    def _library(self, entry: Entry, hook: Hook) -> Screened:
+    def _library(self, entry: Entry, hook: PythonName) -> Screened:
         if not self._base:
             return self._without_base(entry)
         call = self._python(hook, self._base[1], entry.directive)
@@ -156,7 +158,7 @@ class Screen:
     def _bind(self, own: Scope, main: Scope, blamed: Directive) -> tuple[Argument, ...]:
         return bind(own, main, self.row.size, self._folder, blamed)
 
-    def _python(self, hook: Hook, scope: Scope, blamed: Directive) -> PythonCall:
+    def _python(self, hook: PythonName, scope: Scope, blamed: Directive) -> PythonCall:
         # A Python function is no configuration, so it gets no parameters.
         function = function_of(hook, self._folder, self.row.names, self._spec)
         return PythonCall(function, self._bind(scope, scope, blamed))
@@ -223,5 +225,5 @@ def _launch(code: Code, shape: Shape, arguments: tuple[Argument, ...]) -> Launch
 
 
 def _rejected(entry: Entry, reason: str, blamed: Directive | None = None) -> Screened:
-    is_library = isinstance(entry.what, Hook)
+    is_library = isinstance(entry.what, PythonName)
     return Screened(Candidate(entry.id, entry.config, Status.REJECTED, reason, is_library=is_library), blamed=blamed)

@@ -13,7 +13,7 @@ from typing import Any
 from warplens.model import UserError
 from warplens.project.settings import find_settings
 from warplens.project.stamps import read_limited
-from warplens.source.tune_expressions import Number
+from warplens.source.tuning.expressions import Number
 from warplens.tune.limits import Shape
 from warplens.tune.results import RowKey
 

@@ -9,8 +9,8 @@ from warplens.model import UserError
 from warplens.source.attach import Kernel
 from warplens.source.document import Document
 from warplens.source.table import Kind
-from warplens.source.tune_expressions import Number, parameter_value
-from warplens.source.tune_spec import Instance, TuneSpec
+from warplens.source.tuning.expressions import Number, parameter_value
+from warplens.source.tuning.spec import Instance, TuneSpec
 from warplens.tune.fingerprints import looks_stale
 from warplens.tune.planning import file_key, tuned_instances
 from warplens.tune.store import Winner, read_store, store_path

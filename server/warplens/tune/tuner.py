@@ -7,7 +7,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from warplens.model import Progress, Span
-from warplens.source.tune_space import LineError
+from warplens.source.tuning.space import LineError
 from warplens.tune.fingerprints import fingerprint, shape_of, source_digest, what_changed
 from warplens.tune.measuring import Measuring, Runner
 from warplens.tune.planning import RowPlan, entries_of, tolerance_of

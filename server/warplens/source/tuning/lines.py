@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from warplens.source.directives import Directive
 from warplens.source.spelling import closest
-from warplens.source.tune_expressions import Expression, parse_expression
+from warplens.source.tuning.expressions import Expression, parse_expression
 
 MODES = {
     "fp64": (1e-10, 1e-12),
@@ -31,7 +31,7 @@ _CALL = re.compile(rf"({_NAME})\s*\((.*)\)")
 
 
 @dataclass(frozen=True, slots=True)
-class Hook:
+class PythonName:
     """`ref.py:matmul`: a Python function, in a file that is named from the kernel's folder."""
 
     file: str
@@ -75,7 +75,7 @@ class Given:
     """A buffer's length or shape, or a scalar's value."""
     low: Expression | None = None
     high: Expression | None = None
-    maker: Hook | None = None
+    maker: PythonName | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -156,7 +156,7 @@ def _given(directive: Directive, name: str, text: str) -> Given:
     if text in ("null", "nullptr"):
         return Given(directive, name, "null")
     if hook := _HOOK.fullmatch(text):
-        return Given(directive, name, "made", maker=Hook(hook[1], hook[2]))
+        return Given(directive, name, "made", maker=PythonName(hook[1], hook[2]))
     call = _CALL.fullmatch(text)
     kind = call[1] if call else text
     if kind not in BUFFERS:
@@ -177,10 +177,10 @@ def _given(directive: Directive, name: str, text: str) -> Given:
     return Given(directive, name, kind, parse_expression(amount), bounds.get("lo"), bounds.get("hi"))
 
 
-def read_other(directive: Directive) -> Hook | KernelName:
+def read_other(directive: Directive) -> PythonName | KernelName:
     """What a TUNE-REFERENCE or TUNE-RIVAL names."""
     if hook := _HOOK.fullmatch(directive.argument):
-        return Hook(hook[1], hook[2])
+        return PythonName(hook[1], hook[2])
     if found := _KERNEL.fullmatch(directive.argument):
         return KernelName(found[1], found[2] or "")
     raise ValueError(f"{directive.name} takes one kernel of this file, or one Python function such as ref.py:matmul")

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
-from warplens.source.tune_types import element_of
+from warplens.source.tuning.types import element_of
 
 Number = int | float
 Value = Number | str | tuple["Value", ...]

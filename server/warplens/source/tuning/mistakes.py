@@ -11,10 +11,10 @@ from warplens.source.attach import Kernel
 from warplens.source.directives import Directive, Mistake
 from warplens.source.document import Document
 from warplens.source.table import Kind
-from warplens.source.tune_expressions import Expression
-from warplens.source.tune_fit import misfit, not_given, not_taken, written_parameters
-from warplens.source.tune_lines import hint
-from warplens.source.tune_space import (
+from warplens.source.tuning.expressions import Expression
+from warplens.source.tuning.fit import misfit, not_given, not_taken, written_parameters
+from warplens.source.tuning.lines import hint
+from warplens.source.tuning.space import (
     MAX_CONFIGURATIONS,
     LineError,
     check_limits,
@@ -22,7 +22,7 @@ from warplens.source.tune_space import (
     empty_space,
     problem_sizes,
 )
-from warplens.source.tune_spec import DEVICE_NAMES, Instance, TuneSpec, read_specs
+from warplens.source.tuning.spec import DEVICE_NAMES, Instance, TuneSpec, read_specs
 
 _Found = Iterator[tuple[Directive, str]]
 

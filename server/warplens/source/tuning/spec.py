@@ -11,17 +11,17 @@ from warplens.source.attach import Kernel, attach
 from warplens.source.directives import Directive
 from warplens.source.document import Document
 from warplens.source.items import Item, Role
-from warplens.source.outline import Shape
+from warplens.source.outline import ItemKind
 from warplens.source.parameters import TuneParameter, parse_parameter
 from warplens.source.table import Kind
-from warplens.source.tune_expressions import FUNCTIONS, Expression, parameter_value, parse_expression
-from warplens.source.tune_lines import (
+from warplens.source.tuning.expressions import FUNCTIONS, Expression, parameter_value, parse_expression
+from warplens.source.tuning.lines import (
     MODES,
     Condition,
     Given,
-    Hook,
     KernelName,
     Mode,
+    PythonName,
     Setting,
     Sizes,
     hint,
@@ -53,7 +53,7 @@ class Other:
     """A reference or a rival."""
 
     directive: Directive
-    what: Instance | Hook
+    what: Instance | PythonName
 
 
 @dataclass(slots=True, eq=False)
@@ -131,7 +131,7 @@ class TuneSpec:
 
 def role_for_tuning(item: Item) -> Role:
     """A macro from a header may make a function a kernel, which only the compile will tell."""
-    return Role.KERNEL if item.shape is Shape.FUNCTION and item.may_hide_a_kernel else item.guess
+    return Role.KERNEL if item.shape is ItemKind.FUNCTION and item.may_hide_a_kernel else item.guess
 
 
 def read_specs(document: Document) -> list[TuneSpec]:
@@ -209,7 +209,7 @@ def _once(first: Directive, directive: Directive, what: str) -> None:
 
 def _other(spec: TuneSpec, directive: Directive, by_name: dict[str, list[TuneSpec]]) -> Other:
     named = read_other(directive)
-    if isinstance(named, Hook):
+    if isinstance(named, PythonName):
         return Other(directive, named)
     instance = _instance_named(named, by_name)
     if instance.spec is spec:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from itertools import product
 
 from warplens.source.directives import Directive
-from warplens.source.tune_expressions import Names, Number, parameter_value
-from warplens.source.tune_lines import Condition
-from warplens.source.tune_spec import TuneSpec
+from warplens.source.tuning.expressions import Names, Number, parameter_value
+from warplens.source.tuning.lines import Condition
+from warplens.source.tuning.spec import TuneSpec
 
 MAX_COMBINATIONS = 100_000
 MAX_CONFIGURATIONS = 10_000

@@ -1,0 +1,1 @@
+"""What the TUNE lines of a kernel say: their syntax, their space and their mistakes. Pure."""
