@@ -25,6 +25,40 @@ class Severity(StrEnum):
     INFO = "info"
 
 
+class Code(StrEnum):
+    """What a diagnostic is about. docs/command-line.md lists every value."""
+
+    CHECK_FAILED = "check-failed"
+    FILECHECK = "filecheck"
+    BAD_DIRECTIVE = "bad-directive"
+    BAD_INSTANCE = "bad-instance"
+    NO_INSTANCE = "no-instance"
+    NO_KERNEL = "no-kernel"
+    NEVER_FAILS = "never-fails"
+    IN_CALLEE = "in-callee"
+    UNTYPED_ACCESS = "untyped-access"
+    EMPTY_KERNEL = "empty-kernel"
+    NOT_A_DIRECTIVE = "not-a-directive"
+    DISTANT_KERNEL = "distant-kernel"
+    NOT_RUN = "not-run"
+    NOT_EVALUATED = "not-evaluated"
+    PENDING = "pending"
+    NVCC = "nvcc"
+    PTXAS = "ptxas"
+    TOOLCHAIN = "toolchain"
+    SETTINGS = "settings"
+    UNREADABLE = "unreadable"
+    NO_CHECKS = "no-checks"
+    NOTHING_CHECKED = "nothing-checked"
+    NOTHING_SHOWN = "nothing-shown"
+    INTERNAL = "internal"
+    TEST_FAILED = "test-failed"
+    TUNING = "tuning"
+    NOTHING_TUNED = "nothing-tuned"
+    WEAK_REFERENCE = "weak-reference"
+    UNCOMPARED = "uncompared"
+
+
 @dataclass(frozen=True, slots=True)
 class Note:
     path: Path
@@ -46,7 +80,7 @@ class Diagnostic:
     path: Path
     span: Span
     severity: Severity
-    code: str
+    code: Code | str
     message: str
     notes: tuple[Note, ...] = ()
     fixes: tuple[Fix, ...] = ()

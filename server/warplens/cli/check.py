@@ -12,7 +12,7 @@ from warplens.cli.compiling import add_compile_arguments, by_name, diagnostic_te
 from warplens.cli.progress import progress_bar
 from warplens.commands import check
 from warplens.commands.context import Context
-from warplens.model import Diagnostic, Severity
+from warplens.model import Code, Diagnostic, Severity
 
 if TYPE_CHECKING:
     from warplens.cli.junit import Case
@@ -56,7 +56,7 @@ def _cases(report: check.Report, context: Context) -> Iterator["Case"]:
                 case = replace(case, outcome="skipped", message=result.reason)
             elif result.status is not Status.PASSED:
                 causes = result.failures or [
-                    each for each in analysis.diagnostics if each.is_error and each.code != "check-failed"
+                    each for each in analysis.diagnostics if each.is_error and each.code != Code.CHECK_FAILED
                 ]
                 reported |= {(each.path, each.span) for each in causes}
                 details = "\n".join(diagnostic_text(each, context) for each in causes[:20])

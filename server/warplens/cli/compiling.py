@@ -4,7 +4,7 @@ import argparse
 import re
 
 from warplens.commands.context import Context
-from warplens.model import Diagnostic, Note
+from warplens.model import Code, Diagnostic, Note
 
 _CONTROL = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f]")
 
@@ -38,7 +38,7 @@ def note_lines(diagnostic: Diagnostic, context: Context) -> list[str]:
     for note in diagnostic.notes:
         if (note.path, note.span) == (diagnostic.path, diagnostic.span):
             lines.append(f"  {printable(note.message)}")
-        elif diagnostic.code == "check-failed" and note.path == diagnostic.path:
+        elif diagnostic.code == Code.CHECK_FAILED and note.path == diagnostic.path:
             lines.append(f"  {printable(note.message)}, from line {note.span.line}")
         else:
             lines.append(f"  {place(note, context)}: {printable(note.message)}")

@@ -11,6 +11,7 @@ from warplens.cli.progress import progress_bar
 from warplens.cli.tune_text import print_ending, print_row, table_lines
 from warplens.commands import tune
 from warplens.commands.context import Context
+from warplens.model import Code
 
 if TYPE_CHECKING:
     from warplens.cli.junit import Case
@@ -63,6 +64,6 @@ def _cases(report: tune.Report, context: Context) -> Iterator["Case"]:
         )
         yield replace(case, outcome="failure", message=row.problem) if row.problem else case
     for each in report.diagnostics:
-        if each.is_error and each.code != "tuning":
+        if each.is_error and each.code != Code.TUNING:
             place, line = context.shown(each.path), each.span.line
             yield Case(path, f"line {line}", "error", each.message, diagnostic_text(each, context), place, line)

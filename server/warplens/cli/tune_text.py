@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from warplens.cli.compiling import diagnostic_text, printable
 from warplens.commands.context import Context
 from warplens.commands.tune import Report
+from warplens.model import Code
 from warplens.tune.results import Candidate, Row, Status
 from warplens.tune.tuner import Action
 
@@ -76,5 +77,5 @@ def print_ending(report: Report, context: Context) -> None:
         print(printable(f"NOTE: {note}"))
     failed = sum(bool(row.problem) for row in report.rows)
     word = {Action.TUNE: "tuned", Action.PLAN: "planned", Action.VERIFY: "passed"}[report.action]
-    errors = sum(each.is_error and each.code != "tuning" for each in report.diagnostics)
+    errors = sum(each.is_error and each.code != Code.TUNING for each in report.diagnostics)
     print(f"RESULT: {len(report.rows) - failed} row(s) {word}, {failed} failed" + f", {errors} error(s)" * bool(errors))

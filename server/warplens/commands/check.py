@@ -16,7 +16,7 @@ from warplens.code.targets import DEFAULT_TARGET
 from warplens.commands.compiling import Compiling, read_compiling
 from warplens.commands.context import Context, Json
 from warplens.commands.diagnostics import diagnostic_json
-from warplens.model import Diagnostic, Severity, Span, UserError
+from warplens.model import Code, Diagnostic, Severity, Span, UserError
 from warplens.project.build import filecheck_suite
 from warplens.project.settings import find_settings
 from warplens.project.stamps import read_limited
@@ -96,7 +96,7 @@ def _check(request: Request, builder: Builder, job: Job) -> Analysis:
     try:
         document = load(request)
     except Unreadable as problem:
-        return failed_file(request.path, "unreadable", str(problem))
+        return failed_file(request.path, Code.UNREADABLE, str(problem))
     settings = find_settings(request.path.parent)
     if settings.suites:  # They are of no use here, but a mistake in the settings should show at the first chance.
         from warplens.runs.suites import read_suites
@@ -108,7 +108,7 @@ def _check(request: Request, builder: Builder, job: Job) -> Analysis:
             return Analysis(request.path, document.text, document, (skipped,), ())
     elif not document.has_checks:
         message = "this file has no checks; write one above a kernel, such as '// CHECK: ld.global'"
-        return failed_file(request.path, "no-checks", message, document)
+        return failed_file(request.path, Code.NO_CHECKS, message, document)
     elif request.kernels and not _may_define(document, request.kernels):
         return _all_excluded(document)
     return analyse(replace(request, text=document.text), builder, job)
@@ -148,7 +148,7 @@ def _skips_failed(analysis: Analysis) -> Analysis:
 
 def _problems(options: Compiling, analyses: tuple[Analysis, ...], context: Context) -> Iterator[Diagnostic]:
     def problem(path: Path, message: str) -> Diagnostic:
-        return Diagnostic(path, Span(1), Severity.ERROR, "nothing-checked", message)
+        return Diagnostic(path, Span(1), Severity.ERROR, Code.NOTHING_CHECKED, message)
 
     found = [os.path.realpath(each.path) for each in analyses] + [str(each.path) for each in analyses]
     empty = [

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from warplens.commands.context import Context, Json
 from warplens.commands.diagnostics import diagnostic_json
-from warplens.model import Diagnostic, Note, Severity, Span
+from warplens.model import Code, Diagnostic, Note, Severity, Span
 from warplens.runs.collectives import bandwidths
 from warplens.runs.results import Place, RankResult, Result, Timing
 
@@ -123,4 +123,4 @@ def _diagnostic(result: Result) -> Diagnostic | None:
         if rank.place and rank.status in ("waiting", "hung")
     )
     message = f"{result.title}: {result.verdict.reason}"
-    return Diagnostic(result.place.path, Span(result.place.line or 1), Severity.ERROR, "test-failed", message, notes)
+    return Diagnostic(result.place.path, Span(result.place.line or 1), Severity.ERROR, Code.TEST_FAILED, message, notes)

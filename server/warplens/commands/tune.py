@@ -15,7 +15,7 @@ from warplens.commands.context import Context, Json
 from warplens.commands.diagnostics import diagnostic_json
 from warplens.commands.tune_devices import chosen_gpu, local_gpus, named_device, stand_in, worker_python
 from warplens.devices import Device
-from warplens.model import Diagnostic, Severity, Span, UserError
+from warplens.model import Code, Diagnostic, Severity, Span, UserError
 from warplens.project.build import build_for
 from warplens.project.table import Table
 from warplens.source.document import Document
@@ -151,7 +151,7 @@ def tune_file(task: Task, context: Context, gpus: Sequence[Device] | None = None
     try:
         document = load(request)
     except Unreadable as problem:
-        report.found.append(Diagnostic(task.path, Span(1), Severity.ERROR, "unreadable", str(problem)))
+        report.found.append(Diagnostic(task.path, Span(1), Severity.ERROR, Code.UNREADABLE, str(problem)))
         return report
     if instances := sound_instances(document, task.options.kernels, report.found):
         _tune(task, replace(request, text=document.text), instances, report, context, named, gpus)
@@ -162,7 +162,7 @@ def sound_instances(document: Document, wanted: Sequence[str], errors: list[Diag
     """The kernels to tune, less those with mistakes, which join `errors`."""
 
     def nothing(message: str) -> Diagnostic:
-        return document.error(document.lines.whole(1), "nothing-tuned", message)
+        return document.error(document.lines.whole(1), Code.NOTHING_TUNED, message)
 
     errors += file_errors(document)
     is_file_sound, instances = not errors, tuned_instances(document, wanted)
@@ -192,7 +192,7 @@ def _tune(
     )
     find_nvcc(project.nvcc, project.nvcc_origin)
     report.found += (
-        Diagnostic(task.path, document.lines.whole(1), level, "settings", text) for level, text in project.notes
+        Diagnostic(task.path, document.lines.whole(1), level, Code.SETTINGS, text) for level, text in project.notes
     )
     stored = {} if action is Action.PLAN else read_store(store)
     if action is Action.TUNE and not os.access(os.path.dirname(os.path.realpath(store)), os.W_OK):

@@ -13,7 +13,7 @@ from warplens.commands.context import Context
 from warplens.commands.run_report import Report
 from warplens.commands.tune_devices import local_gpus, stand_in
 from warplens.devices import Device
-from warplens.model import Diagnostic, UserError
+from warplens.model import Code, Diagnostic, UserError
 from warplens.project.files import cuda_files
 from warplens.project.stamps import read_limited
 from warplens.runs.results import Place, Result, Test, Verdict
@@ -88,10 +88,10 @@ class _TuningTests:
             try:
                 rows = rows_of(instance, (self._gpus or [stand_in(())])[0], file_key(path, store_path(path)))
             except LineError as error:
-                errors.append(document.error(error.directive.span, "bad-directive", str(error)))
+                errors.append(document.error(error.directive.span, Code.BAD_DIRECTIVE, str(error)))
                 continue
             tests |= {row.key: Test(f"{suite}::{row.key.title}", row.key.title, Place(path, row.line)) for row in rows}
-        return tests, [each for each in errors if each.code != "nothing-tuned"]
+        return tests, [each for each in errors if each.code != Code.NOTHING_TUNED]
 
     def _fail_file(self, path: Path, suite: str, errors: Sequence[Diagnostic]) -> None:
         """Mistakes need no GPU to fail, and would otherwise hide their kernel's tests."""
@@ -117,7 +117,7 @@ class _TuningTests:
         try:
             before = self._collect(path, suite)[1]
             found = tune.tune_file(task, context, self._gpus).diagnostics
-            new = [each for each in found if each.is_error and each.code == "bad-directive" and each not in before]
+            new = [each for each in found if each.is_error and each.code == Code.BAD_DIRECTIVE and each not in before]
             self._fail_file(path, suite, new)
         except UserError as error:
             problem = str(error)

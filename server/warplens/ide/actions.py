@@ -8,7 +8,7 @@ from warplens.ide.cursor import kernel_for, unchanged_line
 from warplens.ide.linemap import line_map
 from warplens.ide.pinning import pinned
 from warplens.ide.view import Snapshot, View
-from warplens.model import Diagnostic, Fix, Span
+from warplens.model import Code, Diagnostic, Fix, Span
 from warplens.source.attach import Kernel
 from warplens.source.parameters import parameters_in
 from warplens.source.selectors import split_commas
@@ -43,7 +43,7 @@ def actions(view: View, first: int, last: int, is_asked: bool = True) -> Iterato
         return
     if (arguments := _guessed_instance(kernel)) and not any(each.ptx for each in latest.results[kernel]):
         missing = next(
-            (each for each in own if each.code == "no-instance" and each.span == kernel.item.name_span), None
+            (each for each in own if each.code == Code.NO_INSTANCE and each.span == kernel.item.name_span), None
         )
         for fix in _above(view, latest, kernel, f"Add INSTANCE: {arguments}", [f"INSTANCE: {arguments}"]):
             yield Action(fix, missing)

@@ -6,7 +6,7 @@ from itertools import pairwise
 from warplens.analysis.result import Analysis, Status
 from warplens.checks.judge import needs_ptxas
 from warplens.ide.linemap import line_map, moved
-from warplens.model import Diagnostic
+from warplens.model import Code, Diagnostic
 from warplens.source.document import Document
 from warplens.source.table import Kind
 
@@ -54,8 +54,8 @@ def with_earlier_findings(analysis: Analysis, earlier: Analysis) -> Analysis:
     kept: list[Diagnostic] = []
     for each in earlier.diagnostics:
         is_own = each.path == analysis.path
-        if (each.code == "ptxas" and not analysis.assembled) or (
-            each.code == "check-failed" and line_map(old, new).to_new(each.span.line) in waiting
+        if (each.code == Code.PTXAS and not analysis.assembled) or (
+            each.code == Code.CHECK_FAILED and line_map(old, new).to_new(each.span.line) in waiting
         ):
             notes = (replace(n, span=moved(n.span, old, new)) if n.path == analysis.path else n for n in each.notes)
             span = moved(each.span, old, new) if is_own else each.span

@@ -18,7 +18,7 @@ from warplens.lsp.run import Run
 from warplens.lsp.session import Session
 from warplens.lsp.watching import Start, Watch, start, watch
 from warplens.lsp.wire import log
-from warplens.model import UserError
+from warplens.model import Code, UserError
 from warplens.process import Cancel, Cancelled
 from warplens.project.files import is_saved
 from warplens.project.stamps import stamp
@@ -168,15 +168,17 @@ class Checker:
         if isinstance(error, NoToolchain):
             with self._session.lock:
                 self._session.editor.say_once(types.MessageType.Warning, str(error))
-            analysis = failed_file(path, "toolchain", "these checks were not run, since there is no compiler", document)
+            analysis = failed_file(
+                path, Code.TOOLCHAIN, "these checks were not run, since there is no compiler", document
+            )
             if not document or not document.has_checks:
                 analysis = replace(analysis, results=(), diagnostics=())
             return analysis, str(error)
         if isinstance(error, UserError | OSError):
-            code, message = "settings" if isinstance(error, UserError) else "toolchain", str(error)
+            code, message = Code.SETTINGS if isinstance(error, UserError) else Code.TOOLCHAIN, str(error)
         else:
             log.error("checking %s failed", path, exc_info=error)
-            code, message = "internal", f"warplens failed, so nothing here was checked: {error!r}; its log has more"
+            code, message = Code.INTERNAL, f"warplens failed, so nothing here was checked: {error!r}; its log has more"
         return failed_file(path, code, message, document), message
 
     def _ahead(self, run: Run) -> None:

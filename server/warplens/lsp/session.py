@@ -12,6 +12,7 @@ from warplens.lsp.buffers import OpenFile, OpenFiles, Text
 from warplens.lsp.diagnostics import DiagnosticCollection, of_analysis
 from warplens.lsp.editor import Editor
 from warplens.lsp.options import Options
+from warplens.model import Code
 from warplens.project.build import Choices
 from warplens.toolchain.builder import Builder
 
@@ -49,7 +50,7 @@ class Session:
             diagnostics = of_analysis(snapshot.analysis, self.options.hide_compiler)
             if analysis.document and not any(each.is_error for each in diagnostics):
                 spans = (each.span for each in analysis.document.directives if each.line in waiting)
-                diagnostics += (analysis.document.info(span, "pending", "waiting for ptxas") for span in spans)
+                diagnostics += (analysis.document.info(span, Code.PENDING, "waiting for ptxas") for span in spans)
             self.board.put(buffer, diagnostics, {buffer.path: text.lines})
         buffer.is_built_behind = True
         if snapshot.has_code and analysis.units:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from warplens.model import Diagnostic
+from warplens.model import Code, Diagnostic
 from warplens.source.directives import Directive, Mistake
 from warplens.source.document import Document
 from warplens.source.items import Item, Role
@@ -61,7 +61,7 @@ def attach(document: Document, role_of: Callable[[Item], Role] = lambda item: it
 
 
 def mistake_error(document: Document, directive: Directive, mistake: Mistake) -> Diagnostic:
-    return document.error(directive.span, "bad-directive", mistake.message, *filter(None, [mistake.fix]))
+    return document.error(directive.span, Code.BAD_DIRECTIVE, mistake.message, *filter(None, [mistake.fix]))
 
 
 def _orphan(document: Document, directive: Directive, function: Item | None) -> Diagnostic:
@@ -73,7 +73,7 @@ def _orphan(document: Document, directive: Directive, function: Item | None) -> 
         problem = f"this {directive.name} stands inside '{function.name}', which is not a kernel"
     else:
         problem = f"the next definition after this {directive.name} is '{function.name}', which is not a kernel"
-    return document.error(directive.span, "no-kernel", f"{problem}; move it above a __global__ function")
+    return document.error(directive.span, Code.NO_KERNEL, f"{problem}; move it above a __global__ function")
 
 
 def _doubts(
@@ -86,4 +86,4 @@ def _doubts(
     else:
         return []
     message = f"this {first.name} {problem}, so it belongs to the next kernel, '{item.name}'"
-    return [document.warning(first.span, "distant-kernel", message)]
+    return [document.warning(first.span, Code.DISTANT_KERNEL, message)]

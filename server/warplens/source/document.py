@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
-from warplens.model import Diagnostic, Fix, Severity, Span
+from warplens.model import Code, Diagnostic, Fix, Severity, Span
 from warplens.source.directives import Directive, read_directive
 from warplens.source.items import Item, Role, read_item
 from warplens.source.macros import Macros, read_macros
@@ -49,13 +49,13 @@ class Document:
     def offset(self, span: Span) -> int:
         return self.lines.start(span.line) + span.column - 1
 
-    def error(self, span: Span, code: str, message: str, *fixes: Fix) -> Diagnostic:
+    def error(self, span: Span, code: Code | str, message: str, *fixes: Fix) -> Diagnostic:
         return Diagnostic(self.path, span, Severity.ERROR, code, message, fixes=fixes)
 
-    def warning(self, span: Span, code: str, message: str, *fixes: Fix) -> Diagnostic:
+    def warning(self, span: Span, code: Code | str, message: str, *fixes: Fix) -> Diagnostic:
         return Diagnostic(self.path, span, Severity.WARNING, code, message, fixes=fixes)
 
-    def info(self, span: Span, code: str, message: str) -> Diagnostic:
+    def info(self, span: Span, code: Code | str, message: str) -> Diagnostic:
         return Diagnostic(self.path, span, Severity.INFO, code, message)
 
 
@@ -133,10 +133,10 @@ def _warnings(document: Document) -> Iterator[Diagnostic]:
             if is_block or margin[1] not in ("//", "///"):
                 if written and not written.mistake and written.kind is not Kind.KERNEL:
                     message = f"this {written.name} is not run: a directive is a comment that opens with // or ///"
-                    yield document.warning(span, "not-a-directive", message)
+                    yield document.warning(span, Code.NOT_A_DIRECTIVE, message)
             elif not written and (found := _LOWER_CASE_NAME.match(text)):
                 name = found[0].upper()
                 if (meant := read_directive(name + text[found.end() :], span)) and not meant.mistake:
                     fix = Fix(f"Change to {name}", meant.name_span, name)
                     message = f"this line is not run: a directive is written in capitals, as {name}"
-                    yield document.warning(span, "not-a-directive", message, fix)
+                    yield document.warning(span, Code.NOT_A_DIRECTIVE, message, fix)

@@ -11,7 +11,7 @@ from warplens.checks.mistakes import mistakes
 from warplens.code.names import Name
 from warplens.code.targets import Target
 from warplens.devices import Device
-from warplens.model import Diagnostic
+from warplens.model import Code, Diagnostic
 from warplens.source.attach import attach, mistake_error
 from warplens.source.directives import Directive
 from warplens.source.document import Document
@@ -92,11 +92,11 @@ def kernel_errors(spec: TuneSpec, document: Document) -> list[Diagnostic]:
         errors += [mistake_error(document, *found) for found in mistakes(each.kernel, document, declared)]
     for directive, hook in hooks_of(spec):
         if not os.path.isfile(path := document.path.parent / hook.file):
-            errors.append(document.error(directive.span, "bad-directive", f"there is no file {path}"))
+            errors.append(document.error(directive.span, Code.BAD_DIRECTIVE, f"there is no file {path}"))
     lacking = {"TUNE-LAUNCH": spec.launch, "TUNE-ARGS": spec.arguments, "TUNE-MODE": spec.modes}
     for name in () if errors else (name for name, lines in lacking.items() if not lines):
         message = f"to be tuned, '{spec.kernel.item.name}' needs a line such as '// {name}: {SPECS[name].example}'"
-        errors.append(document.error(spec.directives[0].span, "bad-directive", message))
+        errors.append(document.error(spec.directives[0].span, Code.BAD_DIRECTIVE, message))
     return errors
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
 
-from warplens.model import Progress, Span
+from warplens.model import Code, Progress, Span
 from warplens.source.tuning.space import LineError
 from warplens.tune.fingerprints import fingerprint, shape_of, source_digest, what_changed
 from warplens.tune.measuring import Measuring, Runner
@@ -67,7 +67,7 @@ class Tuner:
         self, plan: RowPlan, problem: str, candidates: Sequence[Candidate] = (), span: Span | None = None
     ) -> Row:
         span = span or plan.instance.spec.kernel.item.name_span
-        self._shop.diagnostics.append(self._shop.document.error(span, "tuning", f"{plan.key.title}: {problem}"))
+        self._shop.diagnostics.append(self._shop.document.error(span, Code.TUNING, f"{plan.key.title}: {problem}"))
         return replace(self._blank(plan), candidates=tuple(candidates), problem=problem)
 
     def _start(self, plan: RowPlan) -> Screen | Row:
@@ -138,7 +138,9 @@ class Tuner:
         for name in uncompared:
             if given := plan.instance.spec.arguments.get(name):
                 message = f"'{name}' was zeroed but not compared, since the reference doesn't take it"
-                self._shop.diagnostics.append(self._shop.document.warning(given.directive.span, "uncompared", message))
+                self._shop.diagnostics.append(
+                    self._shop.document.warning(given.directive.span, Code.UNCOMPARED, message)
+                )
 
     def _save(self, plan: RowPlan, best: Candidate, screened: Screened) -> None:
         assert screened.call
