@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from msgspec.structs import astuple
+
 from warplens.model import UserError
 from warplens.project.files import fits_glob
+from warplens.project.schema import Schema, Text, convert
 from warplens.project.settings import Settings, read_overrides
-from warplens.project.table import Table
 
 _ORIGIN = "the editor's settings"
 _OVERRIDES = {
@@ -19,6 +21,14 @@ _OVERRIDES = {
     "primed": "primed",
     "compileTimeout": "compile-timeout",
 }
+
+
+class _EditorKeys(Schema, frozen=True, rename="camel"):
+    exclude: tuple[Text, ...] = ()
+    hide_compiler_diagnostics_without_checks: bool = False
+    compile_ahead: bool = True
+    inlay_hints: bool = True
+    code_lens: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,16 +60,9 @@ def read_options(values: object) -> Options:
     if not isinstance(values, dict):
         return Options(fault=f"{_ORIGIN}: must be an object, not {values!r}")
     values = {key: value for key, value in values.items() if value not in (None, "", [], {})}
-    table = Table(values, _ORIGIN, values)
     try:
-        options = Options(
-            given={ours: values[theirs] for theirs, ours in _OVERRIDES.items() if theirs in values},
-            exclude=table.each("exclude", str),
-            hide_compiler=bool(table.get("hideCompilerDiagnosticsWithoutChecks", bool)),
-            compile_ahead=table.get("compileAhead", bool) is not False,
-            inlay_hints=table.get("inlayHints", bool) is not False,
-            code_lens=table.get("codeLens", bool) is not False,
-        )
+        own = convert({key: values.get(key) for key in _EditorKeys.__struct_encode_fields__}, _EditorKeys, _ORIGIN)
+        options = Options({ours: values.get(theirs) for theirs, ours in _OVERRIDES.items()}, *astuple(own))
         options.overrides(Path("/"))
     except UserError as error:
         return Options(fault=str(error))

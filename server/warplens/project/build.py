@@ -7,7 +7,7 @@ from pathlib import Path
 
 from warplens.code.targets import DEFAULT_TARGET, Target
 from warplens.model import Severity, UserError
-from warplens.project.database import FILE_NAME, Database, Entry, databases_above, load_database
+from warplens.project.database import FILE_NAME, CompileCommand, Database, databases_above, load_database
 from warplens.project.files import fits_glob, include_folder, is_header
 from warplens.project.flags import Flag, ReadFlags, Source, read_flags
 from warplens.project.includers import entry_for_header
@@ -39,7 +39,7 @@ class Build:
     """Those that follow the database's."""
     database_flags: Mapping[Target | None, tuple[Flag, ...]]
     """A file may be built once for each target. None stands for any other target."""
-    entry: Entry | None
+    entry: CompileCommand | None
     timeout: float
     primed: bool
     filecheck: FileCheckSuite | None
@@ -130,7 +130,7 @@ def build_for(path: Path, choices: Choices) -> Build:
     )
 
 
-def _entries(path: Path, chosen: Path | None, findings: _Findings) -> tuple[list[Entry], str, bool]:
+def _entries(path: Path, chosen: Path | None, findings: _Findings) -> tuple[list[CompileCommand], str, bool]:
     """The entries to take flags from, where they stand, and whether they really compile this file."""
     places = (
         [chosen / FILE_NAME if os.path.isdir(chosen) or not chosen.suffix else chosen]

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shlex
-import time
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from warplens.model import UserError
-from warplens.project.stamps import Stamp, is_settled, read_limited, stamp
+from warplens.project.stamps import read_limited, version
 
 FILE_NAME = "compile_commands.json"
 MAX_BYTES = 512 << 20
@@ -22,7 +21,7 @@ _LAUNCHERS = ("ccache", "sccache", "distcc", "icecc", "buildcache", "env")
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class CompileCommand:
     file: Path
     folder: Path
     compiler: str
@@ -45,7 +44,7 @@ class Database:
                 raise UserError(f'{path}: entry {number} has no "file"; generate the database again')
             self._by_name[row["file"].rpartition("/")[2]].append(row)
 
-    def entries_for(self, file: Path) -> list[Entry]:
+    def entries_for(self, file: Path) -> list[CompileCommand]:
         """nvcc's own, if it has any: Bear also records the host compiler that nvcc starts."""
         real = os.path.realpath(file)
         rows = [row for name in {file.name, os.path.basename(real)} for row in self._by_name.get(name, ())]
@@ -72,7 +71,7 @@ class Database:
     def _folder(self, row: dict[str, Any]) -> str:
         return os.path.join(self.path.parent, str(row.get("directory", ".")).replace("\0", ""))
 
-    def entry(self, row: dict[str, Any]) -> Entry:
+    def entry(self, row: dict[str, Any]) -> CompileCommand:
         words = row.get("arguments")
         try:
             if words is None and isinstance(row.get("command"), str):
@@ -89,17 +88,16 @@ class Database:
             index for index in range(before_flags) if names[index] not in _LAUNCHERS and "=" not in words[index]
         ]
         start = next((index for index in programs if _NVCC.fullmatch(names[index])), programs[0] if programs else 0)
-        return Entry(Path(self.file_of(row)), Path(self._folder(row)), words[start], tuple(words[start + 1 :]))
+        return CompileCommand(Path(self.file_of(row)), Path(self._folder(row)), words[start], tuple(words[start + 1 :]))
 
 
 def load_database(path: Path) -> Database:
     """Raises UserError. A file that hasn't changed is read once."""
-    taken, now = stamp(path), time.time_ns()
-    return _load(path, taken, 0 if taken and is_settled(taken, now) else now)
+    return _load(path, version(path))
 
 
 @lru_cache(maxsize=3)
-def _load(path: Path, taken: Stamp | None, unsettled: int) -> Database:
+def _load(path: Path, version: object) -> Database:
     try:
         data = read_limited(path, MAX_BYTES)
         if len(data) > MAX_BYTES:

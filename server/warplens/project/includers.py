@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from warplens.model import UserError
-from warplens.project.database import Database, Entry
+from warplens.project.database import CompileCommand, Database
 from warplens.project.flags import Source, read_flags
 from warplens.project.stamps import Stamp, read_limited, stamp
 from warplens.source.text import MAX_SOURCE_BYTES
@@ -18,7 +18,7 @@ MAX_ENTRIES = 1000
 _INCLUDE = re.compile(rb'^(?:\xef\xbb\xbf)?[ \t]*#[ \t]*include[ \t]*(["<])([^">\n\0]+)', re.MULTILINE)
 
 
-def entry_for_header(header: Path, database: Database) -> tuple[Entry, bool] | None:
+def entry_for_header(header: Path, database: Database) -> tuple[CompileCommand, bool] | None:
     """An entry that includes the header, else the nearest; and whether it includes it."""
     real = os.path.realpath(header)
     searched: dict[tuple[str, ...], set[str]] = {}
@@ -48,7 +48,7 @@ def _nearest_rows(database: Database, header: Path) -> list[dict[str, Any]]:
     return [row for _, row in sorted(database.cuda_rows, key=lambda pair: distance(pair[0]))[:MAX_ENTRIES]]
 
 
-def _search_path(entry: Entry) -> tuple[tuple[str, ...], list[str]]:
+def _search_path(entry: CompileCommand) -> tuple[tuple[str, ...], list[str]]:
     flags = read_flags(entry.words, entry.folder, "", Source.DATABASE, trusted=False).flags
     folders = tuple(
         flag.value for name in ("-iquote", "-I", "-isystem") for flag in flags if flag.name == name and flag.value

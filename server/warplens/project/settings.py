@@ -2,18 +2,52 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
+from typing import Literal
+
+import msgspec
 
 from warplens.code.targets import Target, not_a_target, parse_target
 from warplens.model import UserError
-from warplens.project.table import Table
+from warplens.project.schema import Schema, Seconds, Text, convert
+from warplens.project.stamps import read_limited, version
 
 FILE_NAME = "warplens.toml"
 MAX_BYTES = 1 << 20
 HOW_TO_TRUST = "trust the workspace in VS Code, or set initializationOptions.trusted to true in another editor"
-COMPILE_KEYS = ("nvcc", "arch", "flags", "compile-commands", "python", "primed", "compile-timeout")
-"""The keys that an editor may set too."""
+
+
+class _Overrides(Schema, frozen=True):
+    """The keys that an editor may set too."""
+
+    nvcc: Text = ""
+    arch: tuple[Text, ...] = ()
+    flags: tuple[Text, ...] = ()
+    compile_commands: Text = ""
+    python: Text = ""
+    primed: bool | None = None
+    compile_timeout: Seconds | None = None
+
+
+class _SettingsFile(_Overrides, frozen=True):
+    filecheck: tuple[dict[str, object], ...] = ()
+    suite: tuple[dict[str, object], ...] = ()
+
+
+class _FileCheckTable(Schema, frozen=True):
+    paths: tuple[Text, ...] = ()
+    output: Literal["ptx", "sass"] = "ptx"
+    options: tuple[Text, ...] = ()
+    flags: tuple[Text, ...] = ()
+    prefixes: dict[str, tuple[Text, ...]] = msgspec.field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not self.paths:
+            raise ValueError("'paths' must name the files that FileCheck judges")
+        if empty := [target for target, names in self.prefixes.items() if not names]:
+            raise ValueError(f"prefixes: '{empty[0]}' must name at least one prefix")
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,25 +81,30 @@ class Settings:
 
 
 def find_settings(start: Path) -> Settings:
-    """The nearest warplens.toml at or above the folder `start`, or empty settings."""
+    """The nearest warplens.toml at or above the folder `start`, or empty settings. It is parsed once."""
     for folder in (start, *start.parents):
         if os.path.isfile(path := folder / FILE_NAME):
-            table = Table(_read_toml(path), str(path), (*COMPILE_KEYS, "filecheck", "suite"))
-            return _settings(table, folder, path)
+            return _read_settings(path, version(path))
     return Settings(start)
 
 
 def read_overrides(values: Mapping[str, object], folder: Path, origin: str) -> Settings:
     """Settings that the user gave directly, in the editor or on the command line, under warplens.toml's keys."""
-    return _settings(Table(values, origin, COMPILE_KEYS), folder, None)
+    return _settings(convert(values, _Overrides, origin), folder, origin)
+
+
+@lru_cache(maxsize=64)
+def _read_settings(path: Path, version: object) -> Settings:
+    table = convert(_read_toml(path), _SettingsFile, str(path))
+    suites = (_filecheck(each, f"{path}: [[filecheck]] {number}") for number, each in enumerate(table.filecheck, 1))
+    return replace(_settings(table, path.parent, str(path)), path=path, filecheck=tuple(suites), suites=table.suite)
 
 
 def _read_toml(path: Path) -> dict[str, object]:
     import tomllib
 
     try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
+        data = read_limited(path, MAX_BYTES)
     except OSError as error:
         raise UserError(f"{path}: can't be read: {error.strerror}") from error
     if len(data) > MAX_BYTES:
@@ -80,50 +119,32 @@ def _read_toml(path: Path) -> dict[str, object]:
         raise UserError(f"{path}: nested too deeply") from error
 
 
-def _settings(table: Table, folder: Path, path: Path | None) -> Settings:
-    database = table.get("compile-commands", str)
-    timeout = table.get("compile-timeout", float)
-    if timeout is not None and not 0 < timeout <= 86400:
-        raise table.error("compile-timeout", "must be more than 0 and at most 86400 seconds")
+def _settings(table: _Overrides, folder: Path, origin: str) -> Settings:
     return Settings(
         folder=folder,
-        origin=table.where,
-        path=path,
-        nvcc=_program(table.get("nvcc", str), folder),
-        arch=tuple(dict.fromkeys(_target(table, "arch", text) for text in table.each("arch", str))),
-        flags=table.each("flags", str),
-        compile_commands=folder / os.path.expanduser(database) if database else None,
-        python=_program(table.get("python", str), folder),
-        primed=table.get("primed", bool),
-        compile_timeout=timeout,
-        filecheck=tuple(
-            _filecheck(values, f"{table.where}: [[filecheck]] {number}")
-            for number, values in enumerate(table.each("filecheck", dict), 1)
-        ),
-        suites=table.each("suite", dict),
+        origin=origin,
+        nvcc=_program(table.nvcc, folder),
+        arch=tuple(dict.fromkeys(_target(text, f"{origin}: 'arch'") for text in table.arch)),
+        flags=table.flags,
+        compile_commands=folder / os.path.expanduser(table.compile_commands) if table.compile_commands else None,
+        python=_program(table.python, folder),
+        primed=table.primed,
+        compile_timeout=table.compile_timeout,
     )
 
 
-def _program(name: str | None, folder: Path) -> str | None:
+def _program(name: str, folder: Path) -> str | None:
     """A path starts at `folder`; a bare name is left for PATH."""
-    return str(folder / os.path.expanduser(name)) if name and "/" in name else name or None
+    return str(folder / os.path.expanduser(name)) if "/" in name else name or None
 
 
-def _target(table: Table, key: str, text: str) -> Target:
+def _target(text: str, where: str) -> Target:
     if target := parse_target(text):
         return target
-    raise table.error(key, f"has an {not_a_target(text)}")
+    raise UserError(f"{where} has an {not_a_target(text)}")
 
 
 def _filecheck(values: Mapping[str, object], where: str) -> FileCheckSuite:
-    table = Table(values, where, ("paths", "output", "options", "flags", "prefixes"))
-    if not (paths := table.each("paths", str)):
-        raise table.error("paths", "must name the files that FileCheck judges")
-    written = table.get("prefixes", dict) or {}
-    lists = Table(written, f"{where}: prefixes", written)
-    prefixes = tuple((_target(table, "prefixes", key), lists.each(key, str)) for key in written)
-    for target, names in prefixes:
-        if not names:
-            raise lists.error(str(target), "must name at least one prefix")
-    output = table.choice("output", ("ptx", "sass")) or "ptx"
-    return FileCheckSuite(paths, output, table.each("options", str), table.each("flags", str), prefixes)
+    table = convert(values, _FileCheckTable, where)
+    prefixes = tuple((_target(key, f"{where}: 'prefixes'"), names) for key, names in table.prefixes.items())
+    return FileCheckSuite(table.paths, table.output, table.options, table.flags, prefixes)

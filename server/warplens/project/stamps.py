@@ -2,6 +2,7 @@
 
 import os
 import stat
+import time
 from pathlib import Path
 
 Stamp = tuple[int, int, int, int]
@@ -23,6 +24,12 @@ def is_settled(taken: Stamp, moment_ns: int) -> bool:
     """Whether the file last changed so long before the moment that any change since gives another stamp."""
     changed = taken[0]
     return changed < moment_ns - (_CLOCK_TICK_NS if changed % 1_000_000_000 else _COARSE_TICK_NS)
+
+
+def version(path: str | Path) -> object:
+    """A key for what is remembered of a file. That of a file which has only just changed equals no other."""
+    taken, now = stamp(path), time.time_ns()
+    return taken if taken and is_settled(taken, now) else now
 
 
 def read_limited(path: str | Path, most: int) -> bytes:

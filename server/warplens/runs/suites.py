@@ -4,21 +4,28 @@ import glob
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Annotated, Literal, get_args
 
+from msgspec import Meta
+
+from warplens.model import UserError
+from warplens.project.schema import Schema, Text, convert
 from warplens.project.settings import Settings
 from warplens.project.table import Table
 from warplens.runs.launchers import LAUNCHERS, LauncherChoice
 from warplens.runs.requirements import SPELLINGS, Requirement, parse_requirement
 from warplens.runs.results import Place
 
-KINDS = ("collectives", "tuning", "examples", "other")
-RUNNERS = ("pytest", "ctest", "cargo", "notebook", "command")
+SuiteKind = Literal["collectives", "tuning", "examples", "other"]
+RunnerName = Literal["pytest", "ctest", "cargo", "notebook", "command"]
+KINDS, RUNNERS = get_args(SuiteKind), get_args(RunnerName)
 MAX_RANKS = 4096
 MAX_TIMEOUT = 7 * 86400
-_KEYS = "name kind runner paths command args ranks launcher requires timeout env fail-regex test"
+Timeout = Annotated[float, Meta(gt=0, le=MAX_TIMEOUT, description=f"more than 0 and at most {MAX_TIMEOUT} seconds")]
+Launch = Literal["mpi", "torchrun", "oshrun", "slurm"] | Annotated[tuple[Text, ...], Meta(min_length=1)]
 _HEADER = re.compile(rb"(\xef\xbb\xbf)?\s*\[\[\s*suite\s*\]\]")
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 
@@ -67,16 +74,69 @@ class Suite:
         return {name: _VARIABLE.sub(lambda found: base.get(found[1], ""), text) for name, text in self.env.items()}
 
 
+class _RuleTable(Schema, frozen=True):
+    match: Annotated[Text, Meta(min_length=1, description="a test's name or a pattern")]
+    requires: tuple[Text, ...] = ()
+    timeout: Timeout | None = None
+
+
+class _SuiteTable(Schema, frozen=True):
+    name: Annotated[Text, Meta(min_length=1, description="a string that is not empty")]
+    runner: RunnerName | None = None
+    kind: SuiteKind = "other"
+    paths: tuple[Text, ...] = ()
+    command: tuple[Text, ...] = ()
+    args: tuple[Text, ...] = ()
+    ranks: tuple[int, ...] | None = None
+    launcher: Launch = "mpi"
+    requires: tuple[Text, ...] = ()
+    timeout: Timeout = 600
+    env: dict[str, object] | None = None
+    fail_regex: Annotated[Text, Meta(min_length=1, description="a pattern that is not empty")] | None = None
+    test: tuple[dict[str, object], ...] = ()
+
+    def __post_init__(self) -> None:
+        if not self.runner and not self.command:
+            raise ValueError(f"'runner' is missing; it is one of {', '.join(RUNNERS)}")
+        if (self.runner in ("command", None)) != bool(self.command):
+            raise ValueError("'command' goes with runner = \"command\", which needs it")
+        if self.command and self.paths:
+            raise ValueError("'paths' has no meaning for a command; put them in 'command'")
+        if self.runner in ("ctest", "cargo") and len(self.paths) > 1:
+            raise ValueError(f"'paths' must name one folder for {self.runner}; make a suite for each")
+        if self.runner == "notebook" and self.ranks:
+            raise ValueError("'ranks' can't be set for notebooks, whose kernels can't join a launcher's world")
+        if self.ranks == ():
+            raise ValueError("'ranks' must hold a count, or be left out")
+        distinct_ranks(self.ranks or ())
+        for name, value in (self.env or {}).items():
+            if not name or "=" in name or "\0" in name:
+                raise ValueError(f"'env' has the impossible variable name {name!r}")
+            if not isinstance(value, str) or "\0" in value:
+                raise ValueError(f"env: '{name}' must be a string with no NUL character, not {value!r}")
+        try:
+            re.compile(self.fail_regex or "")
+        except (re.error, RecursionError, OverflowError) as error:
+            raise ValueError(f"'fail-regex' is not a regular expression: {error}") from error
+
+
+def distinct_ranks(ranks: tuple[int, ...]) -> tuple[int, ...]:
+    """Raises ValueError, for a schema's `__post_init__`."""
+    if not all(1 <= count <= MAX_RANKS for count in ranks):
+        raise ValueError(f"'ranks' must hold counts from 1 to {MAX_RANKS}")
+    return tuple(dict.fromkeys(ranks))
+
+
 def read_suites(settings: Settings) -> list[Suite]:
     suites: dict[str, Suite] = {}
     lines = settings.path.read_bytes().split(b"\n") if settings.path and settings.suites else []
     headers = [number for number, line in enumerate(lines, 1) if _HEADER.match(line)]
     for number, values in enumerate(settings.suites, 1):
-        table = Table(values, f"{settings.origin}: [[suite]] {number}", _KEYS.split())
+        where = f"{settings.origin}: [[suite]] {number}"
         line = headers[number - 1] if len(headers) == len(settings.suites) else None
-        suite = replace(_suite(table, settings.folder), place=Place(settings.path, line) if settings.path else None)
+        suite = _suite(values, where, settings.folder, Place(settings.path, line) if settings.path else None)
         if suites.setdefault(suite.name, suite) is not suite:
-            raise table.error("name", f"is that of an earlier suite: {suite.name!r}")
+            raise UserError(f"{where}: 'name' is that of an earlier suite: {suite.name!r}")
     return list(suites.values())
 
 
@@ -112,74 +172,34 @@ def read_timeout(table: Table) -> float | None:
     return timeout
 
 
-def _suite(table: Table, folder: Path) -> Suite:
-    name, command, ranks = table.get("name", str), table.each("command", str), read_ranks(table)
-    runner = table.choice("runner", RUNNERS) or ("command" if command else None)
-    paths = table.each("paths", str)
-    if not name:
-        raise table.error("name", "is missing")
-    if not runner:
-        raise table.error("runner", f"is missing; it is one of {', '.join(RUNNERS)}")
-    if (runner == "command") != bool(command):
-        raise table.error("command", 'goes with runner = "command", which needs it')
-    if runner == "command" and paths:
-        raise table.error("paths", "has no meaning for a command; put them in 'command'")
-    if runner in ("ctest", "cargo") and len(paths) > 1:
-        raise table.error("paths", f"must name one folder for {runner}; make a suite for each")
-    if runner == "notebook" and ranks:
-        raise table.error("ranks", "can't be set for notebooks, whose kernels can't join a launcher's world")
-    if "ranks" in table.values and not ranks:
-        raise table.error("ranks", "must hold a count, or be left out")
+def _suite(values: Mapping[str, object], where: str, folder: Path, place: Place | None) -> Suite:
+    table = convert(values, _SuiteTable, where)
     return Suite(
-        name=name,
-        runner=runner,
+        name=table.name,
+        runner=table.runner or "command",
         folder=folder,
-        kind=table.choice("kind", KINDS) or "other",
-        paths=paths,
-        command=command,
-        args=table.each("args", str),
-        ranks=ranks,
-        launcher=read_launcher(table) or "mpi",
-        requires=_requirements(table),
-        timeout=read_timeout(table) or 600,
-        env=_env(table),
-        fail_regex=_fail_regex(table),
-        rules=tuple(
-            _rule(Table(values, f"{table.where}: [[suite.test]] {number}", ("match", "requires", "timeout")))
-            for number, values in enumerate(table.each("test", dict), 1)
-        ),
+        kind=table.kind,
+        paths=table.paths,
+        command=table.command,
+        args=table.args,
+        ranks=distinct_ranks(table.ranks or ()),
+        launcher=table.launcher,
+        requires=_requirements(table.requires, where),
+        timeout=table.timeout,
+        env={name: str(value) for name, value in (table.env or {}).items()},
+        fail_regex=table.fail_regex,
+        rules=tuple(_rule(each, f"{where}: [[suite.test]] {number}") for number, each in enumerate(table.test, 1)),
+        place=place,
     )
 
 
-def _rule(table: Table) -> Rule:
-    if not (match := table.get("match", str)):
-        raise table.error("match", "is missing")
-    return Rule(match, _requirements(table), read_timeout(table))
+def _rule(values: Mapping[str, object], where: str) -> Rule:
+    table = convert(values, _RuleTable, where)
+    return Rule(table.match, _requirements(table.requires, where), table.timeout)
 
 
-def _requirements(table: Table) -> tuple[Requirement, ...]:
-    parsed = {text: parse_requirement(text) for text in table.each("requires", str)}
-    for text, requirement in parsed.items():
-        if requirement is None:
-            raise table.error("requires", f"has the unknown requirement {text!r}; write one like {SPELLINGS}")
+def _requirements(texts: tuple[str, ...], where: str) -> tuple[Requirement, ...]:
+    parsed = {text: parse_requirement(text) for text in texts}
+    if unknown := [text for text, requirement in parsed.items() if requirement is None]:
+        raise UserError(f"{where}: 'requires' has the unknown requirement {unknown[0]!r}; write one like {SPELLINGS}")
     return tuple(filter(None, parsed.values()))
-
-
-def _env(table: Table) -> dict[str, str]:
-    values = table.get("env", dict) or {}
-    for name in values:
-        if not name or "=" in name or "\0" in name:
-            raise table.error("env", f"has the impossible variable name {name!r}")
-    variables = Table(values, f"{table.where}: env", values)
-    return {name: variables.get(name, str) or "" for name in values}
-
-
-def _fail_regex(table: Table) -> str | None:
-    pattern = table.get("fail-regex", str)
-    try:
-        re.compile(pattern or "")
-    except (re.error, RecursionError, OverflowError) as error:
-        raise table.error("fail-regex", f"is not a regular expression: {error}") from error
-    if pattern == "":
-        raise table.error("fail-regex", "is empty")
-    return pattern
