@@ -1,14 +1,13 @@
 """`warplens check`: its arguments, and its JUnit and GitHub formats."""
 
 import argparse
-import json
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from warplens.analysis.result import Status
 from warplens.cli.check_text import print_report, summary_line
-from warplens.cli.compiling import add_compile_arguments, by_name, diagnostic_text, note_lines
+from warplens.cli.compiling import add_compile_arguments, by_name, diagnostic_text, note_lines, print_json
 from warplens.cli.progress import progress_bar
 from warplens.commands import check
 from warplens.commands.context import Context
@@ -30,9 +29,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace, context: Context) -> int:
     with progress_bar() as progress:
-        report = check.run(by_name(options), replace(context, progress=progress))
+        report = check.run(check.read_options(by_name(options), context), replace(context, progress=progress))
     if options.format == "json":
-        print(json.dumps(check.to_json(report, context), indent=1))
+        print_json(check.to_json(report, context))
     elif options.format == "junit":
         from warplens.cli.junit import junit_xml
 
@@ -41,10 +40,10 @@ def run(options: argparse.Namespace, context: Context) -> int:
         print(*(_annotation(each, context) for each in report.diagnostics), summary_line(report), sep="\n")
     else:
         print_report(report, context, options.verbose)
-    return int(report.has_failed)
+    return int(not report.ok)
 
 
-def _cases(report: check.Report, context: Context) -> Iterator["Case"]:
+def _cases(report: check.CheckReport, context: Context) -> Iterator["Case"]:
     from warplens.cli.junit import Case
 
     reported = set()

@@ -7,19 +7,18 @@ from typing import TextIO
 
 from warplens.analysis.result import NO_CHECKS, Analysis, Result, Status
 from warplens.cli.compiling import diagnostic_text, note_lines, place, printable
-from warplens.commands.check import Report
+from warplens.commands.check import CheckReport
 from warplens.commands.context import Context
 from warplens.source.text import readable
 
 _COLOURS = {"OK": 32, "FAIL": 31, "SKIP": 33}
 
 
-def summary_line(report: Report) -> str:
-    passed, failed, skipped = map(report.count, (Status.PASSED, Status.FAILED, Status.SKIPPED))
-    return f"RESULT: {passed} passed, {failed} failed, {skipped} skipped ({passed + failed + skipped} total)"
+def summary_line(report: CheckReport) -> str:
+    return f"RESULT: {report.headline} ({sum(report.summary.values())} total)"
 
 
-def print_report(report: Report, context: Context, verbose: bool) -> None:
+def print_report(report: CheckReport, context: Context, verbose: bool) -> None:
     told = set()
     for analysis in report.analyses:
         print(f"=== {printable(context.shown(analysis.path))} ===")

@@ -3,7 +3,8 @@
 import argparse
 
 from warplens.cli.run_output import add_shared_arguments, run_and_report
-from warplens.commands.collectives import DEFAULT_BYTES, DEFAULT_TIMEOUT, run_collectives
+from warplens.commands import collectives
+from warplens.commands.collectives import DEFAULT_BYTES, DEFAULT_TIMEOUT
 from warplens.commands.context import Context
 from warplens.runs.collectives import BACKENDS, OPS
 
@@ -18,4 +19,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace, context: Context) -> int:
-    return run_and_report(run_collectives, options, context)
+    return run_and_report(collectives, options, context)

@@ -1,9 +1,10 @@
 """The arguments that say how to compile, and diagnostics on a terminal."""
 
 import argparse
+import json
 import re
 
-from warplens.commands.context import Context
+from warplens.commands.context import Context, Json
 from warplens.model import Code, Diagnostic, Note
 
 _CONTROL = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f]")
@@ -22,6 +23,10 @@ def add_compile_arguments(parser: argparse.ArgumentParser) -> None:
 def by_name(options: argparse.Namespace) -> dict[str, object]:
     named = {key: value for key, value in vars(options).items() if key not in ("run", "passed_on")}
     return {**named, "flags": options.passed_on}
+
+
+def print_json(report: Json) -> None:
+    print(json.dumps(report, indent=1))
 
 
 def printable(text: str) -> str:

@@ -1,10 +1,9 @@
 """`warplens doctor`."""
 
 import argparse
-import json
 from itertools import groupby
 
-from warplens.cli.compiling import add_compile_arguments, by_name, printable
+from warplens.cli.compiling import add_compile_arguments, by_name, print_json, printable
 from warplens.commands import doctor
 from warplens.commands.context import Context
 
@@ -18,13 +17,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace, context: Context) -> int:
-    findings = doctor.run(by_name(options), context)
+    report = doctor.run(doctor.read_options(by_name(options), context), context)
     if options.format == "json":
-        print(json.dumps(doctor.to_json(findings), indent=1))
+        print_json(doctor.to_json(report, context))
     else:
-        for section, members in groupby(findings, lambda each: each.section):
+        for section, members in groupby(report.facts, lambda each: each.section):
             print(section)
             for each in members:
                 origin = f"  (from {each.origin})" if each.origin else ""
                 print(printable(f"  {each.name:<16} {'PROBLEM: ' * each.is_fatal}{each.value}{origin}"))
-    return 2 if any(each.is_fatal for each in findings) else 0
+    return 0 if report.ok else 2

@@ -41,6 +41,8 @@ def _parse(words: list[str]) -> argparse.Namespace:
     chosen = parsers[words[0]]
     module = import_module(f"warplens.cli.{words[0]}")
     module.add_arguments(chosen)
+    # Left to itself, the intermixed parser formats the usage twice, and trips over a % in it.
+    chosen.usage = chosen.format_usage().removeprefix("usage: ").replace("%", "%%")
     # A subcommand takes the words after `--` by giving `passed_on` a default.
     cut = words.index("--") if "--" in words and chosen.get_default("passed_on") is not None else len(words)
     return chosen.parse_intermixed_args(words[1:cut], argparse.Namespace(run=module.run, passed_on=words[cut + 1 :]))

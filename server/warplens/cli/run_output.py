@@ -1,18 +1,18 @@
-"""Report `test` and `collectives` as text while they run, or as JSON or JUnit when they end."""
+"""RunReport `test` and `collectives` as text while they run, or as JSON or JUnit when they end."""
 
 import argparse
-import json
 import re
 import textwrap
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
+from types import ModuleType
 
+from warplens.cli.compiling import print_json
 from warplens.cli.progress import progress_bar
-from warplens.commands.context import Context
-from warplens.commands.run_report import OnResult, Report, bandwidths_of, ignore
+from warplens.commands.context import Context, counted
+from warplens.commands.run_report import RunReport, bandwidths_of, ignore, to_json
 from warplens.runs.results import Place, RankResult, Result, name_ranks
 
-Command = Callable[[Mapping[str, object], Context, OnResult], Report]
 SHOWN_LINES = 40
 _WORDS = {"passed": "OK", "failed": "FAIL", "timeout": "TIMEOUT", "skipped": "SKIP", "listed": "LIST"}
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m|\r(?=\n)")
@@ -29,22 +29,21 @@ def add_shared_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--format", choices=("text", "json", "junit"), default="text")
 
 
-def run_and_report(command: Command, options: argparse.Namespace, context: Context) -> int:
-    arguments = {key: value for key, value in vars(options).items() if key not in _OURS}
+def run_and_report(command: ModuleType, options: argparse.Namespace, context: Context) -> int:
+    asked = command.read_options({key: value for key, value in vars(options).items() if key not in _OURS}, context)
     text = _Text(context, options.verbose)
     with progress_bar() as progress:
-        report = command(
-            arguments, replace(context, progress=progress), text.show if options.format == "text" else ignore
+        report: RunReport = command.run(
+            asked, replace(context, progress=progress), text.show if options.format == "text" else ignore
         )
     if options.format == "json":
-        print(json.dumps(report.json(), indent=1))
+        print_json(to_json(report, context))
     elif options.format == "junit":
         print(_junit(report))
     else:
-        counts = ", ".join(f"{count} {status}" for status, count in report.summary().items())
         for note in report.notes():
             print(_printable(f"NOTE: {note}"))
-        print(f"RESULT: {counts} ({len(report.results)} total)")
+        print(f"RESULT: {counted(report.summary())} ({len(report.results)} total)")
     return 0 if report.ok else 1
 
 
@@ -102,7 +101,7 @@ def _printable(text: str) -> str:
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], _COLOUR.sub("", text))
 
 
-def _junit(report: Report) -> str:
+def _junit(report: RunReport) -> str:
     from warplens.cli.junit import Case, junit_xml
 
     text, cases = _Text(report.context, verbose=True), []

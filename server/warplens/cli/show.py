@@ -1,12 +1,11 @@
 """`warplens show`: generated code under the source lines that made it."""
 
 import argparse
-import json
 import sys
 from dataclasses import replace
 from pathlib import Path
 
-from warplens.cli.compiling import add_compile_arguments, by_name, diagnostic_text, printable
+from warplens.cli.compiling import add_compile_arguments, by_name, diagnostic_text, print_json, printable
 from warplens.cli.progress import progress_bar
 from warplens.commands import show
 from warplens.commands.context import Context
@@ -26,23 +25,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace, context: Context) -> int:
     with progress_bar() as progress:
-        report = show.run(by_name(options), replace(context, progress=progress))
+        report = show.run(show.read_options(by_name(options), context), replace(context, progress=progress))
     if options.format == "json":
-        print(json.dumps(show.to_json(report, context), indent=1))
+        print_json(show.to_json(report, context))
     else:
-        if isinstance(report, show.Listing):
-            for path, item in report.kernels:
-                print(printable(f"{context.shown(path)}:{item.name_span.line}: {item.name}"))
-        else:
-            for shown in report.kernels:
-                _print_code(shown)
+        for path, item in report.listed:
+            print(printable(f"{context.shown(path)}:{item.name_span.line}: {item.name}"))
+        for shown in report.kernels:
+            _print_code(shown)
         sys.stdout.flush()
         for each in report.diagnostics:
             print(diagnostic_text(each, context), file=sys.stderr)
-    return int(any(each.is_error for each in report.diagnostics))
+    return int(not report.ok)
 
 
-def _print_code(shown: show.Shown) -> None:
+def _print_code(shown: show.ShownKernel) -> None:
     result, code, document = shown.result, shown.code, shown.analysis.document
     used = result.resources
     resources = f": {used.regs} regs, {used.spills} B spills, {used.stack} B stack, {used.smem} B smem" if used else ""

@@ -3,8 +3,8 @@
 import argparse
 
 from warplens.cli.run_output import add_shared_arguments, run_and_report
+from warplens.commands import test
 from warplens.commands.context import Context
-from warplens.commands.test import run_tests
 from warplens.runs.suites import KINDS
 
 
@@ -19,4 +19,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace, context: Context) -> int:
-    return run_and_report(run_tests, options, context)
+    return run_and_report(test, options, context)

@@ -13,8 +13,8 @@ from warplens.analysis.making import in_parallel
 from warplens.analysis.pipeline import Request, analyse, failed_file, load
 from warplens.analysis.result import EXCLUDED, NO_CHECKS, Analysis, Result, Status
 from warplens.code.targets import DEFAULT_TARGET
-from warplens.commands.compiling import Compiling, read_compiling
-from warplens.commands.context import Context, Json
+from warplens.commands.compiling import CompileOptions, read_compiling
+from warplens.commands.context import Context, Json, counted
 from warplens.commands.diagnostics import diagnostic_json
 from warplens.model import Code, Diagnostic, Severity, Span, UserError
 from warplens.project.build import filecheck_suite
@@ -30,7 +30,13 @@ _MAY_HOLD_A_DIRECTIVE = re.compile(rb"//[/ \t<]*[A-Z]{2}")
 
 
 @dataclass(frozen=True, slots=True)
-class Report:
+class CheckOptions:
+    compiling: CompileOptions
+    fail_on_skip: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class CheckReport:
     analyses: tuple[Analysis, ...]
     problems: tuple[Diagnostic, ...]
     """Errors of the run as a whole."""
@@ -43,20 +49,27 @@ class Report:
             seen.setdefault((each.path, each.span, each.message), each)
         return list(seen.values())
 
-    def count(self, status: Status) -> int:
-        return sum(result.status is status for analysis in self.analyses for result in analysis.results)
+    @property
+    def summary(self) -> dict[str, int]:
+        found = [result.status for analysis in self.analyses for result in analysis.results]
+        return {status.value: found.count(status) for status in (Status.PASSED, Status.FAILED, Status.SKIPPED)}
 
     @property
-    def has_failed(self) -> bool:
-        return self.count(Status.FAILED) > 0 or any(each.is_error for each in self.diagnostics)
+    def ok(self) -> bool:
+        return not self.summary["failed"] and not any(each.is_error for each in self.diagnostics)
+
+    @property
+    def headline(self) -> str:
+        return counted(self.summary)
 
 
-def execute(arguments: Mapping[str, object], context: Context) -> Json:
-    return to_json(run(arguments, context), context)
+def read_options(arguments: Mapping[str, object], context: Context) -> CheckOptions:
+    compiling, table = read_compiling(arguments, ("fail-on-skip", "verbose", "format"), context)
+    return CheckOptions(compiling, bool(table.get("fail-on-skip", bool)))
 
 
-def run(arguments: Mapping[str, object], context: Context) -> Report:
-    options, table = read_compiling(arguments, ("fail-on-skip", "verbose", "format"), context)
+def run(asked: CheckOptions, context: Context) -> CheckReport:
+    options = asked.compiling
     if not options.paths:
         raise UserError("name a file or a folder to check")
     files = [
@@ -69,12 +82,12 @@ def run(arguments: Mapping[str, object], context: Context) -> Report:
         analysis = _check(options.request(path, context), builder, job)
         with lock:
             context.progress(next(finished), len(files), context.shown(path))
-        return _skips_failed(analysis) if table.get("fail-on-skip", bool) else analysis
+        return _skips_failed(analysis) if asked.fail_on_skip else analysis
 
     context.progress(0, len(files), "compiling")
     # More threads than compilers, so that one file is read and judged while the next compile.
     analyses = tuple(in_parallel(check, files, builder.jobs + 1))
-    return Report(analyses, tuple(_problems(options, analyses, context)))
+    return CheckReport(analyses, tuple(_problems(options, analyses, context)))
 
 
 def _has_checks(request: Request) -> bool:
@@ -146,7 +159,7 @@ def _skips_failed(analysis: Analysis) -> Analysis:
     return replace(analysis, diagnostics=tuple(dict.fromkeys(diagnostics)))
 
 
-def _problems(options: Compiling, analyses: tuple[Analysis, ...], context: Context) -> Iterator[Diagnostic]:
+def _problems(options: CompileOptions, analyses: tuple[Analysis, ...], context: Context) -> Iterator[Diagnostic]:
     def problem(path: Path, message: str) -> Diagnostic:
         return Diagnostic(path, Span(1), Severity.ERROR, Code.NOTHING_CHECKED, message)
 
@@ -167,12 +180,12 @@ def _problems(options: Compiling, analyses: tuple[Analysis, ...], context: Conte
         yield problem(options.paths[0], f"no check was evaluated: {reasons or 'the kernels named have none'}")
 
 
-def to_json(report: Report, context: Context) -> Json:
+def to_json(report: CheckReport, context: Context) -> Json:
     return {
         "version": 1,
         "results": [result_json(result, each.path, context) for each in report.analyses for result in each.results],
         "diagnostics": [diagnostic_json(each, context) for each in report.diagnostics],
-        "summary": {status.value: report.count(status) for status in (Status.PASSED, Status.FAILED, Status.SKIPPED)},
+        "summary": report.summary,
     }
 
 

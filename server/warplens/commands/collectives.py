@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cache, partial
 
-from warplens.commands.context import Context, Json
-from warplens.commands.run_options import launcher_option, new_report, project_of, read_options
-from warplens.commands.run_report import OnResult, Report, ignore
+from warplens.commands.context import Context
+from warplens.commands.run_options import RunOptions, project_of, read_running
+from warplens.commands.run_report import OnResult, RunReport, ignore
 from warplens.model import UserError
 from warplens.project.settings import find_settings
 from warplens.runs.collectives import BACKENDS, OPS, Collectives, parse_sizes
@@ -14,7 +15,7 @@ from warplens.runs.job import SuiteRun
 from warplens.runs.launchers import resolve_launcher
 from warplens.runs.results import Result, Test, Verdict
 from warplens.runs.selection import Selection
-from warplens.runs.suites import Suite, read_ranks, read_timeout
+from warplens.runs.suites import Suite, read_timeout
 
 DEFAULT_RANKS = (1, 2, 4)
 DEFAULT_BYTES = "8:64M"
@@ -22,28 +23,39 @@ DEFAULT_TIMEOUT = 120
 SHARED_GPU = "with --share-gpu the ranks take turns on one GPU and talk through sockets: the timings mean nothing"
 
 
-def execute(arguments: Mapping[str, object], context: Context) -> Json:
-    return run_collectives(arguments, context).json()
+@dataclass(frozen=True, slots=True)
+class CollectivesOptions:
+    running: RunOptions
+    backend: str | None
+    ops: tuple[str, ...]
+    sizes: tuple[int, ...]
+    share_gpu: bool
+    timeout: float
 
 
-def run_collectives(arguments: Mapping[str, object], context: Context, on_result: OnResult = ignore) -> Report:
-    options = read_options(arguments, ("backend", "op", "bytes", "share-gpu", "timeout"), ("op",))
-    context.require_trust("Testing collectives")
-    report = new_report(options, context, on_result)
-    ops = tuple(dict.fromkeys(options.each("op", str))) or OPS
+def read_options(arguments: Mapping[str, object], context: Context) -> CollectivesOptions:
+    running, table = read_running(
+        arguments, ("backend", "op", "bytes", "share-gpu", "timeout"), ("op",), context.folder
+    )
+    ops = tuple(dict.fromkeys(table.each("op", str))) or OPS
     if unknown := [op for op in ops if op not in OPS]:
-        raise options.error("op", f"must be one of {', '.join(OPS)}, not {unknown[0]!r}")
-    sizes = parse_sizes(str(options.values.get("bytes") or DEFAULT_BYTES))
-    share_gpu, launcher = bool(options.get("share-gpu", bool)), launcher_option(options, context.folder)
-    asked = options.choice("backend", BACKENDS) or ("nccl" if share_gpu else None)
-    if share_gpu and asked != "nccl":
-        raise UserError(f"--share-gpu is for the backend 'nccl', not '{asked}'")
-    if share_gpu:
-        report.remarks.append(SHARED_GPU)
-    ranks, timeout = read_ranks(options) or DEFAULT_RANKS, read_timeout(options) or DEFAULT_TIMEOUT
+        raise table.error("op", f"must be one of {', '.join(OPS)}, not {unknown[0]!r}")
+    sizes, share_gpu = parse_sizes(str(table.values.get("bytes") or DEFAULT_BYTES)), bool(table.get("share-gpu", bool))
+    backend = table.choice("backend", BACKENDS) or ("nccl" if share_gpu else None)
+    if share_gpu and backend != "nccl":
+        raise UserError(f"--share-gpu is for the backend 'nccl', not '{backend}'")
+    return CollectivesOptions(running, backend, ops, sizes, share_gpu, read_timeout(table) or DEFAULT_TIMEOUT)
+
+
+def run(options: CollectivesOptions, context: Context, on_result: OnResult = ignore) -> RunReport:
+    context.require_trust("Testing collectives")
+    running, asked, launcher = options.running, options.backend, options.running.launcher
+    report = RunReport(
+        context, on_result, running.listing, running.fail_on_skip, remarks=[SHARED_GPU] * options.share_gpu
+    )
     project = project_of(find_settings(context.folder), context)
     for backend in [asked] if asked else [name for name in BACKENDS if (name, launcher) != ("mpi", "torchrun")]:
-        collectives = Collectives(backend, ops, sizes, share_gpu)
+        collectives = Collectives(backend, options.ops, options.sizes, options.share_gpu)
         suite = Suite(
             name=backend,
             runner="collectives",
@@ -51,7 +63,7 @@ def run_collectives(arguments: Mapping[str, object], context: Context, on_result
             kind="collectives",
             launcher=launcher or ("mpi" if backend == "mpi" else "torchrun"),
             requires=collectives.requirements(),
-            timeout=timeout,
+            timeout=options.timeout,
         )
         find_worker, worker = cache(partial(collectives.worker, suite, project)), None
         try:
@@ -64,7 +76,7 @@ def run_collectives(arguments: Mapping[str, object], context: Context, on_result
             report.expect(1)
             report.finished(Result(backend, suite.kind, None, Test(backend, backend), Verdict("skipped", str(missing))))
             continue
-        for count in ranks:
+        for count in running.ranks or DEFAULT_RANKS:
             job = SuiteRun(suite, count, find_worker, Selection(), report, context.cancel)
             (job.list_tests if report.listing else job.run)()
     return report

@@ -18,7 +18,7 @@ KEYS = ("paths", "kernel", "arch", "nvcc", "I", "D", "flags", "no-cache", "jobs"
 
 
 @dataclass(frozen=True, slots=True)
-class Compiling:
+class CompileOptions:
     paths: tuple[Path, ...]
     kernels: tuple[str, ...]
     choices: Choices
@@ -46,7 +46,7 @@ class Compiling:
 
 def read_compiling(
     arguments: Mapping[str, object], own_keys: Sequence[str], context: Context
-) -> tuple[Compiling, Table]:
+) -> tuple[CompileOptions, Table]:
     """`arguments` are the command line's options by name. A single string may stand for a list of them."""
     values = {key.replace("_", "-"): value for key, value in arguments.items()}
     listed = {key: [value] for key, value in values.items() if isinstance(value, str) and key in KEYS and key != "nvcc"}
@@ -58,7 +58,7 @@ def read_compiling(
     )
     if (jobs := table.get("jobs", int)) is not None and not 1 <= jobs <= 1024:
         raise table.error("jobs", "must be from 1 to 1024")
-    compiling = Compiling(
+    compiling = CompileOptions(
         paths=tuple(_absolute(context.folder / path) for path in table.each("paths", str)),
         kernels=table.each("kernel", str),
         choices=Choices(context.overrides, given, context.trusted),
@@ -73,3 +73,6 @@ def _absolute(path: Path) -> Path:
     if ".." not in path.parts:
         return path
     return path.resolve() if path.name == ".." else path.parent.resolve() / path.name
+
+
+Compiling = CompileOptions

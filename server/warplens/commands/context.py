@@ -1,11 +1,11 @@
 """What a command needs from whoever called it, be that the command line or an editor."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
-from warplens.model import Progress, UserError, no_progress
+from warplens.model import Diagnostic, Progress, UserError, no_progress
 from warplens.process import Cancel
 from warplens.project.settings import HOW_TO_TRUST, Settings
 
@@ -13,6 +13,20 @@ if TYPE_CHECKING:
     from warplens.toolchain.builder import Builder
 
 Json = dict[str, object]
+
+
+class Outcome(Protocol):
+    """What the server needs of any command's report."""
+
+    @property
+    def diagnostics(self) -> Sequence[Diagnostic]: ...
+
+    @property
+    def ok(self) -> bool: ...
+
+    @property
+    def headline(self) -> str | None:
+        """For an editor that draws no report."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,3 +50,8 @@ class Context:
     def shown(self, path: Path) -> str:
         """A path as reports print it."""
         return str(path.relative_to(self.folder) if path.is_relative_to(self.folder) else path)
+
+
+def counted(counts: Mapping[str, int]) -> str:
+    """Such as "2 passed, 1 failed"."""
+    return ", ".join(f"{count} {status}" for status, count in counts.items())

@@ -9,7 +9,7 @@ from pathlib import Path
 from warplens import __version__
 from warplens.analysis.pipeline import load
 from warplens.analysis.preamble import Preamble, read_preamble
-from warplens.commands.compiling import read_compiling
+from warplens.commands.compiling import CompileOptions, read_compiling
 from warplens.commands.context import Context, Json
 from warplens.devices import describe, find_devices
 from warplens.model import UserError
@@ -30,7 +30,7 @@ _PROBE = "__global__ void probe(int* p) { *p = 1; }\n"
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class Fact:
     section: str
     name: str
     value: str
@@ -39,8 +39,20 @@ class Finding:
     """No check can run until this is put right."""
 
 
-def run(arguments: Mapping[str, object], context: Context) -> list[Finding]:
-    options, _ = read_compiling(arguments, ("format",), context)
+@dataclass(frozen=True, slots=True)
+class DoctorReport:
+    facts: tuple[Fact, ...]
+
+    @property
+    def ok(self) -> bool:
+        return not any(each.is_fatal for each in self.facts)
+
+
+def read_options(arguments: Mapping[str, object], context: Context) -> CompileOptions:
+    return read_compiling(arguments, ("format",), context)[0]
+
+
+def run(options: CompileOptions, context: Context) -> DoctorReport:
     path = options.paths[0] if options.paths else context.folder
     if not os.path.exists(path):
         raise UserError(f"{context.shown(path)}: no such file or folder")
@@ -50,23 +62,24 @@ def run(arguments: Mapping[str, object], context: Context) -> list[Finding]:
         preamble = read_preamble(load(options.request(file, context))) if file else Preamble()
     except Unreadable as problem:
         raise UserError(f"{context.shown(path)}: {problem}") from None
-    return [
-        Finding("toolchain", "warplens", __version__),
+    facts = (
+        Fact("toolchain", "warplens", __version__),
         *_toolchain(build, preamble, context, options.no_cache),
-        Finding("machine", "cache", f"{cache_folder()}, at most {MAX_BYTES >> 20} MiB"),
-        Finding("machine", "GPUs", describe(find_devices(cancel=context.cancel))),
-        *(Finding("launchers", name, found or "not found") for name, found in find_launchers().items()),
+        Fact("machine", "cache", f"{cache_folder()}, at most {MAX_BYTES >> 20} MiB"),
+        Fact("machine", "GPUs", describe(find_devices(cancel=context.cancel))),
+        *(Fact("launchers", name, found or "not found") for name, found in find_launchers().items()),
         *_project(build, preamble),
-    ]
+    )
+    return DoctorReport(facts)
 
 
-def _toolchain(build: Build, preamble: Preamble, context: Context, no_cache: bool) -> Iterator[Finding]:
+def _toolchain(build: Build, preamble: Preamble, context: Context, no_cache: bool) -> Iterator[Fact]:
     name = "nvcc"
     try:
         nvcc = find_nvcc(build.nvcc, build.nvcc_origin)
         said = os.fsdecode(run_program([nvcc.path, "--version"], timeout=60).stdout)
         version = re.search(r"V([0-9.]+)", said)
-        yield Finding("toolchain", name, f"{nvcc.path}, version {version[1] if version else 'unknown'}", nvcc.origin)
+        yield Fact("toolchain", name, f"{nvcc.path}, version {version[1] if version else 'unknown'}", nvcc.origin)
         name = "compiling"
         target = next(iter(preamble.targets or build.targets))
         flags = tuple(
@@ -74,51 +87,51 @@ def _toolchain(build: Build, preamble: Preamble, context: Context, no_cache: boo
         )
         unit = Unit(nvcc, Path("/warplens-probe.cu"), _PROBE, _PROBE, flags, target, build.timeout)
         steps = compile_plan(unit)
-        yield Finding("toolchain", "toolkit", os.path.dirname(os.path.realpath(steps.folder)))
-        yield Finding("toolchain", "host compiler", steps.commands[0][0])
+        yield Fact("toolchain", "toolkit", os.path.dirname(os.path.realpath(steps.folder)))
+        yield Fact("toolchain", "host compiler", steps.commands[0][0])
         if errors := [each.text for each in compile_plainly(unit, steps, context.cancel).compiled.messages]:
             raise Refused(errors[0])
         name = "ptxas"
-        yield Finding("toolchain", name, ptxas_plan(unit).command(0, Path())[0])
+        yield Fact("toolchain", name, ptxas_plan(unit).command(0, Path())[0])
     except (UserError, Refused, MissingTool, OSError) as problem:
-        yield Finding("toolchain", name, str(problem), is_fatal=True)
+        yield Fact("toolchain", name, str(problem), is_fatal=True)
         return
     yield _optional("nvdisasm", lambda: find_tool("nvdisasm", steps.folder))
     yield _optional("cuobjdump", lambda: find_tool("cuobjdump", steps.folder))
     yield _optional("FileCheck", find_filecheck)
     disk = None if no_cache else DiskCache(cache_folder())
     why_not = self_test(unit, steps, disk, context.cancel) if build.primed else "`primed` is false in the settings"
-    yield Finding("toolchain", "primed compiler", f"off: {why_not}" if why_not else "on: it passed its self-test")
+    yield Fact("toolchain", "primed compiler", f"off: {why_not}" if why_not else "on: it passed its self-test")
 
 
-def _optional(name: str, find: Callable[[], str]) -> Finding:
+def _optional(name: str, find: Callable[[], str]) -> Fact:
     try:
-        return Finding("toolchain", name, find())
+        return Fact("toolchain", name, find())
     except MissingTool as problem:
-        return Finding("toolchain", name, str(problem))
+        return Fact("toolchain", name, str(problem))
 
 
-def _project(build: Build, preamble: Preamble) -> Iterator[Finding]:
-    yield Finding("project", "settings", str(build.settings.path or "no warplens.toml"))
-    yield from (Finding("project", "suite", suite.name) for suite in read_suites(build.settings))
+def _project(build: Build, preamble: Preamble) -> Iterator[Fact]:
+    yield Fact("project", "settings", str(build.settings.path or "no warplens.toml"))
+    yield from (Fact("project", "suite", suite.name) for suite in read_suites(build.settings))
     if build.entry:
-        yield Finding("project", "database entry", f"{build.entry.file}, built by {build.entry.compiler}")
+        yield Fact("project", "database entry", f"{build.entry.file}, built by {build.entry.compiler}")
     if build.filecheck:
-        yield Finding("project", "judged by", f"FileCheck, on cuobjdump's {build.filecheck.output}")
+        yield Fact("project", "judged by", f"FileCheck, on cuobjdump's {build.filecheck.output}")
     declared = {target: f"ARCH on line {span.line}" for target, span in preamble.targets.items()}
     targets = declared or dict.fromkeys(build.targets, build.targets_origin)
-    yield from (Finding("project", "target", str(target), origin) for target, origin in targets.items())
+    yield from (Fact("project", "target", str(target), origin) for target, origin in targets.items())
     flags = {
         (str(flag), flag.origin): None for target in targets for flag in (*build.flags_for(target), *preamble.flags)
     }
-    yield from (Finding("project", "flag", *each) for each in flags)
-    yield from (Finding("project", severity.value, text) for severity, text in build.notes)
-    yield from (Finding("project", "error", f"line {each.span.line}: {each.message}") for each in preamble.diagnostics)
+    yield from (Fact("project", "flag", *each) for each in flags)
+    yield from (Fact("project", severity.value, text) for severity, text in build.notes)
+    yield from (Fact("project", "error", f"line {each.span.line}: {each.message}") for each in preamble.diagnostics)
 
 
-def to_json(findings: list[Finding]) -> Json:
+def to_json(report: DoctorReport, context: Context) -> Json:
     rows = [
         {"section": each.section, "name": each.name, "value": each.value, "origin": each.origin or None}
-        for each in findings
+        for each in report.facts
     ]
-    return {"version": 1, "ready": not any(each.is_fatal for each in findings), "findings": rows}
+    return {"version": 1, "ready": report.ok, "findings": rows}

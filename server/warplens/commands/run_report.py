@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from warplens.commands.context import Context, Json
+from warplens.commands.context import Context, Json, counted
 from warplens.commands.diagnostics import diagnostic_json
 from warplens.model import Code, Diagnostic, Note, Severity, Span
 from warplens.runs.collectives import bandwidths
@@ -18,7 +18,7 @@ def ignore(result: Result) -> None:
 
 
 @dataclass
-class Report:
+class RunReport:
     """Listens to jobs, and passes their progress on."""
 
     context: Context
@@ -67,42 +67,51 @@ class Report:
     def notes(self) -> list[str]:
         return [*self.remarks, *filter(None, [self.problem()])]
 
-    def json(self) -> Json:
-        diagnostics = filter(None, map(_diagnostic, self.results))
-        return {
-            "version": 1,
-            "tests": [self._test(result) for result in self.results],
-            "diagnostics": [diagnostic_json(diagnostic, self.context) for diagnostic in diagnostics],
-            "notes": self.notes(),
-            "ok": self.ok,
-            "summary": self.summary(),
-        }
+    @property
+    def diagnostics(self) -> list[Diagnostic]:
+        return list(filter(None, map(failure_of, self.results)))
 
-    def _test(self, result: Result) -> Json:
-        verdict = result.verdict
-        return {
-            "suite": result.suite,
-            "kind": result.kind,
-            "id": result.test.id,
-            "name": result.test.name,
-            "ranks": result.ranks,
-            "status": verdict.status,
-            "failed_ranks": verdict.failed_ranks,
-            "reason": verdict.reason,
-            **self._place(result.place),
-            "seconds": round(verdict.seconds, 4),
-            "labels": list(result.test.labels),
-            "details": verdict.details,
-            "per_rank": [self._rank(rank) for rank in verdict.per_rank],
-            "measurements": [_measurement(result, timing) for timing in verdict.timings],
-        }
+    @property
+    def headline(self) -> str | None:
+        return None if self.listing else "; ".join([counted(self.summary()), *self.notes()])
 
-    def _rank(self, rank: RankResult) -> Json:
+
+def to_json(report: RunReport, context: Context) -> Json:
+    return {
+        "version": 1,
+        "tests": [result_json(result, context) for result in report.results],
+        "diagnostics": [diagnostic_json(each, context) for each in report.diagnostics],
+        "notes": report.notes(),
+        "ok": report.ok,
+        "summary": report.summary(),
+    }
+
+
+def result_json(result: Result, context: Context) -> Json:
+    def placed(place: Place | None) -> Json:
+        return {"path": place and context.shown(place.path), "line": place and place.line}
+
+    def of_rank(rank: RankResult) -> Json:
         said = {"details": rank.details, "output": rank.output}
-        return {"rank": rank.rank, "status": rank.status, "reason": rank.reason, **self._place(rank.place), **said}
+        return {"rank": rank.rank, "status": rank.status, "reason": rank.reason, **placed(rank.place), **said}
 
-    def _place(self, place: Place | None) -> Json:
-        return {"path": place and self.context.shown(place.path), "line": place and place.line}
+    verdict = result.verdict
+    return {
+        "suite": result.suite,
+        "kind": result.kind,
+        "id": result.test.id,
+        "name": result.test.name,
+        "ranks": result.ranks,
+        "status": verdict.status,
+        "failed_ranks": verdict.failed_ranks,
+        "reason": verdict.reason,
+        **placed(result.place),
+        "seconds": round(verdict.seconds, 4),
+        "labels": list(result.test.labels),
+        "details": verdict.details,
+        "per_rank": [of_rank(rank) for rank in verdict.per_rank],
+        "measurements": [_measurement(result, timing) for timing in verdict.timings],
+    }
 
 
 def bandwidths_of(result: Result, timing: Timing) -> tuple[float, float]:
@@ -114,7 +123,7 @@ def _measurement(result: Result, timing: Timing) -> Json:
     return {"bytes": timing.bytes, "seconds": timing.seconds, "algbw": algorithm, "busbw": bus}
 
 
-def _diagnostic(result: Result) -> Diagnostic | None:
+def failure_of(result: Result) -> Diagnostic | None:
     if not result.verdict.is_failure or result.place is None:
         return None
     notes = tuple(
@@ -124,3 +133,6 @@ def _diagnostic(result: Result) -> Diagnostic | None:
     )
     message = f"{result.title}: {result.verdict.reason}"
     return Diagnostic(result.place.path, Span(result.place.line or 1), Severity.ERROR, Code.TEST_FAILED, message, notes)
+
+
+Report = RunReport

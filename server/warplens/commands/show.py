@@ -11,7 +11,7 @@ from warplens.analysis.result import Analysis, Result
 from warplens.checks.mistakes import mistakes
 from warplens.code.function import Function
 from warplens.commands.check import result_json
-from warplens.commands.compiling import Compiling, read_compiling
+from warplens.commands.compiling import CompileOptions, read_compiling
 from warplens.commands.context import Context, Json
 from warplens.commands.diagnostics import diagnostic_json
 from warplens.model import Diagnostic, Severity, Span, UserError
@@ -22,42 +22,50 @@ from warplens.source.items import Item, Role
 from warplens.source.text import Unreadable, readable
 from warplens.toolchain.builder import Job
 
-_OWN_KEYS = ("sass", "list", "format")
 _ABOUT_THE_CODE = ("nvcc", "ptxas", "toolchain", "unreadable", "settings", "bad-instance")
 
 
 @dataclass(frozen=True, slots=True)
-class Shown:
+class ShownKernel:
     analysis: Analysis
     result: Result
     code: Function
 
 
 @dataclass(frozen=True, slots=True)
-class Code:
-    kernels: tuple[Shown, ...]
-    diagnostics: tuple[Diagnostic, ...]
+class ShowOptions:
+    compiling: CompileOptions
+    sass: bool = False
+    listing: bool = False
 
 
 @dataclass(frozen=True, slots=True)
-class Listing:
-    kernels: tuple[tuple[Path, Item], ...]
+class ShowReport:
     diagnostics: tuple[Diagnostic, ...]
+    kernels: tuple[ShownKernel, ...] = ()
+    listed: tuple[tuple[Path, Item], ...] = ()
+    """Under --list, in place of `kernels`."""
+    headline: None = None
+
+    @property
+    def ok(self) -> bool:
+        return not any(each.is_error for each in self.diagnostics)
 
 
-def execute(arguments: Mapping[str, object], context: Context) -> Json:
-    return to_json(run(arguments, context), context)
+def read_options(arguments: Mapping[str, object], context: Context) -> ShowOptions:
+    compiling, table = read_compiling(arguments, ("sass", "list", "format"), context)
+    return ShowOptions(compiling, bool(table.get("sass", bool)), bool(table.get("list", bool)))
 
 
-def run(arguments: Mapping[str, object], context: Context) -> Code | Listing:
-    options, table = read_compiling(arguments, _OWN_KEYS, context)
+def run(asked: ShowOptions, context: Context) -> ShowReport:
+    options = asked.compiling
     if not options.paths:
         raise UserError("name a file to show")
-    if table.get("list", bool):
+    if asked.listing:
         return _list(options, context)
     if folder := next((path for path in options.paths if path.is_dir()), None):
         raise UserError(f"{context.shown(folder)} is a folder; name a file, or add --list")
-    builder, sass = options.builder(context), bool(table.get("sass", bool))
+    builder, sass = options.builder(context), asked.sass
     targets = options.choices.command_line.arch if options.choices.command_line else ()
     requests = [
         replace(options.request(path, context), sass=sass, targets=targets, own_checks=True)
@@ -66,7 +74,7 @@ def run(arguments: Mapping[str, object], context: Context) -> Code | Listing:
     context.progress(0, len(requests), "compiling")
     analyses = in_parallel(lambda request: analyse(request, builder, Job(context.cancel)), requests, builder.jobs)
     kernels = tuple(
-        Shown(analysis, result, code)
+        ShownKernel(analysis, result, code)
         for analysis in analyses
         for result in analysis.results
         if (code := result.sass if sass else result.ptx)
@@ -84,7 +92,7 @@ def run(arguments: Mapping[str, object], context: Context) -> Code | Listing:
         diagnostics += (
             Diagnostic(options.paths[0], Span(1), Severity.ERROR, "nothing-shown", each) for each in problems
         )
-    return Code(kernels, tuple(diagnostics))
+    return ShowReport(tuple(diagnostics), kernels)
 
 
 def _about_the_code(analysis: Analysis) -> list[Diagnostic]:
@@ -92,7 +100,7 @@ def _about_the_code(analysis: Analysis) -> list[Diagnostic]:
     return [each for each in analysis.diagnostics if each.code in _ABOUT_THE_CODE or each in preamble]
 
 
-def _list(options: Compiling, context: Context) -> Listing:
+def _list(options: CompileOptions, context: Context) -> ShowReport:
     kernels: list[tuple[Path, Item]] = []
     diagnostics: list[Diagnostic] = []
     files = list(options.files(context))
@@ -116,25 +124,21 @@ def _list(options: Compiling, context: Context) -> Listing:
                 diagnostics += (
                     mistake_error(document, *each) for each in mistakes(kernel, document, list(preamble.targets))
                 )
-    return Listing(tuple(kernels), tuple(diagnostics))
+    return ShowReport(tuple(diagnostics), listed=tuple(kernels))
 
 
-def to_json(report: Code | Listing, context: Context) -> Json:
-    if isinstance(report, Listing):
-        kernels: list[Json] = [
-            {"path": context.shown(path), "line": item.name_span.line, "kernel": item.name}
-            for path, item in report.kernels
-        ]
-    else:
-        kernels = [shown_json(each, context) for each in report.kernels]
+def to_json(report: ShowReport, context: Context) -> Json:
+    listed = [
+        {"path": context.shown(path), "line": each.name_span.line, "kernel": each.name} for path, each in report.listed
+    ]
     return {
         "version": 1,
-        "kernels": kernels,
+        "kernels": [*listed, *(shown_json(each, context) for each in report.kernels)],
         "diagnostics": [diagnostic_json(each, context) for each in report.diagnostics],
     }
 
 
-def shown_json(shown: Shown, context: Context) -> Json:
+def shown_json(shown: ShownKernel, context: Context) -> Json:
     code = shown.code
     paths = {path: context.shown(Path(path)) for path in {origin.path for chain in code.origins for origin in chain}}
     return {

@@ -2,7 +2,6 @@
 
 import os
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
@@ -10,8 +9,7 @@ from typing import Any
 
 from lsprotocol import types
 
-from warplens.commands.context import Context, Json
-from warplens.lsp.diagnostics import from_json
+from warplens.commands.context import Context, Json, Outcome, counted
 from warplens.lsp.positions import path_of
 from warplens.lsp.session import Session
 from warplens.lsp.wire import BadParams, Work
@@ -57,18 +55,21 @@ def command_request(session: Session, params: types.ExecuteCommandParams) -> Wor
             if name.startswith("run"):
                 from warplens.lsp import test_runs
 
-                report: Any = test_runs.run(session, name == "runCollectives", path, arguments, context, token)
+                module = import_module("warplens.commands.run_report")
+                report: Outcome = test_runs.run(session, name == "runCollectives", path, arguments, context, token)
             else:
                 module = import_module(f"warplens.commands.{name}")
-                report = module.execute({"paths": [str(path or folder)], **arguments}, context)
+                named = {"paths": [str(path or folder)], **arguments}
+                report = module.run(
+                    module.read_options(named, context) if hasattr(module, "read_options") else named, context
+                )
         if name == "tune" and path:
-            diagnostics = [from_json(each, folder) for each in report["diagnostics"]]
             with session.lock:
-                session.board.put(Tuning(path), diagnostics, {path: texts[path].lines} if path in texts else {})
+                session.board.put(Tuning(path), report.diagnostics, {path: texts[path].lines} if path in texts else {})
         # Our own extension draws the report. Other editors throw it away.
-        if not editor.abilities.client_commands and name != "show" and not arguments.get("list"):
-            editor.say(*_summary(report))
-        return dict(report)
+        if not editor.abilities.client_commands and (headline := _headline(report)):
+            editor.say(types.MessageType.Info if report.ok else types.MessageType.Warning, headline)
+        return dict(module.to_json(report, context))
 
     return answer
 
@@ -82,17 +83,9 @@ def _working_folder(path: Path | None, workspace: Path, runs_tests: bool) -> Pat
     return workspace
 
 
-def _summary(report: Any) -> tuple[types.MessageType, str]:
-    has_failed = report.get("ok") is False or any(each["severity"] == "error" for each in report["diagnostics"])
-    if "rows" in report:
-        counts = Counter(each["status"] for row in report["rows"] for each in row["candidates"])
-        outcomes = dict.fromkeys(row["problem"] or row["selected"] for row in report["rows"])
-        parts = [_counts(counts) or "nothing was tuned", *filter(None, outcomes)]
-    else:
-        parts = [_counts(report["summary"])]
-    kind = types.MessageType.Warning if has_failed else types.MessageType.Info
-    return kind, "; ".join([*parts, *report.get("notes", ())])
-
-
-def _counts(counts: Mapping[str, int]) -> str:
-    return ", ".join(f"{count} {status}" for status, count in counts.items())
+def _headline(report: Any) -> str | None:
+    if hasattr(report, "headline"):
+        return str(report.headline or "")
+    counts = Counter(each.status.value for row in report.rows for each in row.candidates)
+    outcomes = dict.fromkeys(row.problem or (row.selected and row.selected.id) for row in report.rows)
+    return "; ".join([counted(counts) or "nothing was tuned", *filter(None, outcomes), *report.notes])

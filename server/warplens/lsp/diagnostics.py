@@ -5,7 +5,6 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from lsprotocol import types
 
@@ -50,16 +49,6 @@ def of_analysis(analysis: Analysis, hide_compiler: bool) -> list[Diagnostic]:
             span = own[-1] if own else document.lines.whole(1)
             found.append(replace(each, path=analysis.path, span=span, message=message, notes=notes, fixes=()))
     return found
-
-
-def from_json(found: Any, folder: Path) -> Diagnostic:
-    """One that a command reports."""
-
-    def place(item: Any) -> tuple[Path, Span]:
-        return folder / item["path"], Span(item["line"], item["column"], item["column"])
-
-    notes = tuple(Note(*place(each), each["message"]) for each in found["notes"])
-    return Diagnostic(*place(found), Severity(found["severity"]), found["code"], found["message"], notes)
 
 
 class DiagnosticCollection:

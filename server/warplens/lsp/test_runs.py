@@ -4,13 +4,10 @@ import os
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from warplens.commands.collectives import run_collectives
-from warplens.commands.context import Context, Json
-from warplens.commands.run_report import Report
-from warplens.commands.test import run_tests
-from warplens.lsp.diagnostics import from_json
+from warplens.commands import collectives, test
+from warplens.commands.context import Context
+from warplens.commands.run_report import RunReport, failure_of, result_json
 from warplens.lsp.editor import Token
 from warplens.lsp.session import Session
 from warplens.project.files import is_header
@@ -38,7 +35,7 @@ def run(
     given: Mapping[str, object],
     context: Context,
     token: Token | None,
-) -> Json:
+) -> RunReport:
     """`is_builtin` runs our own collectives in place of the project's suites."""
     arguments, is_listing = dict(given), bool(given.get("list"))
     if not is_builtin and path and "paths" not in given and _holds_tests(path, given):
@@ -46,15 +43,17 @@ def run(
     ran: set[_Test] = set()
 
     def finished(result: Result) -> None:
-        alone: Any = Report(context, listing=is_listing, results=[result]).json()
-        session.editor.notify(TEST_RESULT, {"token": token, "test": alone["tests"][0]})
+        session.editor.notify(TEST_RESULT, {"token": token, "test": result_json(result, context)})
         if not is_listing:
-            ran.add(test := _Test(is_builtin, context.folder, result.suite, result.test.id, result.ranks))
+            ran.add(producer := _Test(is_builtin, context.folder, result.suite, result.test.id, result.ranks))
             with session.lock:
-                session.board.put(test, [from_json(each, context.folder) for each in alone["diagnostics"]], {})
+                session.board.put(producer, filter(None, [failure_of(result)]), {})
 
-    report = (run_collectives if is_builtin else run_tests)(arguments, context, finished)
-    suites = {test.suite for test in ran}
+    if is_builtin:
+        report = collectives.run(collectives.read_options(arguments, context), context, finished)
+    else:
+        report = test.run(test.read_options(arguments, context), context, finished)
+    suites = {each.suite for each in ran}
 
     def is_gone(producer: Hashable) -> bool:
         """A test that the whole run no longer has, or the fault of a suite that has run since."""
@@ -67,7 +66,7 @@ def run(
 
     with session.lock:
         session.board.drop(is_gone)
-    return report.json()
+    return report
 
 
 def _holds_tests(path: Path, given: Mapping[str, object]) -> bool:
