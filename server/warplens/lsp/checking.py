@@ -1,10 +1,9 @@
-"""When each open file is compiled. Each run has a thread of its own, and only a file's newest may publish."""
+"""When each open file is compiled. `worker` has the queue."""
 
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 from lsprotocol import types
 
@@ -13,11 +12,11 @@ from warplens.analysis.result import Analysis
 from warplens.ide.more_code import code_alone, with_sass
 from warplens.ide.revision import directives_differ, only_checks_differ
 from warplens.ide.view import Snapshot
-from warplens.lsp.buffers import OpenFile
-from warplens.lsp.run import Run
+from warplens.lsp.buffers import OpenFile, Text
 from warplens.lsp.session import Session
 from warplens.lsp.watching import Start, Watch, start, watch
 from warplens.lsp.wire import log
+from warplens.lsp.worker import FileTask, FileWorker, Urgency
 from warplens.model import Code, UserError
 from warplens.process import Cancel, Cancelled
 from warplens.project.files import is_saved
@@ -35,136 +34,139 @@ SETTLE_SECONDS = 0.03
 """After a change on disk: a checkout writes many files, and a compile is cached only if they stood still."""
 
 
+_SPARE_TIME = threading.Semaphore()
+"""One file at a time gets what follows its verdicts."""
+
+
 class Checker:
-    """Its public methods are called with the session's lock held, but for `poll` and `add_sass`."""
+    """Its public methods are called with the session's lock held, but for `poll`."""
 
     def __init__(self, session: Session) -> None:
-        self._session, self._builder = session, session.builder
-        self._checks: dict[OpenFile, Run] = {}
-        self._aheads: dict[OpenFile, Run] = {}
-        self._watches: dict[OpenFile, Watch] = {}
-        self._spare_time = threading.Semaphore()
+        self._session = session
+        self._files: dict[OpenFile, _FileChecker] = {}
 
     def check(self, buffer: OpenFile) -> None:
         """On open and on save."""
-        buffer.checked = buffer.text
-        run = Run(buffer, buffer.text)
-        for older in filter(None, (self._checks.pop(buffer, None), self._aheads.pop(buffer, None))):
-            run.take_over(older)
-        self._start_check(run, 0)
+        if file := self._file(buffer):
+            file.check()
 
     def recheck(self, buffer: OpenFile) -> None:
         """When a header or a setting has changed. Edits that aren't saved stay out of it: they may be half typed."""
-        self._stop(buffer)
-        self._start_check(Run(buffer, buffer.checked), SETTLE_SECONDS)
-        if buffer.text is not buffer.checked:
-            self.typed(buffer)
+        if file := self._file(buffer):
+            file.worker.clear()
+            file.judge(SETTLE_SECONDS)
+            if buffer.text is not buffer.checked:
+                file.typed()
 
     def typed(self, buffer: OpenFile) -> None:
-        if older := self._aheads.pop(buffer, None):
-            older.stop()
-        if not self._session.excludes(buffer):
-            self._aheads[buffer] = run = Run(buffer, buffer.text)
-            self._start(run, lambda: self._ahead(run))
+        if file := self._files.get(buffer):
+            file.typed()
 
     def close(self, buffer: OpenFile) -> None:
-        self._stop(buffer)
+        if file := self._files.pop(buffer, None):
+            file.worker.clear(close=True)
+            file.progress.close()
         self._session.forget(buffer)
-        self._builder.release(buffer.path)
-        self._session.lock.notify_all()
+        self._session.builder.release(buffer.path)
 
     def wait(self, buffer: OpenFile, cancel: Cancel) -> None:
         """Until no verdict on this file is under way."""
-        while (run := self._checks.get(buffer)) and not run.is_settled:
+        while (file := self._files.get(buffer)) and file.worker.owes_verdict:
             self._session.lock.wait(0.1)
             cancel.check()
 
     def poll(self) -> None:
         """Recheck each file whose headers or settings have changed on disk."""
         stamps = cache(stamp)
-        for buffer, each in list(self._watches.items()):
-            if each.has_changed(stamps):
+        for buffer, file in list(self._files.items()):
+            if (watched := file.watch) and watched.has_changed(stamps):
                 with self._session.lock:
-                    if self._watches.get(buffer) is each:
+                    if self._files.get(buffer) is file and file.watch is watched:
                         self.recheck(buffer)
 
-    def _stop(self, buffer: OpenFile) -> None:
-        self._watches.pop(buffer, None)
-        for run in filter(None, (self._checks.pop(buffer, None), self._aheads.pop(buffer, None))):
-            run.stop()
-
-    def _start_check(self, run: Run, delay: float) -> None:
-        buffer = run.buffer
+    def _file(self, buffer: OpenFile) -> "_FileChecker | None":
         if self._session.excludes(buffer):
             self.close(buffer)
-            self._session.tell(buffer, run.text, "done", message="excluded by the editor's settings")
+            buffer.checked = buffer.text
+            self._session.tell(buffer, buffer.text, "done", message="excluded by the editor's settings")
             self._session.editor.redraw()
-            return
-        self._watches.pop(buffer, None)
-        self._checks[buffer], buffer.is_rechecking = run, True
-        self._start(run, lambda: self._check(run, delay))
+        elif buffer not in self._files:
+            self._files[buffer] = _FileChecker(self._session, buffer)
+        return self._files.get(buffer)
 
-    def _start(self, run: Run, work: Callable[[], None]) -> None:
-        def attempt() -> None:
-            try:
-                work()
-            except Cancelled:
-                pass
-            except Exception:
-                log.exception("the work on %s failed", run.buffer.path)
-            finally:
-                self._settle(run)
 
-        threading.Thread(target=attempt, daemon=True).start()
+class _FileChecker:
+    """The tasks of one file. The private methods run on its worker."""
 
-    def _settle(self, run: Run) -> None:
+    def __init__(self, session: Session, buffer: OpenFile) -> None:
+        self._session, self._builder, self._buffer = session, session.builder, buffer
+        self.worker = FileWorker(session.lock)
+        self.watch: Watch | None = None
+        self.progress = ExitStack()
+        self._announced: Text | None = None
+        self._is_compiling = False
+
+    def check(self) -> None:
+        self._buffer.checked = self._buffer.text
+        self.judge(0)
+        if self._is_compiling or self._announced:
+            self._say_compiling(self._buffer.text)
+
+    def judge(self, delay: float) -> None:
+        self.watch, self._buffer.is_rechecking = None, True
+        self.worker.post(FileTask(Urgency.VERDICT, self._buffer.checked, partial(self._verdict, delay)))
+
+    def typed(self) -> None:
+        self.worker.post(FileTask(Urgency.TYPED, self._buffer.text, self._ahead))
+
+    def _say_compiling(self, text: Text) -> None:
+        if self._announced is not text:
+            self.progress.close()
+            self._announced = text
+            self.progress.callback(setattr, self, "_announced", None)
+            self.progress.enter_context(self._session.editor.progress(f"Checking {self._buffer.path.name}"))
+            self._session.tell(self._buffer, text, "compiling")
+            self._session.editor.redraw()
+
+    def _show(self, task: FileTask, analysis: Analysis, problem: str | None = None) -> None:
         with self._session.lock:
-            run.is_settled, joined, run.joined = True, run.joined, []
-            self._session.lock.notify_all()
-        if not run.is_muted:
-            for each in joined:
-                each.stop()
+            self.worker.check(task)
+            self._buffer.checked = task.text
+            self._session.show(self._buffer, task.text, analysis, problem)
+            if analysis.is_final:
+                self.progress.close()
 
-    def _show(self, run: Run, analysis: Analysis, problem: str | None = None) -> None:
-        with self._session.lock:
-            run.check()
-            run.buffer.checked = run.text
-            self._session.show(run.buffer, run.text, analysis, problem)
+    def _verdict(self, delay: float, task: FileTask) -> None:
+        self.worker.check(task, delay)
+        started = start(self._buffer.path)
+        try:
+            request = self._session.request(self._buffer, task.text)
+            if not (analysis := self._show_cached(task, request)):
+                with self._session.lock:
+                    self.worker.check(task)
+                    self._say_compiling(task.text)
+                for analysis in stages(request, self._builder, Job(task.cancel)):
+                    self._show(task, analysis)
+        except Cancelled:
+            raise
+        except Exception as error:
+            analysis, problem = self._failure(task.text, error)
+            self._show(task, analysis, problem)
+        assert analysis is not None
+        self._prime(None)
+        self._afterwards(task, analysis, started)
 
-    def _check(self, run: Run, delay: float) -> None:
-        if delay:
-            run.sleep(delay)
-        started = start(run.buffer.path)
-        with self._priming(run):
-            try:
-                analysis = self._verdicts(run, self._session.request(run.buffer, run.text))
-            except Cancelled:
-                raise
-            except Exception as error:
-                analysis, problem = self._failure(run, error)
-                self._show(run, analysis, problem)
-            self._settle(run)
-        self._afterwards(run, analysis, started)
-
-    def _verdicts(self, run: Run, request: Request) -> Analysis:
-        session = self._session
+    def _show_cached(self, task: FileTask, request: Request) -> Analysis | None:
         with suppress(NotCached):
-            self._show(run, analysis := analyse(request, self._builder, Job(run.cancel, cached_only=True)))
+            self._show(task, analysis := analyse(request, self._builder, Job(task.cancel, cached_only=True)))
             return analysis
-        with session.lock:
-            run.check()
-            session.tell(run.buffer, run.text, "compiling")
-            session.editor.redraw()
-        with session.editor.progress(f"Checking {run.buffer.path.name}"):
-            for analysis in stages(request, self._builder, Job(run.cancel)):
-                self._show(run, analysis)
-        return analysis
+        return None
 
-    def _failure(self, run: Run, error: Exception) -> tuple[Analysis, str]:
+    def _failure(self, text: Text, error: Exception) -> tuple[Analysis, str]:
         """Whatever went wrong, the old verdicts must not stand."""
-        path, document = run.buffer.path, None
+        path, document = self._buffer.path, None
         with suppress(Exception):  # The parser may be what failed.
-            document = load(Request(path, run.text.written))
+            document = load(Request(path, text.written))
         if isinstance(error, NoToolchain):
             with self._session.lock:
                 self._session.editor.say_once(types.MessageType.Warning, str(error))
@@ -181,82 +183,80 @@ class Checker:
             code, message = Code.INTERNAL, f"warplens failed, so nothing here was checked: {error!r}; its log has more"
         return failed_file(path, code, message, document), message
 
-    def _ahead(self, run: Run) -> None:
-        run.sleep(KEYSTROKE_SECONDS)
-        buffer, session, started = run.buffer, self._session, start(run.buffer.path)
+    def _ahead(self, task: FileTask) -> None:
+        self.worker.check(task, KEYSTROKE_SECONDS)
+        buffer, session, started = self._buffer, self._session, start(self._buffer.path)
         # Whatever is wrong with a text that isn't saved, its save will say.
         with suppress(UserError, Unreadable):
-            request = session.request(buffer, run.text)
-            if self._may_show(run, request):
-                with suppress(NotCached):
-                    self._show(run, analysis := analyse(request, self._builder, Job(run.cancel, cached_only=True)))
-                    return self._afterwards(run, analysis, started)
-            run.sleep(PAUSE_SECONDS - KEYSTROKE_SECONDS)
+            request = session.request(buffer, task.text)
+            # Verdicts on unsaved text are shown only for an edit of checks alone: code may be half typed.
+            old, new = load(replace(request, text=buffer.checked.written)), load(request)
+            may_show = directives_differ(old, new) and only_checks_differ(old, new)
+            if may_show and (analysis := self._show_cached(task, request)):
+                return self._afterwards(task, analysis, started)
+            self.worker.check(task, PAUSE_SECONDS)
             # The editor may have reloaded it, as after a checkout, with no save.
-            if is_saved(buffer.path, run.text.lines.text):
+            if is_saved(buffer.path, task.text.lines.text):
                 with session.lock:
-                    run.check()
-                    return self.check(buffer)
-            if session.options.compile_ahead:
-                with self._priming(run):
-                    for analysis in stages(request, self._builder, Job(run.cancel, low_priority=True)):
-                        run.check()
-                        run.compiled = analysis if Snapshot(analysis).has_code else None
-                if self._may_show(run, request):
-                    self._show(run, analysis)
-                    self._afterwards(run, analysis, started)
+                    self.worker.check(task)
+                    return self.check()
+            if session.options.compile_ahead and (analysis := self._compile_ahead(task, request)) and may_show:
+                self._show(task, analysis)
+                self._afterwards(task, analysis, started)
 
-    def _may_show(self, run: Run, request: Request) -> bool:
-        """Verdicts on unsaved text are shown only for an edit of checks alone: code may be half typed."""
-        buffer = run.buffer
-        old, new = load(replace(request, text=buffer.checked.written)), load(request)
-        if not (directives_differ(old, new) and only_checks_differ(old, new)):
-            return False
-        with self._session.lock:
-            self.wait(buffer, run.cancel)
-        return True
-
-    @contextmanager
-    def _priming(self, run: Run) -> Iterator[None]:
-        """A compile uses up the compiler that was waiting for it, even one that is cancelled."""
+    def _compile_ahead(self, task: FileTask, request: Request) -> Analysis | None:
+        analysis, self._is_compiling = None, True
         try:
-            yield
+            for analysis in stages(request, self._builder, Job(task.cancel, low_priority=True)):  # noqa: B007
+                self.worker.check(task)
+            return analysis
         finally:
-            with self._session.lock:
-                built = run.buffer.built  # None once the file is closed.
-            known = run.compiled or (built.analysis if built else None)
-            if built and known and known.build and known.build.primed and not run.is_muted:
-                with suppress(Refused):
-                    for unit in known.units.values():
-                        self._builder.prime(unit)
+            self._is_compiling = False
+            self._prime(analysis if analysis and Snapshot(analysis).has_code else None)
 
-    def _afterwards(self, run: Run, analysis: Analysis, started: Start) -> None:
-        """What can wait until the verdicts are out."""
-        buffer, session = run.buffer, self._session
-        folder = session.buffers.folder_of(buffer.path)
+    def _prime(self, compiled: Analysis | None) -> None:
+        """A compile uses up the compiler that was waiting for it, even one that is cancelled."""
+        built = self._buffer.built  # None once the file is closed.
+        known = built and (compiled or built.analysis)
+        if known and known.build and known.build.primed and not self.worker.is_overtaken:
+            with suppress(Refused):
+                for unit in known.units.values():
+                    self._builder.prime(unit)
+
+    def _afterwards(self, task: FileTask, analysis: Analysis, started: Start) -> None:
+        session = self._session
+        folder = session.buffers.folder_of(self._buffer.path)
         chosen = None if session.options.fault else session.options.overrides(folder).compile_commands
         watching = watch(analysis, chosen, started)
         with session.lock:
-            run.check()
-            self._watches[buffer] = watching
-        run.sleep(PAUSE_SECONDS)
-        with self._spare_time:
-            run.check()
-            job = Job(run.cancel, low_priority=True)
-            if analysis.build and analysis.build.filecheck:
-                snapshot = Snapshot(code_alone(session.request(buffer, run.text), self._builder, job))
-                with session.lock:
-                    run.check()
-                    if snapshot.has_code:
-                        session.keep_code(buffer, run.text, snapshot)
-            self.add_sass(buffer, job)
+            self.worker.check(task)
+            self.watch = watching
+            self.worker.post(FileTask(Urgency.SPARE, task.text, partial(self._spare, analysis)))
 
-    def add_sass(self, buffer: OpenFile, job: Job) -> None:
-        """Give the code on show its SASS."""
-        if built := buffer.built:
-            snapshot = Snapshot(with_sass(built.analysis, self._builder, job))
-            with self._session.lock:
-                if buffer.latest is built:
-                    buffer.latest = snapshot
-                if buffer.built is built:
-                    buffer.built = snapshot
+    def _spare(self, analysis: Analysis, task: FileTask) -> None:
+        """What can wait until the verdicts are out."""
+        buffer, session, job = self._buffer, self._session, Job(task.cancel, low_priority=True)
+        self.worker.check(task, PAUSE_SECONDS)
+        while not _SPARE_TIME.acquire(timeout=0.005):
+            self.worker.check(task)
+        try:
+            if analysis.build and analysis.build.filecheck:
+                snapshot = Snapshot(code_alone(session.request(buffer, task.text), self._builder, job))
+                with session.lock:
+                    self.worker.check(task)
+                    if snapshot.has_code:
+                        session.keep_code(buffer, task.text, snapshot)
+            add_sass(session, buffer, job)
+        finally:
+            _SPARE_TIME.release()
+
+
+def add_sass(session: Session, buffer: OpenFile, job: Job) -> None:
+    """Give the code on show its SASS."""
+    if built := buffer.built:
+        snapshot = Snapshot(with_sass(built.analysis, session.builder, job))
+        with session.lock:
+            if buffer.latest is built:
+                buffer.latest = snapshot
+            if buffer.built is built:
+                buffer.built = snapshot

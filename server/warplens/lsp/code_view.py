@@ -6,7 +6,7 @@ from warplens.commands.context import Json
 from warplens.ide.linemap import LineMap, line_map
 from warplens.ide.more_code import with_sass
 from warplens.ide.view import Snapshot, code_id, source_lines
-from warplens.lsp.checking import Checker
+from warplens.lsp.checking import Checker, add_sass
 from warplens.lsp.session import Session
 from warplens.lsp.wire import BadParams, Work
 from warplens.process import Cancel
@@ -27,7 +27,7 @@ def code_request(session: Session, checker: Checker, params: object) -> Work:
         with session.lock:
             checker.wait(buffer, cancel)
         if sass:
-            checker.add_sass(buffer, Job(cancel))
+            add_sass(session, buffer, Job(cancel))
         with session.lock:
             view, version = buffer.view(), buffer.built_version
         if view.latest is None:

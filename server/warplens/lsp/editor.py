@@ -59,7 +59,7 @@ class Editor:
         return self._process is not None and not _is_alive(self._process)
 
     def notify(self, method: str, params: object) -> None:
-        self._wire.send(method=method, params=params)
+        self._wire.notify(method, params)
 
     def say(self, kind: types.MessageType, message: str) -> None:
         self.notify(types.WINDOW_SHOW_MESSAGE, {"type": kind.value, "message": f"warplens: {message}"})
@@ -72,7 +72,7 @@ class Editor:
     def redraw(self) -> None:
         """Have lenses and hints asked for again."""
         for method in self.abilities.refreshes:
-            self._wire.send(id=f"warplens-{next(self._numbers)}", method=method)
+            self._wire.send_request(method)
 
     def cancel(self, token: Token) -> None:
         if cancel := self._cancels.get(token):
@@ -88,7 +88,8 @@ class Editor:
         if cancel:
             self._cancels[bar.token] = cancel
         if token is None:
-            self._wire.ask(str(bar.token), types.WINDOW_WORK_DONE_PROGRESS_CREATE, {"token": bar.token}, bar.begin)
+            asked = self._wire.send_request(types.WINDOW_WORK_DONE_PROGRESS_CREATE, {"token": bar.token})
+            asked.add_done_callback(lambda answer: None if answer.cancelled() or answer.exception() else bar.begin())
         else:
             bar.begin()
         try:

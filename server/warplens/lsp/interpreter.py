@@ -15,7 +15,7 @@ def prepare() -> None:
     # A collection stops every thread. These keep it short and rare.
     gc.freeze()
     gc.set_threshold(20_000, 10, 10)
-    # Each compile passes megabytes through a new thread. Left alone, glibc keeps that much for each of its arenas.
+    # Compiles pass megabytes through many threads. Left alone, glibc keeps that much for each of its arenas.
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_ARENA_MAX, 1)
         mallopt(_M_MMAP_THRESHOLD, 512 << 10)

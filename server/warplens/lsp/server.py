@@ -39,30 +39,24 @@ def serve(folder: Path) -> NoReturn:
     checker, look_at_disk = Checker(session), threading.Event()
     lifecycle.register(server, session, checker, look_at_disk)
     features.register(server, wire, session)
-    wire.slow = {
-        code_view.METHOD: partial(code_view.code_request, session, checker),
-        types.WORKSPACE_EXECUTE_COMMAND: lambda p: command_request(session, wire.read(p, types.ExecuteCommandParams)),
-        types.TEXT_DOCUMENT_CODE_ACTION: lambda p: edits.action_request(session, wire.read(p, types.CodeActionParams)),
-        types.TEXT_DOCUMENT_DOCUMENT_SYMBOL: lambda p: symbol_request(
-            session, wire.read(p, types.DocumentSymbolParams)
-        ),
-    }
-    # These only have pygls announce what `wire.slow` answers.
-    server.feature(types.TEXT_DOCUMENT_CODE_ACTION, types.CodeActionOptions(edits.KINDS))(lambda: None)
-    server.feature(types.TEXT_DOCUMENT_DOCUMENT_SYMBOL, types.DocumentSymbolOptions("warplens"))(lambda: None)
+    server.feature(code_view.METHOD)(partial(code_view.code_request, session, checker))
+    actions, symbols = types.CodeActionOptions(edits.KINDS), types.DocumentSymbolOptions("warplens")
+    server.feature(types.TEXT_DOCUMENT_CODE_ACTION, actions)(partial(edits.action_request, session))
+    server.feature(types.TEXT_DOCUMENT_DOCUMENT_SYMBOL, symbols)(partial(symbol_request, session))
     for name in TITLES:
-        server.command(name)(lambda: None)
+        server.command(name)(partial(command_request, session))
 
     interpreter.prepare()
     threading.Thread(target=_keep_watch, args=(wire, session.editor, checker, look_at_disk), daemon=True).start()
+    is_shut_down = False
     with suppress(KeyboardInterrupt):
-        wire.serve(sys.stdin.buffer, output)
+        is_shut_down = wire.serve(sys.stdin.buffer, output)
     try:
         wire.close()
         session.builder.close()
     finally:
         # Not waiting for analyses: the reaper ends their compilers and removes their files as soon as we are gone.
-        os._exit(0 if wire.is_shut_down else 1)
+        os._exit(0 if is_shut_down else 1)
 
 
 def _keep_watch(wire: Wire, editor: Editor, checker: Checker, look_at_disk: threading.Event) -> None:

@@ -5,11 +5,13 @@ import logging
 import re
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from typing import Any, BinaryIO
 
 from lsprotocol import types
-from pygls.protocol import LanguageServerProtocol
+from pygls.protocol import JsonRPCRequestMessage, LanguageServerProtocol
 
 from warplens.model import UserError
 from warplens.process import Cancel, Cancelled
@@ -17,6 +19,7 @@ from warplens.source.text import readable
 
 MAX_MESSAGE_BYTES = 128 << 20
 _LENGTH = re.compile(rb"(?i)content-length: *([0-9]{1,15})\s*\Z")
+_FIELDS = ("id", "method", "params", "result", "error")
 log = logging.getLogger("warplens")
 
 Work = Callable[[Cancel], object]
@@ -28,24 +31,22 @@ class BadParams(Exception):
 
 
 class Wire(LanguageServerProtocol):
+    """A handler runs in the order of messages. It returns its result, that as encoded JSON, or Work that gives it."""
+
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         # The session keeps the texts, since pygls's workspace corrupts one that holds a form feed.
         for method in (types.TEXT_DOCUMENT_DID_OPEN, types.TEXT_DOCUMENT_DID_CHANGE, types.TEXT_DOCUMENT_DID_CLOSE):
             del self.fm.builtin_features[method]
         del self.fm.builtin_features[types.WINDOW_WORK_DONE_PROGRESS_CANCEL]
-        self.slow: dict[str, Callable[[Any], Work]] = {}
-        """Requests that may take long. Each reads its plain parameters, and the state, in the order of messages."""
+        # pygls gives a command its arguments, but not its progress token.
+        self.fm.builtin_features[types.WORKSPACE_EXECUTE_COMMAND] = self._execute_command
         self._running: dict[int | str, tuple[Cancel, threading.Thread]] = {}
-        self._asked: dict[object, Callable[[], None]] = {}
-        self._output: BinaryIO | None = None
         self._writing = threading.Lock()
-        self._is_initialized = self.is_shut_down = False
 
-    def serve(self, source: BinaryIO, output: BinaryIO) -> None:
-        """Until `exit`, or the end of the input."""
+    def serve(self, source: BinaryIO, output: BinaryIO) -> bool:
+        """Until `exit`, or the end of the input. Returns whether it was shut down first."""
         self._output = output
-        self.set_writer(self)
         for body in _bodies(source):
             try:
                 message = json.loads(body.decode("utf-8", "surrogateescape"), strict=False)
@@ -55,16 +56,10 @@ class Wire(LanguageServerProtocol):
             if not isinstance(message, dict) or not isinstance(message.get("id"), int | str | None):
                 self._refuse(None, types.ErrorCodes.InvalidRequest, "the message is not a JSON-RPC object")
             elif message.get("method") == types.EXIT:
-                return
+                break
             else:
                 self._receive(message)
-
-    def write(self, data: bytes) -> None:
-        # If the editor has gone, the end of the input is about to say so.
-        with self._writing, suppress(OSError):
-            assert self._output is not None
-            self._output.write(data)
-            self._output.flush()
+        return self._shutdown
 
     def close(self) -> None:
         """Cancel the requests under way, and give them a moment to end what they started."""
@@ -82,100 +77,99 @@ class Wire(LanguageServerProtocol):
         except UnicodeEncodeError:  # Bytes of a file that weren't UTF-8. Some editors drop a message that has them.
             return readable(text).encode(errors="replace")
 
-    def send(self, **message: object) -> None:
-        self._frame(self.encode({"jsonrpc": "2.0", **message}))
-
-    def _frame(self, body: bytes) -> None:
-        self.write(b"Content-Length: %d\r\n\r\n%s" % (len(body), body))
-
-    def ask(self, number: str, method: str, params: object, agreed: Callable[[], None]) -> None:
-        self._asked[number] = agreed
-        self.send(id=number, method=method, params=params)
+    def _send_data(self, data: Any) -> None:
+        fields = {key: getattr(data, key) for key in _FIELDS if hasattr(data, key)}
+        parts = (
+            b',"%s":%s' % (key.encode(), value if isinstance(value, bytes) else self.encode(value))
+            for key, value in fields.items()
+            if value is not None or key != "params"
+        )
+        body = b'{"jsonrpc":"2.0"%s}' % b"".join(parts)
+        # If the editor has gone, the end of the input is about to say so.
+        with self._writing, suppress(OSError):
+            self._output.write(b"Content-Length: %d\r\n\r\n%s" % (len(body), body))
+            self._output.flush()
 
     def _receive(self, message: dict[str, Any]) -> None:
-        method, number, params = message.get("method"), message.get("id"), message.get("params")
-        is_response = method is None and ("result" in message or "error" in message)
-        if not is_response and (not isinstance(method, str) or message.get("jsonrpc") != "2.0"):
-            self._refuse(number, types.ErrorCodes.InvalidRequest, 'a request needs a method, and "jsonrpc": "2.0"')
+        """pygls drops a request that it can't read, and keeps no order of initialize and shutdown."""
+        method, number, refusal = message.get("method"), message.get("id"), None
+        if method is None and number is not None and ("result" in message or "error" in message):
+            self._handle_response(number, None, types.ResponseError(0, "") if "error" in message else None)
             return
-        problem: tuple[int, str] | None = None
-        try:
-            if is_response:
-                if (agreed := self._asked.pop(number, None)) and "error" not in message:
-                    agreed()
-            elif self.is_shut_down or (self._is_initialized and method == types.INITIALIZE):
-                problem = types.ErrorCodes.InvalidRequest, "the server is shut down, or was initialized already"
-            elif not self._is_initialized and method != types.INITIALIZE:
-                problem = types.ErrorCodes.ServerNotInitialized, "send initialize first"
-            elif method == types.CANCEL_REQUEST:
-                if running := self._running.get(self.read(params, types.CancelParams).id):
-                    running[0].cancel()
-            elif method in self.slow and number is not None:
-                self._start(number, self.slow[method](params))
-            elif method in self.fm.features and method not in self.fm.builtin_features:
-                result = self.fm.features[method](self._typed(message).params)
-                if isinstance(result, bytes):  # Encoded already.
-                    self._frame(b'{"jsonrpc":"2.0","id":%s,"result":%s}' % (self.encode(number), result))
-                elif number is not None:
-                    self.send(id=number, result=result)
-            elif method in self.fm.builtin_features:
+        if not isinstance(method, str) or message.get("jsonrpc") != "2.0":
+            return self._refuse(number, types.ErrorCodes.InvalidRequest, 'it needs a method, and "jsonrpc": "2.0"')
+        if self._shutdown or (self._workspace and method == types.INITIALIZE):
+            refusal = types.ErrorCodes.InvalidRequest, "the server is shut down, or was initialized already"
+        elif not self._workspace and method != types.INITIALIZE:
+            refusal = types.ErrorCodes.ServerNotInitialized, "send initialize first"
+        elif method not in (*self.fm.features, *self.fm.builtin_features, types.CANCEL_REQUEST):
+            refusal = types.ErrorCodes.MethodNotFound, f"unknown method {method}"
+        else:
+            try:
                 self.handle_message(self._typed(message))
-                self._is_initialized, self.is_shut_down = True, method == types.SHUTDOWN
-            else:
-                problem = types.ErrorCodes.MethodNotFound, f"unknown method {method}"
-        except BadParams as error:
-            log.warning("%s: %s", method, error)
-            problem = types.ErrorCodes.InvalidParams, f"{method}: {error}"
-        except UserError as error:
-            problem = types.LSPErrorCodes.RequestFailed, str(error)
-        except Exception as error:
-            log.exception("%s failed", method)
-            problem = types.ErrorCodes.InternalError, repr(error)
-        if problem and number is not None and not is_response:
-            self._refuse(number, *problem)
+            except BadParams as error:
+                log.warning("%s: %s", method, error)
+                refusal = types.ErrorCodes.InvalidParams, f"{method}: {error}"
+        if refusal and number is not None:
+            self._refuse(number, *refusal)
 
     def _typed(self, message: dict[str, Any]) -> Any:
         if message["method"] == types.SHUTDOWN:
             message.pop("params", None)
         elif message["method"] == types.INITIALIZED:
             message["params"] = {}
-        kind = self.get_message_type(message["method"])
-        assert kind is not None
+        kind = self.get_message_type(message["method"]) or JsonRPCRequestMessage
         if ("id" in kind.__annotations__) != ("id" in message):
             raise BadParams("a request needs an id, and a notification takes none")
-        return self.read(message, kind)
-
-    def read(self, value: object, kind: Any) -> Any:
-        """A plain value as one of lsprotocol's types. Raises BadParams."""
+        if kind is JsonRPCRequestMessage:
+            return kind(message["id"], message["method"], "2.0", message.get("params"))
         try:
-            return self._converter.structure(value, kind)
+            return self._converter.structure(message, kind)
         except Exception as error:
             from cattrs import transform_error
 
             raise BadParams("; ".join(transform_error(error))) from None
 
-    def _start(self, number: int | str, work: Work) -> None:
+    def _execute_command(self, params: types.ExecuteCommandParams) -> object:
+        if params.command not in self.fm.commands:
+            raise BadParams(f"unknown command {params.command}; the commands are {', '.join(self.fm.commands)}")
+        return self.fm.commands[params.command](params)
+
+    def _handle_cancel_notification(self, msg_id: int | str) -> None:
+        """pygls cancels only what has not begun."""
+        if running := self._running.get(msg_id):
+            running[0].cancel()
+
+    def _check_handler_result(self, future: Future[Any]) -> None:
+        if error := future.exception():
+            log.error("a notification failed", exc_info=error)
+
+    def _send_handler_result(self, future: Future[Any], *, msg_id: int | str) -> None:
+        self._request_futures.pop(msg_id, None)
+        if future.exception() or not callable(future.result()):
+            return self._answer(msg_id, future.result)
         cancel = Cancel()
-
-        def answer() -> None:
-            try:
-                self.send(id=number, result=work(cancel))
-            except Cancelled:
-                self._refuse(number, types.LSPErrorCodes.RequestCancelled, "cancelled")
-            except (UserError, OSError) as error:
-                self._refuse(number, types.LSPErrorCodes.RequestFailed, str(error))
-            except Exception as error:
-                log.exception("a request failed")
-                self._refuse(number, types.ErrorCodes.InternalError, f"warplens failed: {error!r}")
-            finally:
-                self._running.pop(number, None)
-
-        thread = threading.Thread(target=answer, daemon=True)
-        self._running[number] = cancel, thread
+        thread = threading.Thread(target=self._answer, args=(msg_id, partial(future.result(), cancel)), daemon=True)
+        self._running[msg_id] = cancel, thread
         thread.start()
 
+    def _answer(self, number: int | str, result: Callable[[], object]) -> None:
+        try:
+            self._send_response(number, result())
+        except Cancelled:
+            self._refuse(number, types.LSPErrorCodes.RequestCancelled, "cancelled")
+        except BadParams as error:
+            self._refuse(number, types.ErrorCodes.InvalidParams, str(error))
+        except (UserError, OSError) as error:
+            self._refuse(number, types.LSPErrorCodes.RequestFailed, str(error))
+        except Exception as error:
+            log.exception("a request failed")
+            self._refuse(number, types.ErrorCodes.InternalError, f"warplens failed: {error!r}")
+        finally:
+            self._running.pop(number, None)
+
     def _refuse(self, number: int | str | None, code: int, message: str) -> None:
-        self.send(id=number, error={"code": int(code), "message": message})
+        self._send_data(types.ResponseErrorMessage(number, types.ResponseError(int(code), message)))
 
 
 def _bodies(source: BinaryIO) -> Iterator[bytes]:
