@@ -13,6 +13,7 @@ class Macros:
     with_global: frozenset[str]
     """`__global__` itself, and the macros that expand to it in some branch of the file."""
     with_body: frozenset[str]
+    with_loop: frozenset[str]
 
 
 def read_macros(code: Iterable[Token | PreprocessorLine]) -> Macros:
@@ -23,7 +24,7 @@ def read_macros(code: Iterable[Token | PreprocessorLine]) -> Macros:
             defined.add(line.tokens[0].text)
             for token in line.tokens[1:]:
                 users[token.text].add(line.tokens[0].text)
-    return Macros(frozenset(defined), _reaching("__global__", users), _reaching("{", users))
+    return Macros(frozenset(defined), _reaching("__global__", users), _reaching("{", users), _reaching("for", users))
 
 
 def _reaching(word: str, users: dict[str, set[str]]) -> frozenset[str]:

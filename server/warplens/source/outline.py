@@ -212,7 +212,7 @@ class _Scanner:
             if not words or (words[-1].startswith('"') and words[-2:-1] == ["extern"]):
                 self._reset((*state.scope, ""))
                 return
-            state.in_function = state.is_macro or _opens_body(words)
+            state.in_function = state.is_macro or opens_body(words)
         state.is_macro = False
         state.braces = 1
         if not state.in_function:
@@ -283,7 +283,7 @@ def outermost(words: Iterable[str]) -> Iterable[tuple[int, str]]:
         previous = word
 
 
-def _opens_body(words: list[str]) -> bool:
+def opens_body(words: list[str]) -> bool:
     """Whether a brace after these words opens a function's body, not a class or an initializer."""
     is_class = has_parameters = False
     previous = ""

@@ -2,18 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import pairwise
-from pathlib import Path
 
-import tree_sitter_cuda
-from tree_sitter import Language, Node, Parser, Query, QueryCursor
+from tree_sitter import Node
 
 from warplens.source.outline import ATTRIBUTES, outermost
-from warplens.source.text import encode
+from warplens.source.syntax import captured, parse, text_of
 from warplens.source.tokens import Token, is_macro_name, is_name
 
-_LANGUAGE = Language(tree_sitter_cuda.language())
 _PREFIX = "void "
 
 
@@ -28,9 +25,7 @@ class Signature:
     """`name(parameters)`."""
 
     def parameters(self) -> tuple["Parameter", ...]:
-        root = _parse(self.declarator)
-        nodes = QueryCursor(_query()).captures(root).get("parameter", [])
-        found = (_parameter(node) for node in sorted(nodes, key=lambda node: node.start_byte))
+        found = map(_parameter, captured("signature", _parse(self.declarator)).get("parameter", []))
         return tuple(parameter for parameter in found if parameter.declaration != "void")
 
 
@@ -85,7 +80,7 @@ def _spelled(tokens: Sequence[Token]) -> str:
 
 
 def _parse(declarator: str) -> Node:
-    return Parser(_LANGUAGE).parse(encode(f"{_PREFIX}{declarator} {{}}")).root_node
+    return parse(f"{_PREFIX}{declarator} {{}}")
 
 
 @lru_cache(maxsize=8192)
@@ -96,33 +91,21 @@ def _name(declarator: str) -> str | None:
     scopes: list[str] = []
     while node and node.type in ("qualified_identifier", "template_function"):
         if scope := node.child_by_field_name("scope"):
-            scopes.append(_text(scope))
+            scopes.append(text_of(scope))
         node = node.child_by_field_name("name")
-    return "::".join([*scopes, _text(node)]) if node and node.type == "identifier" else None
-
-
-@cache
-def _query() -> Query:
-    package = Path(__file__).parent.parent
-    # A wheel carries the queries inside the package; a checkout has them in grammars/.
-    folder = package / "queries" if (package / "queries").is_dir() else package.parent.parent / "grammars" / "queries"
-    return Query(_LANGUAGE, (folder / "signature.scm").read_text())
+    return "::".join([*scopes, text_of(node)]) if node and node.type == "identifier" else None
 
 
 def _parameter(node: Node) -> Parameter:
-    declaration = _text(node)
+    declaration = text_of(node)
     if default := node.child_by_field_name("default_value"):
-        declaration = declaration.removesuffix(_text(default)).rstrip().removesuffix("=").rstrip()
+        declaration = declaration.removesuffix(text_of(default)).rstrip().removesuffix("=").rstrip()
     # A macro among the qualifiers is taken for the name or the type, and the name is then the last one written.
     inner: Node | None = node.child_by_field_name("declarator")
     while inner and inner.type != "identifier":
         inner = inner.child_by_field_name("declarator") or next(reversed(inner.named_children), None)
-    name = _text(inner) if inner else None
+    name = text_of(inner) if inner else None
     if node.next_sibling and node.next_sibling.is_error:
-        declaration += f" {_text(node.next_sibling)}"
+        declaration += f" {text_of(node.next_sibling)}"
         name = declaration.split()[-1].lstrip("*&")
     return Parameter(name, declaration)
-
-
-def _text(node: Node) -> str:
-    return (node.text or b"").decode("utf-8", "surrogateescape")

@@ -3,6 +3,8 @@
 import codecs
 import re
 from bisect import bisect_right
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from warplens.model import Span
 
@@ -42,6 +44,31 @@ def readable(text: str) -> str:
     return text if text.isascii() else text.translate(_LATIN_1)
 
 
+class Position(NamedTuple):
+    """As in a Span, both start at 1."""
+
+    line: int
+    column: int
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class Range:
+    """A stretch of source, on any number of lines; `end` is exclusive."""
+
+    start: Position
+    end: Position
+
+    def has(self, line: int, column: int) -> bool:
+        return self.start <= (line, column) < self.end
+
+    def holds(self, other: "Range") -> bool:
+        return self.start <= other.start and other.end <= self.end
+
+    @property
+    def lines(self) -> range:
+        return range(self.start.line, self.end.line + 1)
+
+
 class Lines:
     """Turns offsets into spans. Only a line feed ends a line; a form feed doesn't."""
 
@@ -69,6 +96,19 @@ class Lines:
         line = self.number(start)
         origin = self.start(line) - 1
         return Span(line, start - origin, min(end, self.end(line)) - origin)
+
+    def position(self, offset: int) -> Position:
+        line = self.number(offset)
+        return Position(line, offset - self.start(line) + 1)
+
+    def offset(self, position: Position) -> int:
+        return self.start(position.line) + position.column - 1
+
+    def range(self, start: int, end: int) -> Range:
+        return Range(self.position(start), self.position(end))
+
+    def within(self, stretch: Range) -> str:
+        return self.text[self.offset(stretch.start) : self.offset(stretch.end)]
 
     def whole(self, line: int) -> Span:
         """The nearest line that exists, less the blanks around it."""
