@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from warplens.checks.patterns import compile_pattern
 from warplens.code.function import Function
+from warplens.code.instructions import Opcode, opcode_of
 from warplens.code.opcodes import PTX_MODIFIERS, PTX_OPCODES, PTX_TYPES, SASS_OPCODES
 from warplens.code.targets import Target
 from warplens.model import Fix
@@ -14,7 +15,6 @@ from warplens.source.table import PATTERN_KINDS, Kind
 
 _PLAIN = re.compile(r"(?:\\b|\^\\s[*+])?((?:\w|\\?\.)++)(?:\\b|(?:\\s| )[^|]*)?")
 _REMARK = re.compile(r"(?<=\S)\s+(?://(?! *(?:begin|end|callseq|demoted))|/\*|#|--\s)")
-_TYPED_ACCESS = re.compile(r"((?:ld|st)(?:\\?\.\w+)*\\?\.)[fsu](8|16|32|64)")
 _PTX_WORDS = PTX_OPCODES | PTX_MODIFIERS | PTX_TYPES
 _SASS_MODIFIERS = "RCP RSQ SQRT EX2 LG2 SIN COS TANH CONSTANT STRONG SYNC WIDE HI FTZ"
 
@@ -39,7 +39,7 @@ def never_fails(check: Directive, code: Callable[[], str]) -> Mistake | None:
         return Mistake(f"this {check.name} can never fail: the comment after the pattern is part of it", removal)
     if not (plain := _PLAIN.fullmatch(check.argument[:200])):
         return None
-    words = [word for word in re.split(r"\\?\.", plain[1]) if word]
+    words = [word for word in _named(plain[1]).words if word]
     for place, word in enumerate(words):
         find = _sass_slip if check.spec.on_sass else _ptx_slip
         found = find(word, place == 0 and plain[1].startswith(word), words)
@@ -54,13 +54,21 @@ def never_fails(check: Directive, code: Callable[[], str]) -> Mistake | None:
 
 def untyped_twin(check: Directive, function: Function, target: Target) -> str:
     """A warning for a CHECK-NOT on a typed load or store that the kernel makes untyped, as newer targets do."""
-    found = _TYPED_ACCESS.fullmatch(check.argument) if check.count.most == 0 and not check.spec.on_sass else None
-    if not found or target.cc < 100:
+    if check.count.most != 0 or check.spec.on_sass or target.cc < 100 or not _PLAIN.fullmatch(check.argument[:200]):
         return ""
-    twin = f"{found[1]}b{found[2]}"
+    opcode = _named(check.argument)
+    last = opcode.words[-1]
+    if opcode.op not in ("ld", "st") or last not in opcode.types or last[0] not in "fsu":
+        return ""
+    stem, bits = check.argument.removesuffix(last), last[1:]
+    twin = f"{stem}b{bits}"
     if not any(re.search(twin, each.opcode) for each in function.instructions):
         return ""
-    return f"'{check.argument}' is absent only because this target writes it '{twin}'; use '{found[1]}[bfsu]{found[2]}'"
+    return f"'{check.argument}' is absent only because this target writes it '{twin}'; use '{stem}[bfsu]{bits}'"
+
+
+def _named(pattern: str) -> Opcode:
+    return opcode_of(pattern.replace("\\.", "."))
 
 
 def _matches_anything(pattern: str) -> bool:

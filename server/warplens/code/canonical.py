@@ -4,13 +4,13 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from warplens.code.function import Form, Function, Origin
+from warplens.code.function import Function
+from warplens.code.instructions import Form, Instruction, Origin
 from warplens.code.ptx import Module
 
 _WORD = re.compile(r'"[^"]*"|(?<![\w.:$%])[A-Za-z_$%][\w$]*')
 _STORAGE = re.compile(r"\.(?:reg|param|local|shared|const|global)\b")
 _LINKAGE = re.compile(r"\.(?:visible|weak) +")
-_PARAMETER = re.compile(r"\.param\s[^,()]*?\.[a-z]+([0-9]+)\s[^,()]*?([\w$]+)(?:\[([0-9]*)\])?\s*(?=[,)]|\Z)")
 _REGISTERS = re.compile(r"([A-Za-z_$%][\w$]*)(<[0-9]+>)?\s*[,;]")
 _SPACING = re.compile(r"\s*([,;\[\]{}()+])\s*")
 
@@ -46,14 +46,12 @@ def _is_foreign(declaration: str) -> bool:
 
 def _function_lines(function: Function, shared: dict[str, str]) -> list[CanonicalLine]:
     names = _Names(shared)
-    signature = "\n".join(function.lines[: function.body - 1])
     lines = []
     # A struct of one float is passed as four bytes, and a float as .f32: the size is what counts.
-    for bits, name, length in _PARAMETER.findall(signature):
-        names.declare(name, "param")
-        size = int(bits) // 8 * int(length or 1)
-        lines.append(CanonicalLine(f"{names.of(name)} {size}", f"parameter of {size} bytes"))
-    lines += (CanonicalLine(line, line) for line in map(str.strip, signature.rpartition(")")[2].splitlines()) if line)
+    for each in function.parameters:
+        names.declare(each.name, "param")
+        lines.append(CanonicalLine(f"{names.of(each.name)} {each.size}", f"parameter of {each.size} bytes"))
+    lines += (CanonicalLine(line, line) for line in function.attributes)
 
     for statement in function.statements:
         if statement.form is Form.LABEL:
@@ -68,12 +66,12 @@ def _function_lines(function: Function, shared: dict[str, str]) -> list[Canonica
         if _STORAGE.match(text):
             for name in _WORD.findall(text):
                 names.declare(name, "variable")
-        opcode = statement.opcode if statement.form is Form.INSTRUCTION else ""
-        before, _, operands = text.partition(opcode) if opcode and text[0] != "@" else ("", "", text)
-        key = _WORD.sub(lambda word: names.of(word[0]), before + operands)
-        lines.append(
-            CanonicalLine(opcode + _SPACING.sub(r"\1", f" {key.strip()}"), text, function.origins[statement.line])
-        )
+        opcode, rest = "", text
+        if isinstance(statement, Instruction):
+            guard = f"@{'!' * statement.guard.is_negated}{statement.guard.predicate} " if statement.guard else ""
+            opcode, rest = statement.opcode, guard + statement.operand_text
+        key = _SPACING.sub(r"\1", _WORD.sub(lambda word: names.of(word[0]), rest))
+        lines.append(CanonicalLine(f"{opcode} {key}", text, function.origins[statement.line]))
     return [*lines, CanonicalLine("}", "}")]
 
 

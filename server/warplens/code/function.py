@@ -2,57 +2,19 @@
 
 import re
 from bisect import bisect_right
-from dataclasses import dataclass
-from enum import Enum, auto
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
-from typing import NamedTuple
 
+from warplens.code.cfg import FlowGraph, Loop, flow_graph
+from warplens.code.instructions import COMMENT, Instruction, Statement, Storage, read_statements, read_storage
+from warplens.code.instructions import Origin as Origin
 from warplens.code.names import Name, name_of
 
 SYMBOL = re.compile(r"[A-Za-z_$%][\w$]*")
-_STATEMENT = re.compile(
-    r"""
-      //[^\n]* | /\*(?s:.*?)(?:\*/|\Z)
-    | (?P<label>[\w$%.]+:(?!:))
-    | (?P<body>[^\s{};/](?:[^;/"]+|"[^"\n]*"|//[^\n]*|/\*(?s:.*?)\*/|[/"])*+;?)
-    """,
-    re.VERBOSE,
-)
 _MANGLED_PREFIX = re.compile(r"_ZZ?[0-9]*\Z")
 _PARAMETER_SUFFIX = re.compile(r"_param_[0-9]+")
-_COMMENT = re.compile(r"//[^\n]*|/\*(?s:.*?)\*/")
-_OPCODE = re.compile(r"(?:@!?[\w%$]+\s+)?((?:[\w.]|::)+)")
-
-
-class Origin(NamedTuple):
-    """A line of a source file."""
-
-    path: str
-    line: int
-
-
-class Form(Enum):
-    INSTRUCTION = auto()
-    LABEL = auto()
-    DECLARATION = auto()
-
-
-@dataclass(frozen=True, slots=True)
-class Statement:
-    form: Form
-    text: str
-    """On one line, with single blanks and no comments."""
-    start: int
-    end: int
-    line: int
-    """An index into the function's lines."""
-
-    @property
-    def opcode(self) -> str:
-        """With its modifiers and without its predicate: `ld.global.f32`."""
-        found = _OPCODE.match(self.text)
-        return found[1] if found else self.text
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +29,8 @@ class Function:
     """The index of the first line after the signature."""
     defined_at: Origin | None = None
     is_sass: bool = False
+    labels: Mapping[str, int] = field(default_factory=dict)
+    """Those of SASS, which patterns don't see: the index of the line that follows each."""
 
     @property
     def name(self) -> Name:
@@ -86,18 +50,31 @@ class Function:
 
     @cached_property
     def statements(self) -> tuple[Statement, ...]:
-        """Those of the body. Inline assembly can put several on a line, and a call spreads over many."""
-        statements = []
-        for found in _STATEMENT.finditer(self.text, self.starts[self.body]):
-            if found.lastgroup:
-                text = " ".join(_COMMENT.sub(" ", found[0]).split())
-                form = Form.LABEL if found["label"] else Form.DECLARATION if text[0] == "." else Form.INSTRUCTION
-                statements.append(Statement(form, text, found.start(), found.end(), self.line_at(found.start())))
-        return tuple(statements)
+        return tuple(read_statements(self.text, self.starts[self.body], self.line_at, self.origins))
 
     @cached_property
-    def instructions(self) -> tuple[Statement, ...]:
-        return tuple(statement for statement in self.statements if statement.form is Form.INSTRUCTION)
+    def instructions(self) -> tuple[Instruction, ...]:
+        return tuple(each for each in self.statements if isinstance(each, Instruction))
+
+    @cached_property
+    def graph(self) -> FlowGraph:
+        return flow_graph(self.statements, self.labels)
+
+    @property
+    def loops(self) -> tuple[Loop, ...]:
+        return self.graph.loops
+
+    @cached_property
+    def parameters(self) -> tuple[Storage, ...]:
+        """Those of PTX; of a device function, its result first."""
+        declared = "\n".join(self.lines[: self.body]).split(".param")[1:]
+        return tuple(filter(None, map(read_storage, declared)))
+
+    @property
+    def attributes(self) -> list[str]:
+        """What stands between the parameters and the body, such as `.maxntid 128, 1, 1`."""
+        between = "\n".join(self.lines[: max(self.body - 1, 0)]).rpartition(")")[2]
+        return [line for line in map(str.strip, between.splitlines()) if line]
 
     @property
     def is_bare_return(self) -> bool:
@@ -107,7 +84,7 @@ class Function:
     @cached_property
     def symbols(self) -> tuple[str, ...]:
         """Each word of the body that could name something, once, in order."""
-        return tuple(dict.fromkeys(SYMBOL.findall(_COMMENT.sub(" ", self.text[self.starts[self.body] :]))))
+        return tuple(dict.fromkeys(SYMBOL.findall(COMMENT.sub(" ", self.text[self.starts[self.body] :]))))
 
     def is_own_name(self, start: int, end: int) -> bool:
         """Whether a stretch of the text lies wholly inside the function's name, or a name derived from it."""

@@ -21,19 +21,29 @@ class Name:
     parameters: str = ""
     """`(float4*, float4 const*)`."""
 
+    @classmethod
+    def parse(cls, text: str) -> "Name":
+        """A name as a user writes it: `ns::copy<float4>`."""
+        qualified, bracket, arguments = text.strip().partition("<")
+        return cls(qualified.strip(), bracket + arguments)
+
     def __str__(self) -> str:
         return self.qualified + self.arguments
 
     @property
     def plain(self) -> str:
-        return self.qualified.rpartition("::")[2]
+        return self.qualified.rpartition("::")[2].strip()
+
+    @property
+    def scope(self) -> str:
+        return self.qualified.rpartition("::")[0]
 
     def answers_to(self, wanted: str, spellings: tuple[str, ...] = ()) -> bool:
         """Whether `wanted` is the plain, qualified or instance name. `spellings` are further argument lists."""
-        name, bracket, arguments = wanted.strip().partition("<")
-        if not f"::{self.qualified}".endswith(f"::{name.strip().removeprefix('::')}"):
+        name = Name.parse(wanted)
+        if not f"::{self.qualified}".endswith(f"::{name.qualified.removeprefix('::')}"):
             return False
-        return not bracket or any(same_arguments(bracket + arguments, each) for each in (self.arguments, *spellings))
+        return not name.arguments or any(same_arguments(name.arguments, each) for each in (self.arguments, *spellings))
 
 
 @lru_cache(maxsize=16384)

@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from warplens.code.function import SYMBOL, Function, Origin
+from warplens.code.function import SYMBOL, Function
+from warplens.code.instructions import Origin
 
 TAG_PREFIX = "warplens_instance_"
 
@@ -141,8 +142,8 @@ def _read_function(
 
 
 def _origin(place: str, files: Mapping[int, str]) -> tuple[Origin, ...]:
-    file, line, _ = map(int, place.split())
-    return (Origin(files[file], line),) if line and file in files else ()
+    file, line, column = map(int, place.split())
+    return (Origin(files[file], line, column),) if line and file in files else ()
 
 
 def _caller(

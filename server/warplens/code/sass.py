@@ -3,12 +3,14 @@
 import re
 from collections.abc import Mapping
 
-from warplens.code.function import Function, Origin
+from warplens.code.function import Function
+from warplens.code.instructions import Origin
 from warplens.code.ptx import Module
 
 _SECTION = re.compile(r"^\s*\.section\s+\.text\.([\w$]+),", re.MULTILINE)
 _LINE = re.compile(
-    r'^\s*(?://## File "(?:[^"]*/)?([0-9]+)", line ([0-9]+)|/\*[0-9a-f]{4,}\*/\s+(\S.*?)\s*(?:/\* 0x\w+ \*/)?$)',
+    r'^\s*(?://## File "(?:[^"]*/)?([0-9]+)", line ([0-9]+)|([\w$.]+):$'
+    r'|/\*[0-9a-f]{4,}\*/\s+(\S.*?)\s*(?:/\* 0x\w+ \*/)?$)',
     re.MULTILINE,
 )
 
@@ -25,10 +27,14 @@ def read_sass(listing: str, ptx: Module) -> Module:
 
 
 def _function(symbol: str, text: str, is_entry: bool, files: Mapping[int, str]) -> Function:
-    lines, origins = [], []
+    lines: list[str] = []
+    origins, labels = [], {}
     chain: tuple[Origin, ...] = ()
     in_chain = False
-    for file, line, instruction in _LINE.findall(text):
+    for file, line, label, instruction in _LINE.findall(text):
+        if label:
+            labels[label] = len(lines)
+            continue
         if instruction:
             lines.append(instruction)
             origins.append(chain)
@@ -37,4 +43,4 @@ def _function(symbol: str, text: str, is_entry: bool, files: Mapping[int, str]) 
             known = (Origin(files[int(file)], int(line)),) if int(file) in files and int(line) else ()
             chain = (chain if in_chain else ()) + known
         in_chain = not instruction
-    return Function(symbol, is_entry, tuple(lines), tuple(origins), is_sass=True)
+    return Function(symbol, is_entry, tuple(lines), tuple(origins), is_sass=True, labels=labels)

@@ -1,31 +1,27 @@
 """Explain an opcode, and sum up which a function has."""
 
-import re
 from collections import Counter
 from dataclasses import dataclass
 
 from warplens.code.function import Function
+from warplens.code.instructions import Opcode, opcode_of
 from warplens.ide import glossary
 from warplens.ide.markdown import code
 
-_INTEGER_TYPE = re.compile(r"\.[su][0-9]+$")
 _KINDS = {
-    "tensor core": r"mma|wmma|wgmma|tcgen05",
-    "local memory": r"(ld|st)\S*\.local",
-    "async copy": r"cp\.",
-    "shared memory": r"(ld|st)(matrix|\S*\.shared)",
-    "parameter": r"(ld|st)\.param",
-    "load": r"ld|tex|tld4|suld",
-    "store": r"st\.|sust",
-    "atomic": r"atom|red\.",
-    "warp and barrier": r"shfl|vote|match|redux|m?bar|membar|fence",
-    "control": r"bra|brx|call|ret|exit|trap",
-    "move and convert": r"mov|cvt|prmt",
-    "compare and select": r"set|selp|slct|testp",
-    "floating point": r"\S*\.b?f(16|32|64)",
-    "integer and logic": r"",
+    "tensor core": "mma wmma wgmma tcgen05",
+    "async copy": "cp",
+    "shared memory": "ldmatrix stmatrix",
+    "load": "ld ldu tex tld4 suld",
+    "store": "st sust",
+    "atomic": "atom red",
+    "warp and barrier": "shfl vote match redux bar barrier mbarrier membar fence",
+    "control": "bra brx call ret exit trap",
+    "move and convert": "mov movmatrix cvt cvta prmt",
+    "compare and select": "set setp selp slct testp",
 }
-_KIND = re.compile("|".join(f"(?P<k{index}>{pattern})" for index, pattern in enumerate(_KINDS.values())))
+_KIND_OF_OP = {op: kind for kind, ops in _KINDS.items() for op in ops.split()}
+_KIND_OF_SPACE = {"local": "local memory", "shared": "shared memory", "param": "parameter"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +38,7 @@ class Meaning:
 
 def meaning(opcode: str, is_sass: bool) -> Meaning | None:
     """`opcode` may stop short of its last modifiers, as in a pattern."""
-    words = [word.partition("::")[0] for word in opcode.split(".")]
+    words = opcode_of(opcode).words
     known = glossary.SASS_MODIFIERS if is_sass else glossary.PTX_MODIFIERS
     modifiers = tuple((word, known[word]) for word in dict.fromkeys(words[1:]) if word in known)
     if is_sass:
@@ -51,7 +47,8 @@ def meaning(opcode: str, is_sass: bool) -> Meaning | None:
     if not (name := next((each for each in names if each in glossary.PTX), None)):
         return None
     summary, anchor = glossary.PTX[name]
-    if name in glossary.INTEGER_TOO and (_INTEGER_TYPE.search(opcode) or words[1:2] in (["wide"], ["lo"], ["hi"])):
+    is_integer = any(each[0] in "su" for each in opcode_of(opcode).types) or not {"wide", "lo", "hi"}.isdisjoint(words)
+    if name in glossary.INTEGER_TOO and is_integer:
         summary, anchor = glossary.ON_INTEGERS.get(name, summary), f"integer-arithmetic-instructions-{name}"
     return Meaning(summary, modifiers, f"{glossary.PTX_MANUAL}#{anchor}")
 
@@ -62,9 +59,11 @@ def opcodes(function: Function) -> Counter[str]:
 
 def mix(function: Function) -> list[tuple[str, int]]:
     """How many PTX instructions there are of each kind, the most frequent first."""
-    kinds, names = Counter[str](), list(_KINDS)
-    for opcode, count in opcodes(function).items():
-        found = _KIND.match(opcode)
-        assert found and found.lastgroup
-        kinds[names[int(found.lastgroup[1:])]] += count
-    return kinds.most_common()
+    return Counter(_kind(each.opcode) for each in function.instructions).most_common()
+
+
+def _kind(opcode: Opcode) -> str:
+    if opcode.op in ("ld", "st") and opcode.space in _KIND_OF_SPACE:
+        return _KIND_OF_SPACE[opcode.space]
+    is_float = any(each.startswith(("f", "bf")) for each in opcode.types)
+    return _KIND_OF_OP.get(opcode.op, "floating point" if is_float else "integer and logic")

@@ -1,7 +1,9 @@
 """The format rule: a candidate may not add or multiply in a format narrower than its mode."""
 
-import re
 from collections.abc import Iterable, Mapping
+
+from warplens.code.function import Function
+from warplens.code.instructions import Opcode
 
 BITS = {
     "f64": (52, 11),
@@ -22,27 +24,25 @@ BITS = {
 """Of mantissa and exponent."""
 NARROWEST = {"fp64": (52, 11), "fp32": (23, 8), "tf32": (10, 8), "fp16": (10, 5), "bf16": (7, 8), "fp8": (2, 4)}
 
-_COMMENT = re.compile(r"//[^\n]*|/\*(?s:.*?)\*/")
-_OPCODE = re.compile(r"(?:add|sub|mul|fma|mad|mma|wmma|wgmma|tcgen05|dp[24]a|atom|red|multimem|cp)\.[\w.:]+")
 _MATRIX = ("mma.", "wmma.mma.", "wgmma.mma", "tcgen05.mma", "dp4a.", "dp2a.")
 _REDUCING = ("atom.", "red.", "multimem.", "cp.reduce.")
 _SMALL_INTEGERS = {"s8", "u8", "s4", "u4", "b1"}
 _FAMILIES = {"f16": "f16 or bf16", "tf32": "tf32", "i8": "integers", "mxf4": "e2m1", "mxf4nvf4": "e2m1"}
 
 
-def arithmetic_formats(texts: Iterable[str]) -> dict[str, str]:
+def arithmetic_formats(functions: Iterable[Function]) -> dict[str, str]:
     """Each format that these functions' PTX adds or multiplies in, with an instruction that does."""
     found: dict[str, str] = {}
-    for text in texts:
-        for opcode in dict.fromkeys(_OPCODE.findall(_COMMENT.sub("", text))):
+    for function in functions:
+        for opcode in dict.fromkeys(each.opcode for each in function.instructions):
             for name in _formats_of(opcode):
-                found.setdefault(name, opcode)
+                found.setdefault(name, str(opcode))
     return found
 
 
-def _formats_of(opcode: str) -> list[str]:
-    parts = opcode.split(".")
-    named = [name for part in parts if (name := re.sub(r"x[24]$", "", part)) in BITS]
+def _formats_of(opcode: Opcode) -> list[str]:
+    parts = opcode.modifiers
+    named = [name for part in parts if (name := part.removesuffix("x2").removesuffix("x4")) in BITS]
     if opcode.startswith("tcgen05.mma"):
         kinds = (part.removeprefix("kind::") for part in parts if part.startswith("kind::"))
         return [_FAMILIES.get(kind, "8 to 4 bits") for kind in kinds]
@@ -54,7 +54,7 @@ def _formats_of(opcode: str) -> list[str]:
     if opcode.startswith(_REDUCING):
         return named if "add" in parts else []
     # The second type of a mixed-precision add or fma is that of an operand which is converted first.
-    return named[:1] if parts[0] in ("add", "sub", "mul", "fma", "mad") else []
+    return named[:1] if opcode.op in ("add", "sub", "mul", "fma", "mad") else []
 
 
 def too_narrow(formats: Mapping[str, str], mode: str) -> str | None:

@@ -11,7 +11,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from warplens.code.function import Function
-from warplens.code.names import name_of
+from warplens.code.instructions import Storage, read_storage
+from warplens.code.names import Name, name_of
 from warplens.code.ptx import Module
 from warplens.project.files import read_source
 from warplens.source.document import Document, read_document
@@ -23,7 +24,6 @@ from warplens.source.tune_types import Element, Type, read_type
 from warplens.toolchain.unit import Compiled
 
 _PROBE = "warplens_type"
-_STORAGE = re.compile(r"\.([bsuf])(8|16|32|64)\s[^,()=]*?[\w$]+(?:\[([0-9]+)\])?\s*(?:[,)=;]|\Z)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +38,7 @@ class Slot:
 
 def probe_text(kernel: str | None, symbols: Sequence[str]) -> str:
     """Each question carries a number made from the plain name that it asks for; the kernel's is 0."""
-    scope = (kernel or "").partition("<")[0].rpartition("::")[0]
+    scope = Name.parse(kernel or "").scope
     asked = {_number(name.rpartition("::")[2]): name for name in symbols} | ({0: kernel} if kernel else {})
     parts = [
         "namespace warplens_probe {",
@@ -68,7 +68,7 @@ def slots_of(
     listed = probed[0][probed[0].index("(") :] if 0 in probed else function.name.parameters
     types = [read_type(each) for each in split_commas(listed[1:-1]) if each]
     written = _written(function, item, document, compiled)
-    storage = _STORAGE.findall("\n".join(function.lines[: function.body]).partition("(")[2].rpartition(")")[0])
+    storage = function.parameters
     types = types if listed else list(written.values())
     if not len(written) == len(types) == len(storage):
         raise ValueError(f"the names and types of the parameters of '{function.name}' can't be read")
@@ -76,21 +76,20 @@ def slots_of(
     variables = {name_of(symbol).plain: symbol for symbol in compiled.module.variables}
     for name in (each for each in symbols if each not in written):
         number = _number(name)
-        declared = _STORAGE.search(compiled.module.variables[variables[name]]) if name in variables else None
+        declared = read_storage(compiled.module.variables[variables[name]]) if name in variables else None
         if declared:
             kind = read_type(probed.get(number, "type that can't be read"))
-            slots.append(replace(_slot(name, kind, declared.groups("")), symbol=variables[name]))
+            slots.append(replace(_slot(name, kind, declared), symbol=variables[name]))
         # A variable that the compiler dropped as unused will do; a function such as `gamma` will not.
         elif number in probed and not re.search(r"\((?!anonymous)", probed[number]):
             slots.append(Slot(name, read_type(probed[number]), 0, name))
     return tuple(slots)
 
 
-def _slot(name: str, kind: Type, storage: Sequence[str]) -> Slot:
-    letter, bits, length = storage
-    if not kind.element and not kind.is_pointer and not length and letter != "f":  # An enum.
-        kind = replace(kind, element=Element(f"i{bits}"))
-    return Slot(name, kind, int(bits) // 8 * int(length or 1))
+def _slot(name: str, kind: Type, storage: Storage) -> Slot:
+    if not kind.element and not kind.is_pointer and not storage.length and storage.kind != "f":  # An enum.
+        kind = replace(kind, element=Element(f"i{storage.bits}"))
+    return Slot(name, kind, storage.size)
 
 
 def _probed(module: Module) -> dict[int, str]:
