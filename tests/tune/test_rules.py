@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from warplens.code.ptx import read_ptx
 from warplens.code.resources import Resources
 from warplens.devices import NAMED
 from warplens.source.document import read_document
@@ -41,7 +42,8 @@ MODES = ("fp64", "fp32", "tf32", "fp16", "bf16", "fp8", "exact")
     ],
 )
 def test_the_format_rule(ptx, refused_in):
-    assert [mode for mode in MODES if too_narrow(arithmetic_formats([ptx]), mode)] == refused_in.split()
+    functions = read_ptx(f".entry k()\n{{\n{ptx}\n}}\n", "/src").entries
+    assert [mode for mode in MODES if too_narrow(arithmetic_formats(functions), mode)] == refused_in.split()
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """Judge CHECK-BUDGET."""
 
-import re
 from fractions import Fraction
 from math import prod
 
@@ -11,8 +10,6 @@ from warplens.code.resources import Resources
 from warplens.source.budgets import Limit, parse_budget
 from warplens.source.directives import Directive
 
-_THREAD_BOUND = re.compile(r"^\.(maxntid|reqntid) ([0-9, ]+)", re.MULTILINE)
-_CALLEE = re.compile(r"call\S* (?:\([^)]*\), ?)?([\w$%]+)")
 _DRIVER_FUNCTIONS = ("vprintf", "malloc", "free", "__assertfail")
 
 
@@ -46,8 +43,8 @@ def _measure(limit: Limit, subject: Subject, resources: Resources) -> tuple[int 
 
     if limit.dynamic_bytes is None and subject.module.uses_dynamic_shared(subject.function):
         raise _Unknown(f"the kernel uses dynamic shared memory; write occupancy({limit.threads}, BYTES)")
-    for kind, sizes in _THREAD_BOUND.findall(subject.function.text):
-        bound = prod(map(int, sizes.split(",")))
+    for kind in subject.function.attributes.keys() & ("maxntid", "reqntid"):
+        bound = prod(subject.function.extents(kind))
         if limit.threads > bound or (kind == "reqntid" and limit.threads != bound):
             raise _Unknown(f"the kernel's launch bound of {bound} threads forbids a block of {limit.threads}")
     if not (found := occupancy(subject.target.cc, resources, limit.threads, limit.dynamic_bytes or 0)):
@@ -57,7 +54,7 @@ def _measure(limit: Limit, subject: Subject, resources: Resources) -> tuple[int 
 
 
 def _linked_callee(subject: Subject) -> str | None:
-    called = (found[1] for each in subject.function.instructions if (found := _CALLEE.search(each.text)))
+    called = (each.callee for each in subject.function.instructions if each.callee)
     return next((str(name_of(symbol)) for symbol in called if symbol not in _DRIVER_FUNCTIONS), None)
 
 

@@ -7,7 +7,8 @@ from dataclasses import replace
 from warplens.checks.nearest import MOST, nearest
 from warplens.checks.patterns import MAX_PATTERN_SECONDS, compile_pattern, literal
 from warplens.checks.verdict import Evidence, Verdict
-from warplens.code.function import Function, Statement
+from warplens.code.function import Function
+from warplens.code.instructions import Instruction
 from warplens.code.ptx import Module
 from warplens.model import Fix
 from warplens.source.directives import Directive
@@ -115,13 +116,13 @@ def _chained(
     return (verdict if fitting else replace(verdict, held=False, message=message, evidence=evidence)), fitting
 
 
-def _following(lines: Sequence[int], function: Function) -> list[Statement]:
+def _following(lines: Sequence[int], function: Function) -> list[Instruction]:
     instructions = function.instructions
     indexes = dict.fromkeys(bisect_right(instructions, line, key=lambda each: each.line) for line in lines)
     return [instructions[index] for index in indexes if index < len(instructions)]
 
 
-def _on(instructions: Sequence[Statement], matches: Sequence[Match], function: Function) -> list[Match]:
+def _on(instructions: Sequence[Instruction], matches: Sequence[Match], function: Function) -> list[Match]:
     """The matches that begin on one of these instructions, or before it on its line, and reach into it."""
     fitting = []
     for start, end in matches:

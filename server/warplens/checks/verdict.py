@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from warplens.code.function import Function, Origin
+from warplens.code.function import Function
+from warplens.code.instructions import Origin
 from warplens.code.ptx import Module
 from warplens.code.resources import Resources
 from warplens.code.targets import Target

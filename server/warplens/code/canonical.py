@@ -51,7 +51,7 @@ def _function_lines(function: Function, shared: dict[str, str]) -> list[Canonica
     for each in function.parameters:
         names.declare(each.name, "param")
         lines.append(CanonicalLine(f"{names.of(each.name)} {each.size}", f"parameter of {each.size} bytes"))
-    lines += (CanonicalLine(line, line) for line in function.attributes)
+    lines += (CanonicalLine(line, line) for line in (f".{a} {b}".strip() for a, b in function.attributes.items()))
 
     for statement in function.statements:
         if statement.form is Form.LABEL:

@@ -70,11 +70,16 @@ class Function:
         declared = "\n".join(self.lines[: self.body]).split(".param")[1:]
         return tuple(filter(None, map(read_storage, declared)))
 
-    @property
-    def attributes(self) -> list[str]:
-        """What stands between the parameters and the body, such as `.maxntid 128, 1, 1`."""
+    @cached_property
+    def attributes(self) -> dict[str, str]:
+        """What stands between the parameters and the body: `.maxntid 128, 1, 1` gives `maxntid` and `128, 1, 1`."""
         between = "\n".join(self.lines[: max(self.body - 1, 0)]).rpartition(")")[2]
-        return [line for line in map(str.strip, between.splitlines()) if line]
+        stated = (line.strip().partition(" ") for line in between.splitlines() if line.strip())
+        return {name.removeprefix("."): value for name, _, value in stated}
+
+    def extents(self, attribute: str) -> tuple[int, ...]:
+        """The numbers of an attribute such as `maxntid`; none if it is not stated."""
+        return tuple(int(each) for each in self.attributes.get(attribute, "").split(",") if each)
 
     @property
     def is_bare_return(self) -> bool:

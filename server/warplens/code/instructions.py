@@ -112,6 +112,11 @@ class Instruction(Statement):
     def operands(self) -> tuple[str, ...]:
         return split_operands(self.operand_text)
 
+    @property
+    def callee(self) -> str | None:
+        """The symbol or the register that a `call` of PTX names."""
+        return next((each for each in self.operands if each[0] != "("), None) if self.op == "call" else None
+
 
 def read_statements(
     text: str, start: int, line_at: Callable[[int], int], origins: tuple[tuple[Origin, ...], ...]

@@ -10,7 +10,7 @@ from warplens.code.ptx import Module
 _SECTION = re.compile(r"^\s*\.section\s+\.text\.([\w$]+),", re.MULTILINE)
 _LINE = re.compile(
     r'^\s*(?://## File "(?:[^"]*/)?([0-9]+)", line ([0-9]+)|([\w$.]+):$'
-    r'|/\*[0-9a-f]{4,}\*/\s+(\S.*?)\s*(?:/\* 0x\w+ \*/)?$)',
+    r"|/\*[0-9a-f]{4,}\*/\s+(\S.*?)\s*(?:/\* 0x\w+ \*/)?$)",
     re.MULTILINE,
 )
 

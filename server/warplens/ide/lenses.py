@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from warplens.analysis.result import NO_CHECKS, Result, Status
 from warplens.checks.verdict import Verdict
 from warplens.code.function import Function
+from warplens.code.names import Name
 from warplens.code.resources import Resources
 from warplens.code.targets import Target
 from warplens.ide.linemap import line_map
@@ -71,7 +72,7 @@ def tuning_lenses(snapshot: Snapshot) -> Iterator[Lens]:
         own = [each for each in winners if each.line == item.name_span.line]
         titles = [each.title if each.is_stale else f"tuned: {each.title}" for each in own[:_MOST_WINNERS]]
         titles += [f"and {len(own) - _MOST_WINNERS} more"] * (len(own) > _MOST_WINNERS)
-        name = own[0].kernel.partition("<")[0] if own else item.name
+        name = Name.parse(own[0].kernel).qualified if own else item.name
         yield from (Lens(item.first_line, readable(title), name) for title in titles or ["Tune this kernel"])
 
 

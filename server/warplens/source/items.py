@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from warplens.code.names import Name
 from warplens.model import Span
 from warplens.source.macros import Macros
 from warplens.source.outline import ItemKind, Piece, outermost
@@ -45,7 +46,7 @@ class Item:
 
     @property
     def plain_name(self) -> str:
-        return self.name.partition("<")[0].partition("(")[0].rpartition("::")[2]
+        return Name.parse(self.name.partition("(")[0]).plain
 
     @property
     def is_template(self) -> bool:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from warplens.analysis.pipeline import Request, analyse
 from warplens.analysis.result import COMPILER_CODES, Analysis, Result, Status
 from warplens.code.canonical import canonical
+from warplens.code.names import Name
 from warplens.code.ptx import read_ptx
 from warplens.code.resources import Resources
 from warplens.model import Diagnostic
@@ -19,7 +20,6 @@ from warplens.tune.formats import arithmetic_formats
 from warplens.tune.limits import Bounds
 from warplens.tune.signatures import Slot, probe_text, qualified_symbols, slots_of
 
-_ATTRIBUTE = re.compile(r"^\.(maxntid|reqntid|reqnctapercluster) ([0-9, ]+)", re.MULTILINE)
 _REDEFINED = re.compile(r"""["'](\w+)["'] (?:macro )?redefined""")
 
 
@@ -68,7 +68,7 @@ class Built:
 
 def build(order: Order, request: Request, builder: Builder, job: Job) -> Built:
     """`request` has the file's text and one target."""
-    plain_name = order.kernel.partition("<")[0]
+    plain_name = Name.parse(order.kernel).qualified
     request = replace(request, kernels=(plain_name,), parameters=dict(order.parameters), own_checks=True)
     analysis, own = _analysed(order, request, builder, job)
     redefined = {
@@ -126,10 +126,6 @@ def _of(analysis: Analysis, order: Order) -> Built:
         slots = slots_of(function, result.kernel.item, analysis.document, compiled, order.symbols)
     except ValueError as error:
         return Built(None, str(error))
-    attributes = {
-        name: tuple(map(int, extents.split(",")))
-        for name, extents in _ATTRIBUTE.findall("\n".join(function.lines[: function.body]))
-    }
     has_callees = len(compiled.module.functions) > len(compiled.module.entries)
     callees = compiled.module.callees(function) if has_callees else []
     code = Code(
@@ -137,8 +133,8 @@ def _of(analysis: Analysis, order: Order) -> Built:
         cubin=assembled.cubin,
         relocatable=assembled.relocatable,
         resources=result.resources,
-        bounds=Bounds(*(attributes.get(name, ()) for name in ("maxntid", "reqntid", "reqnctapercluster"))),
-        formats=arithmetic_formats(each.text for each in (function, *callees)),
+        bounds=Bounds(*map(function.extents, ("maxntid", "reqntid", "reqnctapercluster"))),
+        formats=arithmetic_formats((function, *callees)),
         slots=slots,
         packed_ptx=zlib.compress(os.fsencode(compiled.ptx or ""), 1),
         includes=tuple(compiled.includes),

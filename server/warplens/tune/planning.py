@@ -65,8 +65,8 @@ def tuned_instances(document: Document, wanted: Sequence[str] = ()) -> list[Inst
 
 
 def _is(instance: Instance, wanted: str) -> bool:
-    name, bracket, rest = instance.name.partition("<")
-    return Name(name, bracket + rest or instance.arguments).answers_to(wanted)
+    name = Name.parse(instance.name)
+    return Name(name.qualified, name.arguments or instance.arguments).answers_to(wanted)
 
 
 def hooks_of(spec: TuneSpec, include_library: bool = True) -> Iterator[tuple[Directive, PythonName]]:

@@ -139,7 +139,7 @@ def read_specs(document: Document) -> list[TuneSpec]:
     specs = [TuneSpec(kernel) for kernel in attach(document, role_for_tuning).kernels]
     by_name: dict[str, list[TuneSpec]] = {}
     for spec in specs:
-        by_name.setdefault(spec.instances()[0].name.partition("<")[0].rpartition("::")[2], []).append(spec)
+        by_name.setdefault(Name.parse(spec.instances()[0].name).plain, []).append(spec)
     # A name is resolved to an instance, which depends on the parameters of a kernel that may come later.
     for naming in (False, True):
         for spec in specs:
@@ -225,12 +225,12 @@ def _instance_named(named: KernelName, by_name: dict[str, list[TuneSpec]]) -> In
         instance
         for spec in by_name.get(plain, ())
         for instance in spec.instances()
-        if Name(instance.name.partition("<")[0]).answers_to(named.name)
+        if Name.parse(instance.name).answers_to(named.name)
     ]
     if not found:
         raise ValueError(f"this file has no kernel named '{named.name}'; {hint(plain, tuple(by_name))}")
     if named.arguments:
-        spelled = ((each, each.arguments or each.name[each.name.find("<") :]) for each in found)
+        spelled = ((each, each.arguments or Name.parse(each.name).arguments) for each in found)
         if not (found := [each for each, arguments in spelled if same_arguments(arguments, named.arguments)]):
             raise ValueError(f"'{named.name}' has no line 'INSTANCE: {named.arguments}'; add it")
     # Of overloads, the one that says how to launch it is meant.
