@@ -25,10 +25,11 @@ def lines_of(function, opcode):
 def test_ptx(recorded):
     module = read_ptx(recorded("sample.ptx"), "/src")
     (entry,) = module.entries
-    assert (str(entry.name), entry.defined_at) == ("sample<float>", ("/src/sample.cu", 4, 0))
+    assert (str(entry.name), entry.defined_at) == ("sample<float>", ("/src/sample.cu", 4))
     assert (lines_of(entry, "add.f32"), lines_of(entry, "bar"), lines_of(entry, "mov.f32")) == ([1, 6], [7], [8])
     assert [str(each.name) for each in module.callees(entry)] == ["ratio"]
     assert ".loc" not in entry.text
+    assert [entry.columns[each.line] for each in entry.instructions if each.opcode == "add.f32"] == [(38, 5)]
     assert (entry.lines[-1], entry.instructions[-1].text) == ("}", "ret;")
 
 

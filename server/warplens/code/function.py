@@ -31,6 +31,8 @@ class Function:
     is_sass: bool = False
     labels: Mapping[str, int] = field(default_factory=dict)
     """Those of SASS, which patterns don't see: the index of the line that follows each."""
+    columns: tuple[tuple[int, ...], ...] = ()
+    """For each line of PTX, the column of each of its origins, from 1. SASS has none."""
 
     @property
     def name(self) -> Name:

@@ -29,11 +29,10 @@ _SPACES = frozenset(("global", "shared", "local", "const", "param"))
 
 
 class Origin(NamedTuple):
-    """A place in a source file. The column counts from 1; SASS has none, and gives 0."""
+    """A line of a source file."""
 
     path: str
     line: int
-    column: int = 0
 
 
 class Opcode(str):

@@ -22,6 +22,10 @@ _PADS_ASSEMBLY = re.compile(r"// (?:Based on NVVM (?:2[3-9]|[3-9][0-9])\.|begin 
 _ESCAPE = re.compile(rb"\\([0-7]{1,3}|.)", re.DOTALL)
 _ESCAPES = {b"n": b"\n", b"t": b"\t", b"r": b"\r", b"f": b"\f", b"b": b"\b"}
 
+_Chain = tuple[tuple[Origin, ...], tuple[int, ...]]
+"""A line's origins, and their columns."""
+_NOWHERE: _Chain = (), ()
+
 
 @dataclass(frozen=True, eq=False)
 class Module:
@@ -114,39 +118,36 @@ def _read_function(
         numbers.append(following[0])
         lines.append(following[1])
     body = len(lines)
-    origins: list[tuple[Origin, ...]] = [()] * body
-    chains: dict[str, tuple[Origin, ...]] = {}
-    chain: tuple[Origin, ...] = ()
+    made_by = [_NOWHERE] * body
+    chains: dict[str, _Chain] = {}
+    chain = _NOWHERE
     defined_at = None
     in_assembly = False
     for number, line in rest:
         if ".loc" in line and (loc := _LOC.match(line)):
             # Inside inline assembly these count the lines of the string, not of the source.
             if not in_assembly:
-                chain = chains[loc[1]] = _origin(loc[1], files) + _caller(loc[2], chains, files)
-                defined_at = defined_at or (chain[-1] if chain else None)
+                own = _chain(loc[1], files)
+                caller = (chains.get(loc[2]) or _chain(loc[2], files)) if loc[2] else _NOWHERE
+                chain = chains[loc[1]] = own[0] + caller[0], own[1] + caller[1]
+                defined_at = defined_at or (chain[0][-1] if chain[0] else None)
             continue
         if line == "\t// begin inline asm":
             in_assembly = True
         elif line == "\t// end inline asm":
             in_assembly = False
             if pads_assembly and not lines[-1]:
-                del lines[-1], numbers[-1], origins[-1]
+                del lines[-1], numbers[-1], made_by[-1]
         is_last = line == "}" and not in_assembly
         lines.append(line)
         numbers.append(number)
-        origins.append(() if is_last or not line.strip() else chain)
+        made_by.append(_NOWHERE if is_last or not line.strip() else chain)
         if is_last:
             break
-    return Function(header[2], header[1] == "entry", tuple(lines), tuple(origins), body, defined_at), numbers
+    origins, columns = zip(*made_by, strict=True)
+    return Function(header[2], header[1] == "entry", tuple(lines), origins, body, defined_at, columns=columns), numbers
 
 
-def _origin(place: str, files: Mapping[int, str]) -> tuple[Origin, ...]:
+def _chain(place: str, files: Mapping[int, str]) -> _Chain:
     file, line, column = map(int, place.split())
-    return (Origin(files[file], line, column),) if line and file in files else ()
-
-
-def _caller(
-    place: str | None, chains: Mapping[str, tuple[Origin, ...]], files: Mapping[int, str]
-) -> tuple[Origin, ...]:
-    return () if place is None else chains.get(place) or _origin(place, files)
+    return ((Origin(files[file], line),), (column,)) if line and file in files else _NOWHERE

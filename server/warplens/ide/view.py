@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from warplens.analysis.result import Analysis, Result
-from warplens.code.function import Function
+from warplens.code.function import Function, Origin
 from warplens.code.targets import Target
 from warplens.source.attach import Kernel
 from warplens.source.text import Lines
@@ -66,15 +66,15 @@ class Snapshot:
 
     def excerpts(self, line: int, header: str | None = None) -> list[Excerpt]:
         """What a source line made: in kernels first, then in the functions that were not inlined."""
-        kernel, origin = None if header else self.kernel_from(line), (header or str(self.analysis.path), line)
+        kernel, origin = None if header else self.kernel_from(line), Origin(header or str(self.analysis.path), line)
         results = self.results[kernel] if kernel and kernel.item.first_line < line else self.analysis.results
         code = [(each, result.target) for result in results for each in (result.ptx, result.sass) if each]
         for target, compiled in self.analysis.compiled.items():
             code += ((each, target) for each in compiled.module.functions.values() if not each.is_entry)
         return [
-            Excerpt(function, target, list(dict.fromkeys(lines)))
+            Excerpt(function, target, lines)
             for function, target in code
-            if (lines := [at for at, chain in enumerate(function.origins) for each in chain if each[:2] == origin])
+            if (lines := [index for index, chain in enumerate(function.origins) if origin in chain])
         ]
 
 
@@ -85,7 +85,7 @@ def code_id(result: Result) -> str:
 
 def source_lines(function: Function, path: str) -> list[list[int]]:
     """For each line of code, the lines of this file that made it, innermost first."""
-    known = {chain: list({line: None for file, line, _ in chain if file == path}) for chain in set(function.origins)}
+    known = {chain: list({line: None for file, line in chain if file == path}) for chain in set(function.origins)}
     return [known[chain] for chain in function.origins]
 
 
