@@ -4,7 +4,8 @@ import re
 from collections import defaultdict
 
 from warplens.checks.verdict import Evidence
-from warplens.code.function import Function, Statement
+from warplens.code.function import Function
+from warplens.code.instructions import Instruction
 from warplens.source.spelling import distance
 
 MOST = 3
@@ -26,7 +27,7 @@ _ROUTINE = ("ld.param", "cvta", "mov", "ret", "NOP", "BRA", "EXIT", "MOV")
 
 def nearest(pattern: str, function: Function) -> list[tuple[str, Evidence]]:
     """Opcodes, best first, each with the remark that shows it."""
-    by_opcode: dict[str, list[Statement]] = defaultdict(list)
+    by_opcode: dict[str, list[Instruction]] = defaultdict(list)
     for instruction in function.instructions:
         by_opcode[instruction.opcode].append(instruction)
     words = re.sub(r"\\[a-zA-Z]", " ", pattern).replace("\\", "").lower()
@@ -63,7 +64,7 @@ def _score(wanted: list[str], parts: list[str]) -> float:
     return score / 3 if is_aside or ("param" in parts and "param" not in wanted) else score
 
 
-def _evidence(instructions: list[Statement], function: Function, shows_operands: bool) -> Evidence:
+def _evidence(instructions: list[Instruction], function: Function, shows_operands: bool) -> Evidence:
     first = instructions[0]
     times = f" x{len(instructions)}" if len(instructions) > 1 else ""
     shown = first.text[:200] if shows_operands else first.opcode
