@@ -9,7 +9,6 @@ from warplens.analysis.result import NO_CHECKS, Analysis, Result, Status
 from warplens.cli.compiling import diagnostic_text, note_lines, place, printable
 from warplens.commands.check import CheckReport
 from warplens.commands.context import Context
-from warplens.source.text import readable
 
 _COLOURS = {"OK": 32, "FAIL": 31, "SKIP": 33}
 
@@ -83,4 +82,4 @@ def _print_details(result: Result) -> None:
         _error(
             f"----- generated {'sass' if code.is_sass else 'ptx'} for {printable(result.name)} ({result.target}) -----"
         )
-        _error("\n".join(printable(readable(line)) for line in code.lines))
+        _error("\n".join(printable(line) for line in code.lines))

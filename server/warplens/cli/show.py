@@ -9,7 +9,6 @@ from warplens.cli.compiling import add_compile_arguments, by_name, diagnostic_te
 from warplens.cli.progress import progress_bar
 from warplens.commands import show
 from warplens.commands.context import Context
-from warplens.source.text import readable
 
 _SOURCE_WIDTH = 56
 
@@ -56,7 +55,7 @@ def _print_code(shown: show.ShownKernel) -> None:
             else:
                 source = f"{origin.line:>4}  in {Path(origin.path).name}"
         last = origin or last
-        source = printable(readable(source))
+        source = printable(source)
         cut = source if len(source) <= _SOURCE_WIDTH else f"{source[: _SOURCE_WIDTH - 1]}…"
-        print(f"{cut:<{_SOURCE_WIDTH}} | {printable(readable(line.expandtabs(4)))}")
+        print(f"{cut:<{_SOURCE_WIDTH}} | {printable(line.expandtabs(4))}")
     print()

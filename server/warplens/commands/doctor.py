@@ -12,6 +12,7 @@ from warplens.analysis.preamble import Preamble, read_preamble
 from warplens.commands.compiling import CompileOptions, read_compiling
 from warplens.commands.context import Context, Json
 from warplens.devices import describe, find_devices
+from warplens.encoding import to_text
 from warplens.model import UserError
 from warplens.process import run as run_program
 from warplens.project.build import Build, build_for
@@ -77,7 +78,7 @@ def _toolchain(build: Build, preamble: Preamble, context: Context, no_cache: boo
     name = "nvcc"
     try:
         nvcc = find_nvcc(build.nvcc, build.nvcc_origin)
-        said = os.fsdecode(run_program([nvcc.path, "--version"], timeout=60).stdout)
+        said = to_text(run_program([nvcc.path, "--version"], timeout=60).stdout)
         version = re.search(r"V([0-9.]+)", said)
         yield Fact("toolchain", name, f"{nvcc.path}, version {version[1] if version else 'unknown'}", nvcc.origin)
         name = "compiling"

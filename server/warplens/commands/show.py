@@ -19,7 +19,7 @@ from warplens.project.build import filecheck_suite
 from warplens.project.settings import find_settings
 from warplens.source.attach import attach, mistake_error
 from warplens.source.items import Item, Role
-from warplens.source.text import Unreadable, readable
+from warplens.source.text import Unreadable
 from warplens.toolchain.builder import Job
 
 _ABOUT_THE_CODE = ("nvcc", "ptxas", "toolchain", "unreadable", "settings", "bad-instance")
@@ -145,6 +145,6 @@ def shown_json(shown: ShownKernel, context: Context) -> Json:
         **result_json(shown.result, shown.analysis.path, context),
         "symbol": code.symbol,
         "language": "sass" if code.is_sass else "ptx",
-        "code": readable(code.text),
+        "code": code.text,
         "map": [[{"path": paths[origin.path], "line": origin.line} for origin in chain] for chain in code.origins],
     }

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from warplens.devices.device import Device
+from warplens.encoding import to_text
 from warplens.model import UserError
 from warplens.process import Cancel, run
 
@@ -20,9 +21,9 @@ def find_devices(env: Mapping[str, str] | None = None, cancel: Cancel | None = N
     if done.timed_out:
         raise UserError(f"the GPU driver did not answer within {PROBE_SECONDS} s")
     if done.status != 0:
-        cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2] or f"status {done.status}"
+        cause = to_text(done.stderr).strip().rpartition("\n")[2] or f"status {done.status}"
         raise UserError(f"asking the driver for its GPUs failed: {cause}")
-    return read_probe(done.stdout.decode(errors="replace"))
+    return read_probe(to_text(done.stdout))
 
 
 def read_probe(printed: str) -> tuple[Device, ...]:

@@ -38,7 +38,7 @@ def _nvidia_device(cuda: ctypes.CDLL, ordinal: int) -> Fields:
     call("cuDeviceGetName", name, len(name), device)
     call("cuDeviceGetUuid_v2" if hasattr(cuda, "cuDeviceGetUuid_v2") else "cuDeviceGetUuid", uuid, device)
     return {
-        "name": name.value.decode(errors="replace"),
+        "name": name.value.decode("utf-8", "surrogateescape"),
         "vendor": "nvidia",
         "cc": 10 * attribute(_MAJOR) + attribute(_MINOR),
         "sms": attribute(_MULTIPROCESSORS),
@@ -91,7 +91,7 @@ def _visible(devices: list[Fields], choice: str | None) -> list[Fields]:
 
 def _read(path: str) -> str:
     try:
-        with open(path, errors="replace") as file:
+        with open(path, errors="surrogateescape") as file:
             return file.read()
     except OSError:
         return ""

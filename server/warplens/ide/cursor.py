@@ -9,7 +9,7 @@ from warplens.ide.view import Snapshot, View
 from warplens.model import Span
 from warplens.source.attach import Kernel
 from warplens.source.directives import Directive, read_directive
-from warplens.source.text import Lines, readable
+from warplens.source.text import Lines
 from warplens.source.tokens import lex
 
 _SLASHES = re.compile(r"///?(?![/!])<?\s*")
@@ -29,7 +29,7 @@ def directive_on(lines: Lines, number: int) -> Directive | None:
     if (start := comment_start(line)) is None:
         return None
     text = line[start:].rstrip()
-    return read_directive(readable(text), Span(number, start + 1, start + 1 + len(text)))
+    return read_directive(text, Span(number, start + 1, start + 1 + len(text)))
 
 
 def directives_around(lines: Lines, number: int) -> Iterator[Directive]:

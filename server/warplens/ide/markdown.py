@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Sequence
 
 from warplens.code.function import Function
-from warplens.source.text import readable
 
 _MOST_CHARACTERS = 300
 _BRACES = re.compile(r"^\{\s*(?=[a-z.@]|$)|(?<=;)\s*\}$|^\}$")
@@ -50,7 +49,7 @@ def counted(number: int, noun: str, plural: str = "") -> str:
 
 
 def _cut(text: str) -> str:
-    return readable(text if len(text) <= _MOST_CHARACTERS else text[:_MOST_CHARACTERS] + "…")
+    return text if len(text) <= _MOST_CHARACTERS else text[:_MOST_CHARACTERS] + "…"
 
 
 def _ticks(text: str, least: int) -> str:

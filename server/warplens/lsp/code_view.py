@@ -10,7 +10,6 @@ from warplens.lsp.checking import Checker, add_sass
 from warplens.lsp.session import Session
 from warplens.lsp.wire import BadParams, Work
 from warplens.process import Cancel
-from warplens.source.text import readable
 from warplens.toolchain.builder import Job
 
 METHOD = "warplens/code"
@@ -72,7 +71,7 @@ def _kernel(
         "status": (result.status if is_judged or result.status is Status.SKIPPED else Status.FAILED).value,
         "resources": used and {"regs": used.regs, "spills": used.spills, "stack": used.stack, "smem": used.smem},
         "language": "sass" if code.is_sass else "ptx",
-        "code": readable(code.text),
+        "code": code.text,
         "sourceLines": [list(filter(None, map(lines.to_new, each))) for each in source_lines(code, path)],
-        "previous": readable(old.text) if old and old.lines != code.lines else None,
+        "previous": old.text if old and old.lines != code.lines else None,
     }

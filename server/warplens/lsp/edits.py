@@ -7,7 +7,6 @@ from warplens.lsp.features import Seen, seen
 from warplens.lsp.session import Session
 from warplens.lsp.wire import Work
 from warplens.process import Cancel
-from warplens.source.text import readable
 
 KINDS = [types.CodeActionKind.QuickFix, types.CodeActionKind.RefactorRewrite]
 
@@ -36,7 +35,7 @@ def _convert(action: Action, file: Seen, params: types.CodeActionParams) -> type
     fix, mends = action.fix, action.mends
     edit = types.TextEdit(file.columns.range(file.view.lines, fix.span), fix.text.replace("\n", file.line_end))
     return types.CodeAction(
-        title=readable(fix.title),
+        title=fix.title,
         kind=_kind(action),
         diagnostics=[each for each in params.context.diagnostics if mends and each.message == mends.message] or None,
         edit=types.WorkspaceEdit(changes={params.text_document.uri: [edit]}),

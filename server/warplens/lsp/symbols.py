@@ -8,7 +8,7 @@ from warplens.lsp.session import Session
 from warplens.lsp.wire import Work
 from warplens.process import Cancel
 from warplens.source.attach import Kernel, attach
-from warplens.source.text import Unreadable, readable
+from warplens.source.text import Unreadable
 
 
 def symbol_request(session: Session, params: types.DocumentSymbolParams) -> Work:
@@ -45,6 +45,4 @@ def _symbol(kernel: Kernel, file: Seen) -> types.DocumentSymbol:
     start = columns.position(lines, min([item.first_line, *(each.line for each in kernel.directives)]), 1)
     whole = types.Range(start, columns.position(lines, last, len(lines.line(last)) + 1))
     name = columns.range(lines, item.name_span)
-    return types.DocumentSymbol(
-        readable(item.name), types.SymbolKind.Function, whole, name, "kernel", children=children
-    )
+    return types.DocumentSymbol(item.name, types.SymbolKind.Function, whole, name, "kernel", children=children)

@@ -13,9 +13,9 @@ from typing import Any, BinaryIO
 from lsprotocol import types
 from pygls.protocol import JsonRPCRequestMessage, LanguageServerProtocol
 
+from warplens.encoding import to_text
 from warplens.model import UserError
 from warplens.process import Cancel, Cancelled
-from warplens.source.text import readable
 
 MAX_MESSAGE_BYTES = 128 << 20
 _LENGTH = re.compile(rb"(?i)content-length: *([0-9]{1,15})\s*\Z")
@@ -49,7 +49,7 @@ class Wire(LanguageServerProtocol):
         self._output = output
         for body in _bodies(source):
             try:
-                message = json.loads(body.decode("utf-8", "surrogateescape"), strict=False)
+                message = json.loads(to_text(body), strict=False)
             except (ValueError, RecursionError):
                 self._refuse(None, types.ErrorCodes.ParseError, "the message is not JSON, or is too large")
                 continue
@@ -72,10 +72,7 @@ class Wire(LanguageServerProtocol):
     def encode(self, value: object) -> bytes:
         """Plain values go as they are, which is several times quicker than through the converter."""
         text = json.dumps(value, default=self._converter.unstructure, ensure_ascii=False, separators=(",", ":"))
-        try:
-            return text.encode()
-        except UnicodeEncodeError:  # Bytes of a file that weren't UTF-8. Some editors drop a message that has them.
-            return readable(text).encode(errors="replace")
+        return text.encode(errors="replace")  # Some editors drop a message with bytes that aren't UTF-8.
 
     def _send_data(self, data: Any) -> None:
         fields = {key: getattr(data, key) for key in _FIELDS if hasattr(data, key)}

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from warplens.devices.local import PROBE, read_probe
+from warplens.encoding import to_text
 from warplens.model import UserError
 from warplens.process import Cancel, Child, scratch_folder
 from warplens.runs.launchers import LOOPBACK_DEFAULTS, OPEN_MPI_DEFAULTS, Launcher
@@ -188,7 +189,7 @@ class World:
         for pipe in self._bell.wait(self._pipes, self._last_news):
             if not (data := os.read(pipe, KEPT)):
                 self._pipes = []
-            self.launcher_output = (self.launcher_output + data.decode(errors="replace"))[-KEPT:]
+            self.launcher_output = (self.launcher_output + to_text(data))[-KEPT:]
         for rank, mailbox in zip(self.ranks, self._news, strict=True):
             for message in mailbox.receive():
                 self._last_news = time.monotonic()

@@ -14,7 +14,7 @@ from warplens.source.macros import Macros, read_macros
 from warplens.source.outline import MAX_NESTING, TooDeep, outline
 from warplens.source.selectors import is_argument_list
 from warplens.source.table import Kind
-from warplens.source.text import Lines, Unreadable, readable
+from warplens.source.text import Lines, Unreadable
 from warplens.source.tokens import Lexed, PreprocessorLine, Token, lex
 
 _SLASHES = re.compile(r"\s*(//+!?)<?\s*")
@@ -84,7 +84,7 @@ def _comment_lines(comment: Token, margin: re.Pattern[str], lines: Lines) -> Ite
     for line in comment.text.split("\n"):
         if found := margin.match(line):
             text = line[found.end() :].rstrip()
-            yield found, readable(text), lines.span(offset + found.end(), offset + found.end() + len(text))
+            yield found, text, lines.span(offset + found.end(), offset + found.end() + len(text))
         offset += len(line) + 1
 
 

@@ -6,6 +6,7 @@ from bisect import bisect_right
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from warplens.encoding import to_text
 from warplens.model import Span
 
 MAX_SOURCE_BYTES = 8 << 20
@@ -17,14 +18,14 @@ class Unreadable(Exception):
 
 
 def decode(data: bytes) -> str:
-    """Bytes that aren't UTF-8 stay one character each, and `encode` gives the compiler the very same bytes."""
+    """Bytes that aren't UTF-8 stay one character each, and `to_bytes` gives the compiler the very same bytes."""
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)):
         raise Unreadable("this file is saved as UTF-16 or UTF-32, which nvcc can't read; save it as UTF-8")
     if len(data) > MAX_SOURCE_BYTES:
         raise Unreadable(f"this file is larger than the limit of {MAX_SOURCE_BYTES >> 20} MiB")
     if b"\0" in data:
         raise Unreadable("this file holds NUL bytes, so it is binary or UTF-16; save it as UTF-8")
-    return normalise(data.decode("utf-8", "surrogateescape"))
+    return normalise(to_text(data))
 
 
 def encode(text: str) -> bytes:

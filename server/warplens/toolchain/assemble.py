@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from warplens.encoding import to_bytes, to_text
 from warplens.process import Cancel, scratch_folder
 from warplens.toolchain.compile import nvcc_words, run_step
 from warplens.toolchain.steps import STEM, Plan, Refused, plan
@@ -24,7 +25,7 @@ def _command(steps: Plan, index: int, scratch: Path) -> list[str]:
 
 def assemble(ptx: str, unit: Unit, steps: Plan, cancel: Cancel, low_priority: bool) -> Assembled:
     with scratch_folder() as scratch:
-        (scratch / "input.ptx").write_bytes(os.fsencode(ptx))
+        (scratch / "input.ptx").write_bytes(to_bytes(ptx))
         command = _command(steps, 0, scratch)
         done = run_step(command, unit, steps, cancel, low_priority)
         # Only when it must be: relocatable code gets other register counts, and no check of its shared memory.
@@ -32,7 +33,7 @@ def assemble(ptx: str, unit: Unit, steps: Plan, cancel: Cancel, low_priority: bo
             command.append("--compile-only")
             done = run_step(command, unit, steps, cancel, low_priority)
         cubin = None if done.status else (scratch / "output").read_bytes()
-    log = os.fsdecode(done.stdout + done.stderr).replace(f"{scratch}/", "")
+    log = to_text(done.stdout + done.stderr).replace(f"{scratch}/", "")
     return Assembled(cubin, log, "--compile-only" in command)
 
 
@@ -52,7 +53,7 @@ def fatbin_plan(unit: Unit) -> Plan:
 def dump(ptx: str, kind: str, cuobjdump: str, unit: Unit, steps: Plan, cancel: Cancel, low_priority: bool) -> str:
     """What `cuobjdump --dump-ptx` or `--dump-sass` prints for a build of this PTX."""
     with scratch_folder() as scratch:
-        (scratch / "input.ptx").write_bytes(os.fsencode(ptx))
+        (scratch / "input.ptx").write_bytes(to_bytes(ptx))
         for index, command in enumerate(steps.commands):
             if os.path.basename(command[0]) != "rm":
                 _output(_command(steps, index, scratch), unit, steps, cancel, low_priority)
@@ -62,6 +63,6 @@ def dump(ptx: str, kind: str, cuobjdump: str, unit: Unit, steps: Plan, cancel: C
 def _output(command: list[str], unit: Unit, steps: Plan, cancel: Cancel, low_priority: bool) -> str:
     done = run_step(command, unit, steps, cancel, low_priority)
     if done.status:
-        said = " ".join(os.fsdecode(done.stderr or done.stdout).split())[:500]
+        said = " ".join(to_text(done.stderr or done.stdout).split())[:500]
         raise Refused(f"{os.path.basename(command[0])} failed: {said}")
-    return os.fsdecode(done.stdout)
+    return to_text(done.stdout)

@@ -8,11 +8,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from warplens.encoding import to_bytes, to_text
 from warplens.process import Cancel, Finished, run, scratch_folder
 from warplens.project.files import is_saved
 from warplens.project.flags import Flag
 from warplens.project.options import PLAIN_VALUE
-from warplens.source.text import encode
 from warplens.toolchain.dependencies import Dependencies, record
 from warplens.toolchain.preprocessed import Preprocessed, line_directive, read_preprocessed, split_search_list
 from warplens.toolchain.steps import STEM, Plan, Refused, plan
@@ -155,12 +155,12 @@ def dependencies_of(
     defined = "".join(
         f"\n#define {(flag.value or '').replace('=', ' ', 1)}" for flag in unit.flags if flag.name == "-D"
     )
-    return record(source + encode(defined), str(unit.folder), includes, search, forced, started_ns)
+    return record(source + to_bytes(defined), str(unit.folder), includes, search, forced, started_ns)
 
 
 def compile_plainly(unit: Unit, steps: Plan, cancel: Cancel, low_priority: bool = False) -> Outcome:
     started = time.time_ns()
-    source, folder = encode(unit.text), str(unit.folder)
+    source, folder = to_bytes(unit.text), str(unit.folder)
     with scratch_folder() as scratch:
         command = preprocessor_command(unit, steps, scratch)
         done = run_step(command, unit, steps, cancel, low_priority, write_source(unit, source, scratch))
@@ -171,14 +171,14 @@ def compile_plainly(unit: Unit, steps: Plan, cancel: Cancel, low_priority: bool 
             done = run_step(command, unit, steps, cancel, low_priority)
             read = read_preprocessed(done.stdout, str(unit.path), folder)
             read.includes[str(unit.path)] = 0
-        search, log = split_search_list(os.fsdecode(done.stderr))
+        search, log = split_search_list(to_text(done.stderr))
         ptx = None
         if done.status:
             search = None  # It may have stopped at a header that will exist next time.
         else:
             (scratch / "input.ii").write_bytes(done.stdout)
             done = run_step(cicc_command(unit, steps, scratch), unit, steps, cancel, low_priority)
-            log += os.fsdecode(done.stdout + done.stderr)
+            log += to_text(done.stdout + done.stderr)
             ptx = read_output(scratch, done.status)
     compiled = Compiled(folder, ptx, log, read.includes, read.expanded)
     if ptx is None and not any(message.path for message in compiled.messages):
@@ -188,5 +188,5 @@ def compile_plainly(unit: Unit, steps: Plan, cancel: Cancel, low_priority: bool 
 
 def read_output(scratch: Path, status: int) -> str | None:
     with suppress(FileNotFoundError):
-        return None if status else os.fsdecode((scratch / "output.ptx").read_bytes())
+        return None if status else to_text((scratch / "output.ptx").read_bytes())
     return None

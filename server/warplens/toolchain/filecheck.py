@@ -5,9 +5,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from warplens.encoding import to_bytes, to_text
 from warplens.model import UserError
 from warplens.process import Cancel, run, scratch_folder
-from warplens.source.text import encode
 from warplens.toolchain.locate import find_filecheck
 from warplens.toolchain.steps import Refused
 
@@ -41,13 +41,13 @@ def filecheck(
     words = [*_vetted(options), *(f"--check-prefix={prefix}" for prefix in prefixes)]
     env = {name: value for name, value in os.environ.items() if name not in ("FILECHECK_OPTS", "LD_LIBRARY_PATH")}
     with scratch_folder() as scratch:
-        (scratch / "checks").write_bytes(encode(checks))
-        (scratch / "dump").write_bytes(os.fsencode(dump))
+        (scratch / "checks").write_bytes(to_bytes(checks))
+        (scratch / "dump").write_bytes(to_bytes(dump))
         command = [find_filecheck(), "checks", "--input-file=dump", "--dump-input=never", *words]
         done = run(command, cwd=scratch, env=env, timeout=MAX_SECONDS, cancel=cancel)
     if done.timed_out:
         raise Refused(f"FileCheck ran longer than the limit of {MAX_SECONDS} s")
-    return read_complaints(os.fsdecode(done.stderr)) if done.status else []
+    return read_complaints(to_text(done.stderr)) if done.status else []
 
 
 def _vetted(options: Sequence[str]) -> list[str]:

@@ -13,9 +13,9 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+from warplens.encoding import to_bytes, to_text
 from warplens.process import Cancel, Child, scratch_folder
 from warplens.source.head import Head
-from warplens.source.text import encode
 from warplens.toolchain.compile import (
     Outcome,
     cicc_command,
@@ -134,7 +134,7 @@ class Parked:
 
     def compile(self, body: str, cancel: Cancel, low_priority: bool) -> Outcome:
         """Raises InDoubt, OSError, Refused and Cancelled."""
-        unit, scratch, source = self._unit, self._scratch, encode(body)
+        unit, scratch, source = self._unit, self._scratch, to_bytes(body)
         if is_volatile(source):
             raise InDoubt("the body asks for the time or its include level")
         if low_priority:
@@ -145,8 +145,8 @@ class Parked:
             (scratch / "body.part").rename(scratch / "body.ii")
             said = [self._said, *iter(lambda: os.read(self._messages, 1 << 16), b"")]
             status = self._cicc.popen.wait()
-        front_end = _BRAKE_MESSAGE.sub("", os.fsdecode(b"".join(said)))
-        log = split_search_list(os.fsdecode((scratch / "cpp.log").read_bytes()))[1] + front_end
+        front_end = _BRAKE_MESSAGE.sub("", to_text(b"".join(said)))
+        log = split_search_list(to_text((scratch / "cpp.log").read_bytes()))[1] + front_end
         outcome = self.expanded.outcome(unit, read, read_output(scratch, status), log)
         compiled = outcome.compiled
         is_ours = _BRAKE_FILE in front_end or str(scratch) in front_end

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 
 from warplens.code.ptx import unescape
+from warplens.encoding import to_text
 
 _MARKER = re.compile(rb'\n# ([0-9]+) "((?:[^"\\\n]++|\\.)*+)"( 1| 2)?[^\n]*')
 _SEARCH_LIST = re.compile(
@@ -42,7 +43,7 @@ def read_preprocessed(output: bytes, source: str, folder: str) -> Preprocessed:
         elif marker[3] == b" 2":
             depth -= 1
         if depth <= 0 and path == source:
-            lines = os.fsdecode(output[marker.end() : following.start() if following else None]).split("\n")[1:]
+            lines = to_text(output[marker.end() : following.start() if following else None]).split("\n")[1:]
             for number, line in enumerate(lines, int(marker[1])):
                 if line.strip():
                     expanded[number] = f"{expanded[number]} {line}" if number in expanded else line

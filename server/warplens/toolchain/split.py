@@ -1,14 +1,13 @@
 """Compile a file as a head that is read early and a body that is included later, with the result of one compile."""
 
-import os
 import re
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from warplens.encoding import to_bytes, to_text
 from warplens.process import Cancel
 from warplens.source.head import Head
-from warplens.source.text import encode
 from warplens.toolchain.compile import (
     Outcome,
     dependencies_of,
@@ -41,11 +40,11 @@ class ExpandedHead:
 
 
 def expand_head(unit: Unit, steps: Plan, head: Head, scratch: Path, cancel: Cancel) -> ExpandedHead:
-    started, source = time.time_ns(), encode(head.text + "#endif\n" * head.open_conditionals)
+    started, source = time.time_ns(), to_bytes(head.text + "#endif\n" * head.open_conditionals)
     command = preprocessor_command(unit, steps, scratch)
     done = run_step(command, unit, steps, cancel, False, write_source(unit, source, scratch))
     read = read_preprocessed(done.stdout, str(unit.path), str(unit.folder))
-    search = split_search_list(os.fsdecode(done.stderr))[0]
+    search = split_search_list(to_text(done.stderr))[0]
     dependencies = None if done.status else dependencies_of(unit, source, list(read.includes), search, started)
     if dependencies is None or includes_itself(unit, read):
         raise InDoubt("the head doesn't preprocess alone, or its headers are changing")
@@ -61,7 +60,7 @@ def including(body: Path) -> bytes:
 
 def wrapper(head: Head, body: Path) -> bytes:
     """The preprocessor's input. A conditional can't span files, so each that is open is closed here."""
-    return encode(head.text) + including(body) + b"#endif\n" * head.open_conditionals
+    return to_bytes(head.text) + including(body) + b"#endif\n" * head.open_conditionals
 
 
 def opening(head: Head, unit: Unit) -> bytes:

@@ -16,6 +16,7 @@ from contextlib import ExitStack, suppress
 from typing import Self
 
 from warplens.analysis.pipeline import Request
+from warplens.encoding import to_text
 from warplens.model import UserError
 from warplens.process import Cancel, Cancelled, Child
 from warplens.project.build import build_for
@@ -117,7 +118,7 @@ class Compilers:
             if self._stop.cancelled:
                 raise Cancelled from None
             helper.kill()
-            said = pipes.stderr.read().decode(errors="replace").strip().rpartition("\n")[2]
+            said = to_text(pipes.stderr.read()).strip().rpartition("\n")[2]
             raise UserError(f"a compiling process ended: {said or f'status {pipes.wait()}'}") from None
         if isinstance(answer, Exception):
             raise answer

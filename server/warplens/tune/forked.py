@@ -12,9 +12,9 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
+from warplens.encoding import to_bytes, to_text
 from warplens.process import Cancel, Child, run, scratch_folder
 from warplens.source.head import Head
-from warplens.source.text import encode
 from warplens.toolchain.compile import Outcome, cicc_command, preprocessor_command, read_output, too_slow, write_source
 from warplens.toolchain.dependencies import is_volatile
 from warplens.toolchain.preprocessed import split_search_list
@@ -89,9 +89,7 @@ class Forked:
         self._cpp = _Server(
             preprocessor_command(unit, steps, scratch), scratch / "body.cu", source, unit, steps, self._held
         )
-        self._log = split_search_list(os.fsdecode(self._cpp.wait()[2]))[1] + os.fsdecode(
-            b"".join(self._cicc.wait()[1:])
-        )
+        self._log = split_search_list(to_text(self._cpp.wait()[2]))[1] + to_text(b"".join(self._cicc.wait()[1:]))
         if not self._expanded.dependencies.are_untouched():
             raise InDoubt("a header changed while it was read")
 
@@ -107,8 +105,8 @@ class Forked:
         if new := [name for name in names if name not in self._mentions]:
             texts = [Path(path).read_bytes() for path in (str(self._expanded.file), *self._expanded.read.includes)]
             texts += [
-                encode(self.head.text),
-                *(encode(flag.value or "") for flag in self.unit.flags if flag.name in ("-D", "-U")),
+                to_bytes(self.head.text),
+                *(to_bytes(flag.value or "") for flag in self.unit.flags if flag.name in ("-D", "-U")),
             ]
             for name in new:
                 # It opens with the plain name, which makes the search quick.
@@ -119,8 +117,8 @@ class Forked:
 
     def compile(self, body: str, macros: Sequence[str]) -> Outcome | None:
         """`macros` are `NAME=VALUE`. None for a body that plain nvcc must answer for, as it must for every error."""
-        unit, source = self.unit, encode(body)
-        defines = encode("".join(f"#define {macro.replace('=', ' ', 1)}\n" for macro in macros))
+        unit, source = self.unit, to_bytes(body)
+        defines = to_bytes("".join(f"#define {macro.replace('=', ' ', 1)}\n" for macro in macros))
         if is_volatile(defines + source):
             return None
         status, output, complaints = self._cpp.finish(defines + opening(self.head, unit) + source)
@@ -129,7 +127,7 @@ class Forked:
         expanded, read = cut_body(output, self._cpp.body, unit)
         (self._scratch / "output.ptx").unlink(missing_ok=True)
         status, *said = self._cicc.finish(expanded)
-        log = self._log + os.fsdecode(b"".join(said))
+        log = self._log + to_text(b"".join(said))
         if str(self._scratch) in log or (ptx := read_output(self._scratch, status)) is None:
             return None
         return self._expanded.outcome(unit, read, ptx, log)

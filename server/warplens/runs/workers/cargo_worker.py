@@ -90,7 +90,7 @@ class Crate:
         why_ignored, panic, cause = "ignored", "", ""
         for line in program.lines():
             echo(line)
-            text = line.decode(errors="replace").strip()
+            text = line.decode("utf-8", "surrogateescape").strip()
             if totals := _TOTALS.match(text):
                 passed, ignored = passed + int(totals[1]), ignored + int(totals[2])
             elif " ... ignored" in text:
@@ -134,7 +134,7 @@ def _definition(source: Path, name: str) -> Message:
 
 @cache
 def _functions(path: Path) -> dict[str, int]:
-    lines = path.read_text(errors="replace").split("\n") if path.is_file() else []
+    lines = path.read_text(errors="surrogateescape").split("\n") if path.is_file() else []
     return {found[1]: number for number, line in enumerate(lines, 1) if (found := _FUNCTION.search(line))}
 
 

@@ -82,7 +82,7 @@ def _follow(channel: Channel, program: Program, planned: dict[int, Message]) -> 
             in_preamble &= _PREAMBLE_END not in line
             continued = not line.endswith(b"\n")
             continue
-        text = line.decode(errors="replace").rstrip("\n")
+        text = line.decode("utf-8", "surrogateescape").rstrip("\n")
         if start := _START.match(text):
             in_preamble, cause = True, ""
             channel.begin(planned.get(int(start[1]), {}).get("id"))

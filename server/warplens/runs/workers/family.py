@@ -55,7 +55,7 @@ def _shared_segments() -> set[str]:
     """Memory that MPICH and NCCL free only in an orderly exit. Left behind, it can spoil a later job."""
     found: set[str] = set()
     for pid in descendants():
-        with suppress(OSError), open(f"/proc/{pid}/maps", errors="replace") as maps:
+        with suppress(OSError), open(f"/proc/{pid}/maps", errors="surrogateescape") as maps:
             found.update(_SEGMENT.findall(maps.read()))
     return found
 

@@ -101,4 +101,4 @@ def printed_by(command: Sequence[str]) -> str:
     done = subprocess.run(command, stdout=subprocess.PIPE)
     if done.returncode:
         raise SystemExit(f"{os.path.basename(command[0])} {ending(done.returncode)}")
-    return done.stdout.decode(errors="replace")
+    return done.stdout.decode("utf-8", "surrogateescape")

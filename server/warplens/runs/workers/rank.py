@@ -51,8 +51,8 @@ class Monitor:
             size=self.size,
             host=os.uname().nodename,
             port=_free_port() if self.launched and self.rank == 0 else None,
-            gpus=probe.stdout.decode(errors="replace") if probe else "[]",
-            problem=probe.stderr.decode(errors="replace") + "the GPU probe failed"
+            gpus=probe.stdout.decode("utf-8", "surrogateescape") if probe else "[]",
+            problem=probe.stderr.decode("utf-8", "surrogateescape") + "the GPU probe failed"
             if probe and probe.returncode
             else "",
         )
