@@ -187,8 +187,8 @@ def test_with_no_toolchain_it_says_once_how_to_get_one(start, tmp_path):
 
 
 def test_a_crash_in_the_analysis_leaves_no_pass_standing(start, tmp_path):
-    crash = "from warplens.analysis import pipeline as p; real = p.read_preamble"
-    crash += "; p.read_preamble = lambda document: 1 / 0 if 'CRASH' in document.text else real(document)"
+    crash = "from warplens.analysis import inputs as p; real = p.read_file_options"
+    crash += "; p.read_file_options = lambda document: 1 / 0 if 'CRASH' in document.text else real(document)"
     client = start(command=[sys.executable, "-c", f"{crash}; import warplens.__main__", "serve"])
     client.may_crash = True
     client.settled(uri := client.open(tmp_path / "a.cu", ADD))

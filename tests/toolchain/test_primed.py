@@ -50,7 +50,7 @@ def wait_for(condition):
 
 def prime(builder, analysis):
     """Returns the ids of the parked processes once priming has come to rest."""
-    for unit in analysis.units.values():
+    for unit in (each.unit for each in analysis.artifacts.values()):
         builder.prime(unit)
     seats = builder._primer._seats
     wait_for(lambda: all(seat.parked and not seat.is_wanted for seat in list(seats.values())))
@@ -99,7 +99,8 @@ def lay_out(folder, state):
 
 
 def observed(analysis):
-    code = [(each.ptx, each.messages, each.expanded, set(each.includes)) for each in analysis.compiled.values()]
+    compiled = [each.compiled for each in analysis.artifacts.values() if each.compiled]
+    code = [(each.ptx, each.messages, each.expanded, set(each.includes)) for each in compiled]
     return code, analysis.diagnostics, [(each.name, each.status, each.resources) for each in analysis.results]
 
 
@@ -128,7 +129,7 @@ def test_it_is_the_real_nvccs_text(builder, primed_answers, tmp_path):
     path = write(tmp_path, {"a.cu": f"#include <cuda_fp16.h>\n{kernel(1)}"})
     prime(builder, analysed(path, builder=builder))
     write(tmp_path, {"a.cu": f"#include <cuda_fp16.h>\n{kernel('__half2int_rn(*(__half*)p)')}"})
-    (compiled,) = analysed(path, builder=builder).compiled.values()
+    (compiled,) = (each.compiled for each in analysed(path, builder=builder).artifacts.values())
     real = subprocess.run(
         [nvcc(), "-ptx", "-arch=sm_80", "-lineinfo", path, "-o", "-"], capture_output=True, text=True, check=True
     )

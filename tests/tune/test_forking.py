@@ -34,7 +34,8 @@ def forker():
 
 def plainly(path, **parameters):
     analysis = analyse(Request(path, targets=(Target(90, "a"),), parameters=parameters), Builder(disk=False), Job())
-    return analysis.units[Target(90, "a")], analysis.compiled[Target(90, "a")]
+    (made,) = analysis.artifacts.values()
+    return made.unit, made.compiled
 
 
 def forked(forker, unit):

@@ -4,53 +4,91 @@ import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
+from warplens.analysis.artifacts import Artifacts
+from warplens.analysis.places import Places
 from warplens.code.function import Function
-from warplens.code.targets import Target
 from warplens.source.attach import Attached, attach
 from warplens.source.document import Document
 from warplens.source.instances import Tag
 from warplens.source.items import Item, Role
-from warplens.source.outline import Shape
-from warplens.toolchain.unit import Compiled
+from warplens.source.outline import ItemKind
+from warplens.source.tokens import Token
+from warplens.toolchain.unit import Compiled, Variant
 
 _GLOBAL = "((global))"
 _FUNCTION_BODY = re.compile(r"\)[\w\s&]*\{")
 
 
 class Binding:
-    def __init__(self, document: Document, compiled: Mapping[Target, Compiled], tags: Sequence[Tag]) -> None:
-        self._document, self._compiled = document, compiled
+    def __init__(self, document: Document, artifacts: Mapping[Variant, Artifacts], tags: Sequence[Tag]) -> None:
+        self.document, self.artifacts, self.places = document, artifacts, Places(document)
+        self._compiled = {variant: each.compiled for variant, each in artifacts.items() if each.compiled}
+        self._tags: dict[Item, list[Tag]] = defaultdict(list)
+        for tag in tags:
+            self._tags[tag.item].append(tag)
         # After a #line of the user's own, the compiler's line numbers are no longer the file's.
         self._by_line = not any(line.name == "line" or line.name.isdigit() for line in document.preprocessor_lines())
         # The compiler writes a ? for each byte of a path that isn't UTF-8.
         self._own_paths = {str(document.path), str(document.path).encode(errors="replace").decode()}
-        self._items = [item for item in document.items if item.shape in (Shape.FUNCTION, Shape.MACRO)]
+        self._items = [item for item in document.items if item.shape in (ItemKind.FUNCTION, ItemKind.MACRO)]
         self._by_name: dict[str, list[Item]] = defaultdict(list)
         for item in self._items:
             self._by_name[item.plain_name].append(item)
-        self._entries: dict[tuple[Item, Target], list[Function]] = defaultdict(list)
-        for target, made in compiled.items():
-            self._bind(target, made, tags)
+        self._entries: dict[tuple[Item, Variant], list[Function]] = defaultdict(list)
+        for variant, made in self._compiled.items():
+            self._bind(variant, made, tags)
         attached = attach(document, self._role)
         # Of what may have been a kernel had it been compiled, only that with directives is worth a result.
         kept = [each for each in attached.kernels if each.directives or self._is_certain(each.item)]
         self.attached = Attached(tuple(kept), attached.diagnostics)
 
-    def entries(self, item: Item, target: Target) -> list[Function]:
-        return self._entries.get((item, target), [])
+    def entries(self, item: Item, variant: Variant) -> list[Function]:
+        return self._entries.get((item, variant), [])
 
-    def is_left_out(self, item: Item, target: Target) -> bool:
-        return self._by_line and not self.entries(item, target) and not self._expansion(item, self._compiled[target])
+    def tags(self, item: Item) -> list[Tag]:
+        return self._tags.get(item, [])
 
-    def _bind(self, target: Target, made: Compiled, tags: Sequence[Tag]) -> None:
+    def spellings(self, item: Item, function: Function, variant: Variant) -> tuple[str, ...]:
+        """An instance's template arguments, as its INSTANCE lines write them."""
+        tagged = self.artifacts[variant].module.tags
+        tags = [tag for tag in self.tags(item) if tagged.get(tag.symbol) == function.symbol]
+        texts = (text for tag in tags for text in (tag.directive.argument, tag.arguments) if "<" in text)
+        return tuple(dict.fromkeys(text[text.find("<") :] for text in texts))
+
+    def kernels_named(self, wanted: str, variant: Variant) -> list[Function]:
+        qualified = wanted.partition("<")[0].removeprefix("::")
+        named = {
+            function: None
+            for item, function in self._by_plain_name.get((qualified.rpartition("::")[2].strip(), variant), ())
+            if function.name.answers_to(wanted, self.spellings(item, function, variant))
+        }
+        return [each for each in named if each.name.qualified == qualified] or list(named)
+
+    @cached_property
+    def _by_plain_name(self) -> dict[tuple[str, Variant], list[tuple[Item, Function]]]:
+        found = defaultdict(list)
+        for (item, variant), functions in self._entries.items():
+            for function in functions:
+                found[function.name.plain, variant].append((item, function))
+        return found
+
+    @cached_property
+    def words(self) -> str:
+        return " ".join({token.text for token in self.document.lexed.code if isinstance(token, Token)})
+
+    def is_left_out(self, item: Item, variant: Variant) -> bool:
+        return self._by_line and not self.entries(item, variant) and not self._expansion(item, self._compiled[variant])
+
+    def _bind(self, variant: Variant, made: Compiled, tags: Sequence[Tag]) -> None:
         module = made.module
         for entry in module.entries:
             for item in self._definitions(entry):
-                self._entries[item, target].append(entry)
+                self._entries[item, variant].append(entry)
         for tag in tags:
             if tag.item.shape is None and (tagged := module.functions.get(module.tags.get(tag.symbol, ""))):
-                bound = self._entries[tag.item, target]
+                bound = self._entries[tag.item, variant]
                 bound += [tagged] if tagged.is_entry and tagged not in bound else []
 
     def _definitions(self, entry: Function) -> list[Item]:
@@ -69,7 +107,7 @@ class Binding:
             [item for item in here if item.name == name.qualified]
             or [item for item in here if item.plain_name == name.plain]
             or [item for item in here if name.plain in re.findall(r"\w+", item.name)]
-            or [item for item in here if item.shape is Shape.MACRO or item.name.endswith(")")]
+            or [item for item in here if item.shape is ItemKind.MACRO or item.name.endswith(")")]
             or here
         )
 
@@ -79,29 +117,29 @@ class Binding:
 
     def _is_certain(self, item: Item) -> bool:
         return item.guess is Role.KERNEL or any(
-            self.entries(item, target) or _GLOBAL in self._expansion(item, made)
-            for target, made in self._compiled.items()
+            self.entries(item, variant) or _GLOBAL in self._expansion(item, made)
+            for variant, made in self._compiled.items()
         )
 
     def _role(self, item: Item) -> Role:
-        if any(self.entries(item, target) for target in self._compiled):
+        if any(self.entries(item, variant) for variant in self._compiled):
             return Role.KERNEL
         seen = [made for made in self._compiled.values() if made.expanded]
-        if item.shape not in (Shape.FUNCTION, Shape.MACRO) or not seen or not self._by_line:
+        if item.shape not in (ItemKind.FUNCTION, ItemKind.MACRO) or not seen or not self._by_line:
             return item.guess
-        last_line = item.name_span.line if item.shape is Shape.FUNCTION else None
+        last_line = item.name_span.line if item.shape is ItemKind.FUNCTION else None
         text = " ".join(self._expansion(item, made, last_line) for made in seen)
         if not text.strip():
             # Passing a check on from what might be a kernel on another target could judge the wrong code.
             return Role.KERNEL if item.may_hide_a_kernel else item.guess
         is_global = _GLOBAL in text and (item.guess is Role.KERNEL or not self._shares_a_line(item))
-        if item.shape is Shape.FUNCTION:
+        if item.shape is ItemKind.FUNCTION:
             return Role.KERNEL if is_global else Role.FUNCTION
         if _FUNCTION_BODY.search(text):
             return Role.KERNEL if is_global else item.guess if self._shares_a_line(item) else Role.FUNCTION
         return Role.DECLARATION
 
     def _shares_a_line(self, item: Item) -> bool:
-        lines, text = self._document.lines, self._document.text
+        lines, text = self.document.lines, self.document.text
         after = text[item.end : lines.end(item.last_line)].partition("//")[0]
         return bool(text[lines.start(item.first_line) : item.start].strip() or after.strip("; \t}"))

@@ -1,18 +1,19 @@
 """The compilers' own messages as diagnostics."""
 
-import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from warplens.analysis.artifacts import Artifacts
+from warplens.analysis.binding import Binding
+from warplens.analysis.inputs import Inputs
 from warplens.analysis.places import Places
 from warplens.code.names import name_of
-from warplens.code.occupancy import MAX_STATIC_SHARED
-from warplens.code.targets import Target
-from warplens.model import Diagnostic, Note, Severity, Span
+from warplens.model import Code, Diagnostic, Note, Span
 from warplens.source.text import readable
-from warplens.toolchain.messages import Message, read_ptxas_messages
-from warplens.toolchain.unit import Assembled, Compiled
+from warplens.toolchain.messages import Message
+from warplens.toolchain.steps import UnknownTarget
+from warplens.toolchain.unit import Compiled, Variant
 
 _MANGLED = re.compile(r"\b(?:__nv_static_\w+|_Z\w+)")
 _MOST_NOTES = 12
@@ -25,7 +26,7 @@ def compiler_diagnostics(compiled: Compiled, places: Places) -> Iterator[Diagnos
         if len(notes) > _MOST_NOTES:  # The last of a backtrace is the user's own line.
             del notes[_MOST_NOTES // 2 : -_MOST_NOTES // 2]
         notes += _included_from(message.path, compiled, places)
-        yield Diagnostic(path, span, message.severity, "nvcc", _text(message.text), tuple(notes))
+        yield Diagnostic(path, span, message.severity, Code.NVCC, _text(message.text), tuple(notes))
 
 
 def _included_from(path: str | None, compiled: Compiled, places: Places) -> list[Note]:
@@ -37,32 +38,36 @@ def _text(text: str) -> str:
     return readable(_MANGLED.sub(lambda found: str(name_of(found[0])), text))
 
 
-def ptxas_messages(assembled: Assembled) -> list[Message]:
-    messages = list(read_ptxas_messages(assembled.log, failed=assembled.cubin is None))
-    if assembled.relocatable:  # ptxas leaves this to the linker.
-        messages += (
-            Message(
-                Severity.ERROR,
-                f"Entry function '{symbol}' uses too much shared data ({used.smem} bytes, {MAX_STATIC_SHARED} max)",
-            )
-            for symbol, used in assembled.resources.items()
-            if used.smem > MAX_STATIC_SHARED
-        )
-    return messages
+def toolchain_diagnostics(inputs: Inputs, binding: Binding, artifacts: Mapping[Variant, Artifacts]) -> list[Diagnostic]:
+    return once({variant: _of_variant(inputs, binding, variant, made) for variant, made in artifacts.items()})
 
 
-def ptxas_diagnostics(
-    messages: Sequence[Message], compiled: Compiled, places: Places, names: Mapping[str, Span], toolkit: str
+def _of_variant(inputs: Inputs, binding: Binding, variant: Variant, made: Artifacts) -> Iterator[Diagnostic]:
+    if made.compiled:
+        yield from compiler_diagnostics(made.compiled, binding.places)
+    if made.refusal:
+        is_target = isinstance(made.refusal, UnknownTarget)
+        span = inputs.options.targets.get(variant.target) if is_target else None
+        origin = f" (from {inputs.build.targets_origin})" if is_target and not span else ""
+        yield inputs.document.error(span or inputs.document.lines.whole(1), Code.TOOLCHAIN, f"{made.refusal}{origin}")
+    if made.compiled and made.ptxas_messages:
+        items = (kernel.item for kernel in binding.attached.kernels)
+        names = {entry.symbol: item.name_span for item in items for entry in binding.entries(item, variant)}
+        yield from _ptxas_diagnostics(made.ptxas_messages, made.compiled, binding.places, names)
+
+
+def _ptxas_diagnostics(
+    messages: Sequence[Message], compiled: Compiled, places: Places, names: Mapping[str, Span]
 ) -> Iterator[Diagnostic]:
-    """`names` says where each entry's name stands, and `toolkit` is the folder of NVIDIA's own headers."""
+    """`names` says where each entry's name stands."""
     document = places.document
     for message in messages:
         function, index = compiled.module.places.get(message.line, (None, 0))
         origins = function.origins[index] if function else ()
         # An intrinsic that the target lacks is the fault of the line that calls it.
-        origins = tuple(each for each in origins if not os.path.realpath(each.path).startswith(toolkit)) or origins
+        origins = tuple(each for each in origins if not compiled.is_nvidias(each.path)) or origins
         if origins:
-            path, span = places.path(origins[0].path), places.of_line(*origins[0])
+            path, span = places.path(origins[0].path), places.of_line(origins[0].path, origins[0].line)
             notes = [places.note("inlined here", [each], span) for each in origins[1:_MOST_NOTES]]
             notes += _included_from(origins[0].path, compiled, places)
         else:
@@ -72,19 +77,19 @@ def ptxas_diagnostics(
                 document.lines.whole(1),
             ]
             path, span, notes = document.path, named[0], []
-        yield Diagnostic(path, span, message.severity, "ptxas", _text(message.text), tuple(notes))
+        yield Diagnostic(path, span, message.severity, Code.PTXAS, _text(message.text), tuple(notes))
 
 
-def once(by_target: Mapping[Target, Iterable[Diagnostic]], targets: Sequence[Target]) -> list[Diagnostic]:
-    """Each message once, however many targets repeat it. One that only some give names those."""
-    seen: dict[object, tuple[Diagnostic, dict[Target, None]]] = {}
-    for target, diagnostics in by_target.items():
+def once(by_variant: Mapping[Variant, Iterable[Diagnostic]]) -> list[Diagnostic]:
+    """Each message once, however many variants repeat it. One that only some give names those."""
+    seen: dict[object, tuple[Diagnostic, dict[Variant, None]]] = {}
+    for variant, diagnostics in by_variant.items():
         for each in diagnostics:
-            key = each.path, each.span, each.severity, each.message.replace(str(target), "")
-            seen.setdefault(key, (each, {}))[1][target] = None
+            key = each.path, each.span, each.severity, each.message.replace(str(variant.target), "")
+            seen.setdefault(key, (each, {}))[1][variant] = None
     return [
         each
-        if (len(givers) == len(targets) and not (len(givers) > 1 and "sm_" in each.message))
+        if (len(givers) == len(by_variant) and not (len(givers) > 1 and "sm_" in each.message))
         or (len(givers) == 1 and str(next(iter(givers))) in each.message)
         else replace(each, message=f"{each.message} ({', '.join(map(str, givers))})")
         for each, givers in seen.values()

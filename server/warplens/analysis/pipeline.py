@@ -1,182 +1,132 @@
-"""Source text and settings in, Analysis out."""
+"""Inputs in, Analysis out: compile, bind, judge."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from warplens.analysis.artifacts import Artifacts, assemble, compile_variant, disassemble, in_parallel
 from warplens.analysis.binding import Binding
-from warplens.analysis.findings import findings
-from warplens.analysis.judging import Judging, Stage
-from warplens.analysis.making import Made, Making
-from warplens.analysis.messages import compiler_diagnostics, once, ptxas_diagnostics, ptxas_messages
-from warplens.analysis.places import Places
-from warplens.analysis.preamble import Preamble, read_preamble
-from warplens.analysis.result import Analysis, Result, Status
-from warplens.analysis.review import Review
-from warplens.code.targets import DEFAULT_TARGET, Target
-from warplens.model import Diagnostic, Severity, Span
-from warplens.project.build import Build, Choices, build_for
-from warplens.project.files import read_source
-from warplens.source.document import Document, read_document
-from warplens.source.text import Unreadable, decode, encode
+from warplens.analysis.inputs import Inputs, read_inputs
+from warplens.analysis.inputs import Request as Request
+from warplens.analysis.inputs import load as load
+from warplens.analysis.judge import judge_kernel, settle
+from warplens.analysis.kernel_diagnostics import kernel_diagnostics
+from warplens.analysis.messages import toolchain_diagnostics
+from warplens.analysis.misuse import directive_errors, idle_warnings
+from warplens.analysis.result import Analysis, Result, Skip, Status
+from warplens.model import Code, Diagnostic, Severity, Span
+from warplens.source.attach import Kernel
+from warplens.source.document import Document
+from warplens.source.instances import instantiate
+from warplens.source.text import Unreadable
 from warplens.toolchain.builder import Builder, Job
-from warplens.toolchain.locate import find_nvcc
+from warplens.toolchain.unit import Variant
 
 
-@dataclass(frozen=True, slots=True)
-class Request:
-    path: Path
-    """Absolute. The file need not exist if `text` is given."""
-    text: str | None = None
-    """An editor's; None reads the file."""
-    choices: Choices = field(default_factory=Choices)
-    kernels: tuple[str, ...] = ()
-    """Judge only the kernels of these names."""
-    sass: bool = False
-    """Disassemble even if no check needs it."""
-    targets: tuple[Target, ...] = ()
-    """These beat even the file's ARCH lines."""
-    parameters: Mapping[str, str] = field(default_factory=dict)
-    """Values of TUNE parameters."""
-    own_checks: bool = False
-    """Analyse kernel by kernel even a file that FileCheck would judge."""
-
-
-def load(request: Request) -> Document:
-    """Parse, with no compile. Raises Unreadable."""
-    return read_document(
-        request.path, read_source(request.path) if request.text is None else decode(encode(request.text))
-    )
-
-
-def failed_file(path: Path, code: str, message: str, document: Document | None = None) -> Analysis:
+def failed_file(path: Path, code: Code, message: str, document: Document | None = None) -> Analysis:
     """The analysis of a file that fails as a whole."""
     error = Diagnostic(path, document.lines.whole(1) if document else Span(1), Severity.ERROR, code, message)
-    result = Result(path.name, 1, DEFAULT_TARGET, Status.FAILED, failures=(error,))
-    return Analysis(
-        path, document.text if document else "", document, (result,), (error, *(document.warnings if document else ()))
-    )
+    result, diagnostics = Result(path.name, 1, failures=(error,)), (error, *(document.warnings if document else ()))
+    return Analysis(path, document.text if document else "", document, (result,), diagnostics)
 
 
-def analyse(request: Request, builder: Builder, job: Job) -> Analysis:
+def analyse(asked: Request | Inputs, builder: Builder, job: Job) -> Analysis:
     """The final analysis. Raises as `stages` does."""
-    (analysis,) = stages(request, builder, job, early=False)
+    (analysis,) = stages(asked, builder, job, early=False)
     return analysis
 
 
-def stages(request: Request, builder: Builder, job: Job, early: bool = True) -> Iterator[Analysis]:
+def stages(asked: Request | Inputs, builder: Builder, job: Job, early: bool = True) -> Iterator[Analysis]:
     """An analysis as soon as there is PTX, one after ptxas, and one with SASS if that is wanted.
 
     Raises UserError for unusable settings or no toolchain, Cancelled, and NotCached if the job allows no compile.
     """
-    try:
-        document = load(request)
-    except Unreadable as problem:
-        yield failed_file(request.path, "unreadable", str(problem))
-        return
-    build = build_for(request.path, request.choices)
-    nvcc = find_nvcc(build.nvcc, build.nvcc_origin)
-    notes = tuple(
-        Diagnostic(request.path, document.lines.whole(1), severity, "settings", text) for severity, text in build.notes
-    )
-    if build.filecheck and not request.own_checks:
+    if isinstance(asked, Inputs):
+        inputs = asked
+    else:
+        try:
+            inputs = read_inputs(asked)
+        except Unreadable as problem:
+            yield failed_file(asked.path, Code.UNREADABLE, str(problem))
+            return
+    document, build = inputs.document, inputs.build
+    said = [Diagnostic(document.path, document.lines.whole(1), how, Code.SETTINGS, text) for how, text in build.notes]
+    if build.filecheck and not inputs.request.own_checks:
         from warplens.analysis.filecheck import analyse_filecheck
 
-        analysis = analyse_filecheck(document, build, build.filecheck, nvcc, builder, job)
-        yield replace(analysis, diagnostics=notes + analysis.diagnostics)
+        analysis = analyse_filecheck(inputs, build.filecheck, builder, job)
+        yield replace(analysis, diagnostics=(*said, *analysis.diagnostics))
         return
 
-    preamble = read_preamble(document)
-    making = Making(document, build, nvcc, preamble.flags, request.parameters, builder, job)
-    making.compile(request.targets or preamble.targets or build.targets)
-    report = _Report(document, build, preamble, making, request.kernels, notes)
-    has_ptx = any(made.has_ptx for made in making.made.values())
+    source = instantiate(document, inputs.request.parameters)
+    made = in_parallel(lambda each: compile_variant(inputs, source, each, builder, job), inputs.variants, builder.jobs)
+    artifacts = dict(zip(inputs.variants, made, strict=True))
+    binding = Binding(document, artifacts, source.tags)
+    said += (*document.warnings, *inputs.options.diagnostics, *binding.attached.diagnostics)
+    slow: set[str] = set()
+    results: dict[Kernel, list[Result]] = {}
+    for kernel in binding.attached.kernels:
+        errors = directive_errors(binding, kernel, list(inputs.options.targets))
+        said += (*errors.values(), *idle_warnings(binding, [each for each in kernel.checks if each not in errors]))
+        results[kernel] = judge_kernel(inputs, binding, kernel, errors, slow)
+
+    has_ptx = any(each.has_ptx for each in made)
     needs_sass = has_ptx and any(directive.spec.on_sass for directive in document.directives)
-    if early and has_ptx:
-        yield report.analysis(assembled=False, disassembled=False, is_final=False)
-    making.assemble()
-    if needs_sass or (request.sass and has_ptx):
-        if early:
-            yield report.analysis(assembled=True, disassembled=False, is_final=not needs_sass)
-        making.disassemble()
-    yield report.analysis(assembled=True, disassembled=True, is_final=True)
-
-
-class _Report:
-    """Holds what the stages of one analysis have in common."""
-
-    def __init__(
-        self,
-        document: Document,
-        build: Build,
-        preamble: Preamble,
-        making: Making,
-        wanted: tuple[str, ...],
-        notes: tuple[Diagnostic, ...],
-    ) -> None:
-        self.document, self.build, self.preamble, self.made = document, build, preamble, making.made
-        self.compiled = {target: made.compiled for target, made in self.made.items() if made.compiled}
-        self.places = Places(document)
-        self.binding = Binding(document, self.compiled, making.tags)
-        review = Review(self.places, self.binding, self.made, making.tags, list(preamble.targets))
-        self.judging = Judging(self.places, self.binding, review, self.made, wanted, preamble.fault)
-        self.errors = {kernel: review.errors(kernel) for kernel in self.binding.attached.kernels}
-        self.from_compiler = {
-            target: list(compiler_diagnostics(each, self.places)) for target, each in self.compiled.items()
+    for step in (assemble, disassemble) if needs_sass or (inputs.request.sass and has_ptx) else (assemble,):
+        if early and has_ptx:
+            yield _analysis(inputs, binding, artifacts, results, said, step is disassemble and not needs_sass)
+        artifacts = _advanced(artifacts, step, builder, job)
+        results = {
+            kernel: [settle(each, artifacts[each.variant], binding, slow) for each in own]
+            for kernel, own in results.items()
         }
-        self.constant = [*notes, *document.warnings, *preamble.diagnostics, *self.binding.attached.diagnostics]
-        for kernel, errors in self.errors.items():
-            self.constant += (
-                *errors.values(),
-                *review.warnings([each for each in kernel.checks if each not in errors]),
-            )
+    yield _analysis(inputs, binding, artifacts, results, said, is_final=True)
 
-    def analysis(self, assembled: bool, disassembled: bool, is_final: bool) -> Analysis:
-        from_tools = {
-            target: [*self.from_compiler.get(target, ()), *self._later(target, made)]
-            for target, made in self.made.items()
-        }
-        rejected = (
-            target
-            for target, found in from_tools.items()
-            if any(each.code == "ptxas" and each.is_error for each in found)
-        )
-        stage = Stage(assembled, disassembled, frozenset(rejected))
-        results: list[Result] = []
-        diagnostics = [*self.constant, *once(from_tools, list(self.made))]
-        for kernel, errors in self.errors.items():
-            own = self.judging.results(kernel, errors, stage)
-            results += own
-            diagnostics += findings(self.document, kernel, own)
-        ordered = sorted(
-            dict.fromkeys(diagnostics), key=lambda each: (each.path == self.document.path, each.path, each.span)
-        )
-        return Analysis(
-            path=self.document.path,
-            text=self.document.text,
-            document=self.document,
-            results=tuple(results),
-            diagnostics=tuple(ordered),
-            build=self.build,
-            kernels=self.binding.attached.kernels,
-            targets=tuple(self.made),
-            units={target: made.unit for target, made in self.made.items()},
-            compiled=self.compiled,
-            assembled={target: made.assembled for target, made in self.made.items() if made.assembled},
-            is_final=is_final,
-            no_sass=next((made.no_sass for made in self.made.values() if made.no_sass), ""),
-        )
 
-    def _later(self, target: Target, made: Made) -> Iterator[Diagnostic]:
-        if made.refusal:
-            is_target = "architecture" in made.refusal
-            span = self.preamble.targets.get(target) if is_target else None
-            origin = f" (from {self.build.targets_origin})" if is_target and not span else ""
-            yield self.document.error(span or self.document.lines.whole(1), "toolchain", made.refusal + origin)
-        if made.compiled and made.assembled and (messages := ptxas_messages(made.assembled)):
-            names = {
-                entry.symbol: kernel.item.name_span
-                for kernel in self.binding.attached.kernels
-                for entry in self.binding.entries(kernel.item, target)
-            }
-            yield from ptxas_diagnostics(messages, made.compiled, self.places, names, made.toolkit_headers)
+def _advanced(
+    artifacts: Mapping[Variant, Artifacts],
+    step: Callable[[Artifacts, Builder, Job], Artifacts],
+    builder: Builder,
+    job: Job,
+) -> dict[Variant, Artifacts]:
+    made = in_parallel(lambda each: step(each, builder, job), artifacts.values(), builder.jobs)
+    return dict(zip(artifacts, made, strict=True))
+
+
+def _analysis(
+    inputs: Inputs,
+    binding: Binding,
+    artifacts: Mapping[Variant, Artifacts],
+    results: Mapping[Kernel, Sequence[Result]],
+    said: Sequence[Diagnostic],
+    is_final: bool,
+) -> Analysis:
+    document = inputs.document
+    diagnostics = [*said, *toolchain_diagnostics(inputs, binding, artifacts)]
+    diagnostics += (each for kernel, own in results.items() for each in kernel_diagnostics(document, kernel, own))
+    ordered = sorted(dict.fromkeys(diagnostics), key=lambda each: (each.path == document.path, each.path, each.span))
+    flat, kernels = tuple(each for own in results.values() for each in own), tuple(results)
+    return Analysis(
+        document.path, document.text, document, flat, tuple(ordered), inputs.build, kernels, artifacts, is_final
+    )
+
+
+def with_sass(analysis: Analysis, builder: Builder, job: Job) -> Analysis:
+    """With SASS for every kernel, which hovers show and no verdict waited for. Raises Cancelled."""
+    artifacts = _advanced(analysis.artifacts, disassemble, builder, job)
+    if artifacts == analysis.artifacts:
+        return analysis
+    results = (
+        replace(each, built=replace(each.built, artifacts=artifacts[each.variant])) if each.built else each
+        for each in analysis.results
+    )
+    return replace(analysis, results=tuple(results), artifacts=artifacts)
+
+
+def code_alone(request: Request, builder: Builder, job: Job) -> Analysis:
+    """For a file that FileCheck judges, from a dump with no line info. Raises as `analyse` does."""
+    analysis = analyse(replace(request, own_checks=True), builder, job)
+    results = (
+        replace(each, status=Status.SKIPPED, skip=Skip.FILECHECK, failures=(), verdicts=()) for each in analysis.results
+    )
+    return replace(analysis, results=tuple(results), diagnostics=())

@@ -5,21 +5,25 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
+from warplens.analysis.artifacts import Artifacts
 from warplens.checks.verdict import Verdict
 from warplens.code.function import Function
 from warplens.code.names import Name
+from warplens.code.ptx import Module
 from warplens.code.resources import Resources
-from warplens.code.targets import Target
-from warplens.model import Diagnostic
+from warplens.code.targets import DEFAULT_TARGET, Target
+from warplens.model import Code, Diagnostic
 from warplens.project.build import Build
 from warplens.source.attach import Kernel
+from warplens.source.directives import Directive
 from warplens.source.document import Document
-from warplens.toolchain.unit import Assembled, Compiled, Unit
+from warplens.source.items import Item
+from warplens.toolchain.messages import Message
+from warplens.toolchain.unit import Assembled, Compiled, Unit, Variant
 
-EXCLUDED = "excluded by --kernel"
-NO_CHECKS = "no checks"
-COMPILER_CODES = ("nvcc", "ptxas")
-"""The codes of the diagnostics that are a compiler's own."""
+COMPILER_CODES = (Code.NVCC, Code.PTXAS)
+NO_VARIANT = Variant(None, DEFAULT_TARGET, ())
+"""Of a result for which nothing was compiled."""
 
 
 class Status(StrEnum):
@@ -30,25 +34,98 @@ class Status(StrEnum):
     """Nothing has failed so far, and ptxas or nvdisasm is still to run."""
 
 
+class Skip(StrEnum):
+    EXCLUDED = "excluded by --kernel"
+    NO_CHECKS = "no checks"
+    LEFT_OUT = "left out by the preprocessor"
+    NO_CHECK_LEFT = "no check is for this target or instance"
+    FILECHECK = "judged by FileCheck"
+
+
+EXCLUDED, NO_CHECKS = Skip.EXCLUDED, Skip.NO_CHECKS
+
+
+@dataclass(frozen=True, slots=True)
+class BuiltKernel:
+    """One kernel instance in one variant. What ptxas and nvdisasm make is None until they have run."""
+
+    ptx: Function
+    variant: Variant
+    artifacts: Artifacts
+    document: Document | None = None
+    """The file that defines it; None for a library's kernel."""
+    kernel: Kernel | None = None
+
+    @property
+    def name(self) -> Name:
+        return self.ptx.name
+
+    @property
+    def item(self) -> Item | None:
+        return self.kernel.item if self.kernel else None
+
+    @property
+    def target(self) -> Target:
+        return self.variant.target
+
+    @property
+    def module(self) -> Module:
+        return self.artifacts.module
+
+    @property
+    def sass(self) -> Function | None:
+        return self.artifacts.sass.functions.get(self.ptx.symbol) if self.artifacts.sass else None
+
+    @property
+    def resources(self) -> Resources | None:
+        return self.artifacts.assembled.resources.get(self.ptx.symbol) if self.artifacts.assembled else None
+
+    @property
+    def messages(self) -> list[Message]:
+        """What ptxas said of it, by name or by line."""
+        places, quoted = self.module.places, f"'{self.ptx.symbol}'"
+        said = self.artifacts.ptxas_messages
+        return [each for each in said if quoted in each.text or self.ptx in places.get(each.line, ())]
+
+
 @dataclass(frozen=True, slots=True)
 class Result:
-    """One kernel instance on one target, or one file where no kernel can be named."""
+    """One kernel instance in one variant, or one file where no kernel can be named."""
 
     name: str
     line: int
-    target: Target
-    status: Status
-    reason: str = ""
-    """Why it is skipped, or why it fails other than through `failures`."""
+    target: Target = DEFAULT_TARGET
+    status: Status = Status.FAILED
+    skip: Skip | None = None
+    problem: str = ""
+    """Why it fails other than through `failures`."""
     failures: tuple[Diagnostic, ...] = ()
     """Its failed checks and mistaken directives."""
     kernel: Kernel | None = None
     spellings: tuple[str, ...] = ()
     """Its template arguments, as its INSTANCE lines write them."""
     verdicts: tuple[Verdict, ...] = ()
-    ptx: Function | None = None
-    sass: Function | None = None
-    resources: Resources | None = None
+    waiting: tuple[Directive, ...] = ()
+    """Its checks that need ptxas or nvdisasm, and have no verdict yet."""
+    built: BuiltKernel | None = None
+    variant: Variant = NO_VARIANT
+
+    @property
+    def reason(self) -> str:
+        """For people to read."""
+        return str(self.skip or self.problem)
+
+    @property
+    def ptx(self) -> Function | None:
+        return self.built.ptx if self.built else None
+
+    @property
+    def sass(self) -> Function | None:
+        return self.built.sass if self.built else None
+
+    @property
+    def resources(self) -> Resources | None:
+        return self.built.resources if self.built else None
 
     def answers_to(self, wanted: str) -> bool:
         """Whether this is the kernel of a plain, qualified, instance or mangled name."""
@@ -67,21 +144,51 @@ class Analysis:
     document: Document | None
     """None if the text can't be read."""
     results: tuple[Result, ...]
-    """By kernel, then instance, then target."""
+    """By kernel, then instance, then variant."""
     diagnostics: tuple[Diagnostic, ...]
     """Some may stand in other files, which then have a note on the `#include` line."""
     build: Build | None = None
     kernels: tuple[Kernel, ...] = ()
-    targets: tuple[Target, ...] = ()
-    units: Mapping[Target, Unit] = field(default_factory=dict)
-    compiled: Mapping[Target, Compiled] = field(default_factory=dict)
-    assembled: Mapping[Target, Assembled] = field(default_factory=dict)
+    artifacts: Mapping[Variant, Artifacts] = field(default_factory=dict)
     is_final: bool = True
     """False while ptxas, or the SASS that a check needs, is still to come."""
-    no_sass: str = ""
-    """Why SASS that was asked for is missing."""
+
+    @property
+    def built(self) -> tuple[BuiltKernel, ...]:
+        """Every kernel instance of every variant: those with a result first."""
+        known = {(each.built.ptx, each.variant): each.built for each in self.results if each.built}
+        for variant, made in self.artifacts.items():
+            for entry in made.module.entries:
+                known.setdefault((entry, variant), BuiltKernel(entry, variant, made))
+        return tuple(known.values())
+
+    @property
+    def targets(self) -> tuple[Target, ...]:
+        return tuple(dict.fromkeys(variant.target for variant in self.artifacts))
+
+    @property
+    def is_assembled(self) -> bool:
+        return any(each.assembled for each in self.artifacts.values())
+
+    @property
+    def no_sass(self) -> str:
+        """Why SASS that was asked for is missing."""
+        return next((each.no_sass for each in self.artifacts.values() if each.no_sass), "")
 
     @property
     def includes(self) -> dict[Path, int]:
         """Each included file, with the line of this one that brought it in; 0 for a forced include."""
-        return {Path(path).resolve(): line for each in self.compiled.values() for path, line in each.includes.items()}
+        compiled = filter(None, (each.compiled for each in self.artifacts.values()))
+        return {Path(path).resolve(): line for each in compiled for path, line in each.includes.items()}
+
+    @property
+    def units(self) -> dict[Target, Unit]:
+        return {variant.target: each.unit for variant, each in self.artifacts.items()}
+
+    @property
+    def compiled(self) -> dict[Target, Compiled]:
+        return {variant.target: each.compiled for variant, each in self.artifacts.items() if each.compiled}
+
+    @property
+    def assembled(self) -> dict[Target, Assembled]:
+        return {variant.target: each.assembled for variant, each in self.artifacts.items() if each.assembled}

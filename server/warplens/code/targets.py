@@ -31,10 +31,14 @@ def parse_target(text: str) -> Target | None:
     return Target(int(found[1]), found[2]) if found else None
 
 
+def guess_target(text: str) -> str | None:
+    """What a text that `parse_target` refuses may mean."""
+    found = re.search(r"([1-9][0-9]{0,2})\.?([0-9])([af]?)", text.lower())
+    return f"sm_{found[1]}{found[2]}{found[3]}" if found else None
+
+
 def not_a_target(text: str) -> str:
-    """The message for a text that `parse_target` refuses."""
-    guess = re.search(r"([1-9][0-9]{0,2})\.?([0-9])([af]?)", text.lower())
-    fix = f"did you mean sm_{guess[1]}{guess[2]}{guess[3]}?" if guess else "write one like sm_80 or sm_90a"
+    fix = f"did you mean {guess}?" if (guess := guess_target(text)) else "write one like sm_80 or sm_90a"
     return f"unknown target '{text}'; {fix}"
 
 

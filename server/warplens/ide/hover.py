@@ -55,7 +55,7 @@ def header_hover(view: View, place: Span, others: Sequence[View], sass_language:
         (other.built, spelled)
         for other in others
         if other.built and not other.is_rechecking and not other.is_built_behind
-        for spelled in {path for each in other.built.analysis.compiled.values() for path in each.module.files.values()}
+        for spelled in {path for each in other.built.analysis.artifacts.values() for path in each.module.files.values()}
         if spelled.endswith(view.path.name) and os.path.realpath(spelled) == real
     ]
     try:

@@ -38,14 +38,14 @@ def pinned(analysis: Analysis, kernel: Kernel, results: Sequence[Result]) -> lis
 
     def positive(patterns: Sequence[re.Pattern[str]]) -> list[str]:
         found = dict.fromkeys(each[0] for pattern in patterns for opcode in present if (each := pattern.match(opcode)))
-        return [line for opcode in found for line in _narrowed("CHECK", literal(opcode), analysis, built)]
+        return [line for opcode in found for line in _narrowed("CHECK", literal(opcode), built)]
 
     lines = positive(_WORTH_KEEPING)[:_MOST_POSITIVE] or positive(_ELSE)[:2]
-    lines += _narrowed("CHECK-NOT", r"\.local", analysis, built)
+    lines += _narrowed("CHECK-NOT", r"\.local", built)
     if any(opcode.endswith(".f32") for opcode in present):  # One literal with no f brings in doubles.
-        lines += _narrowed("CHECK-NOT", r"\.f64", analysis, built)
+        lines += _narrowed("CHECK-NOT", r"\.f64", built)
     if not any(check.spec.name == "CHECK-BUDGET" for check in kernel.checks):
-        lines += _narrowed("CHECK-BUDGET", _budget(built), analysis, built)
+        lines += _narrowed("CHECK-BUDGET", _budget(built), built)
     written = {(check.name, check.argument) for check in kernel.checks}
     return [line for line in lines if (_read(line).name, _read(line).argument) not in written]
 
@@ -57,10 +57,10 @@ def _budget(results: Sequence[Result]) -> str:
     return f"regs <= {regs}, spills {f'<= {spills}' if spills else '== 0'}" + f", smem <= {smem}" * bool(smem)
 
 
-def _narrowed(name: str, argument: str, analysis: Analysis, results: Sequence[Result]) -> Iterator[str]:
+def _narrowed(name: str, argument: str, results: Sequence[Result]) -> Iterator[str]:
     """The check with the first selector under which it holds, if there is one."""
     check = _read(f"{name}: {argument}")
-    holding = [each for each in results if _holds(check, each, analysis)]
+    holding = [each for each in results if _holds(check, each)]
     failing = [each for each in results if all(each is not other for other in holding)]
     if not failing:
         yield f"{name}: {argument}"
@@ -91,8 +91,10 @@ def _read(line: str) -> Directive:
     return directive
 
 
-def _holds(check: Directive, result: Result, analysis: Analysis) -> bool:
-    assert result.ptx is not None
-    module, assembled = analysis.compiled[result.target].module, analysis.assembled[result.target]
-    subject = Subject(result.ptx, module, result.target, lambda name: (), result.resources, None, assembled.relocatable)
+def _holds(check: Directive, result: Result) -> bool:
+    assert result.built and result.built.artifacts.assembled
+    built, assembled = result.built, result.built.artifacts.assembled
+    subject = Subject(
+        built.ptx, built.module, built.target, lambda name: (), built.resources, None, assembled.relocatable
+    )
     return all(verdict.held and not verdict.warning for verdict in judge([check], subject))

@@ -54,7 +54,7 @@ def with_earlier_findings(analysis: Analysis, earlier: Analysis) -> Analysis:
     kept: list[Diagnostic] = []
     for each in earlier.diagnostics:
         is_own = each.path == analysis.path
-        if (each.code == Code.PTXAS and not analysis.assembled) or (
+        if (each.code == Code.PTXAS and not analysis.is_assembled) or (
             each.code == Code.CHECK_FAILED and line_map(old, new).to_new(each.span.line) in waiting
         ):
             notes = (replace(n, span=moved(n.span, old, new)) if n.path == analysis.path else n for n in each.notes)

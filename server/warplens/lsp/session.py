@@ -53,11 +53,11 @@ class Session:
                 diagnostics += (analysis.document.info(span, Code.PENDING, "waiting for ptxas") for span in spans)
             self.board.put(buffer, diagnostics, {buffer.path: text.lines})
         buffer.is_built_behind = True
-        if snapshot.has_code and analysis.units:
+        if snapshot.has_code and analysis.artifacts:
             self.keep_code(buffer, text, snapshot)
         buffer.latest, buffer.is_rechecking = snapshot, False
-        compiled = [each for each in analysis.compiled.values() if each.ptx is not None]
-        if not problem and analysis.is_final and len(compiled) < max(1, len(analysis.targets)):
+        compiled = [each for each in analysis.artifacts.values() if each.has_ptx]
+        if not problem and analysis.is_final and len(compiled) < max(1, len(analysis.artifacts)):
             problem = next((each.message for each in analysis.diagnostics if each.is_error), None)
         self.tell(buffer, text, "error" if problem else "done" if analysis.is_final else "pending", analysis, problem)
         self.editor.redraw()
@@ -66,7 +66,7 @@ class Session:
         built, now = buffer.built, snapshot.analysis.document
         is_new_save = built and built.analysis.document and now and not only_checks_differ(built.analysis.document, now)
         # An analysis that was overtaken before ptxas had run is no save to compare with.
-        if built and built.analysis.assembled and (is_new_save or not same_code(built.analysis, snapshot.analysis)):
+        if built and built.analysis.is_assembled and (is_new_save or not same_code(built.analysis, snapshot.analysis)):
             buffer.previous = built
         buffer.built, buffer.built_version, buffer.is_built_behind = snapshot, text.version, False
 

@@ -64,7 +64,7 @@ def start(path: Path) -> Start:
 
 def watch(analysis: Analysis, chosen_database: Path | None, started: Start) -> Watch:
     path, build = analysis.path, analysis.build
-    everything = {each for compiled in analysis.compiled.values() for each in compiled.includes}
+    everything = {each for made in analysis.artifacts.values() if made.compiled for each in made.compiled.includes}
     included = _not_installed(everything)
     flags = [flag for target in analysis.targets for flag in build.flags_for(target)] if build else []
     searched = {str(path.parent), *(flag.value for flag in flags if flag.name in PATH_OPTIONS and flag.value)}

@@ -35,8 +35,8 @@ class Tag:
 class Instantiated:
     text: str
     """Its lines keep their numbers, through `#line`."""
-    essence: str
-    """The text less its directives: two texts of one essence compile alike."""
+    cache_text: str
+    """The text less its directives: two texts that agree in this compile alike."""
     tags: tuple[Tag, ...]
     macros: tuple[str, ...]
     """`NAME=VALUE` for each TUNE parameter that is a macro."""

@@ -105,7 +105,7 @@ class Builder:
             return quick or compile_plainly(unit, steps, job.cancel, job.low_priority)
 
         space, flags = shortcut.cache_space if shortcut else "", repr([str(each) for each in unit.flags])
-        key = key_of("ptx", space, steps.identity, str(unit.path), str(unit.folder), flags, unit.essence)
+        key = key_of("ptx", space, steps.identity, str(unit.path), str(unit.folder), flags, unit.cache_text)
         return self._cached(key, job, make, _OUTCOME).compiled
 
     def prime(self, unit: Unit) -> None:

@@ -31,6 +31,10 @@ class Refused(Exception):
     """nvcc, or a program that it names, can't do as asked. The message says why."""
 
 
+class UnknownTarget(Refused):
+    """This nvcc has no such architecture."""
+
+
 @dataclass(frozen=True, slots=True)
 class Plan:
     commands: tuple[tuple[str, ...], ...]
@@ -131,7 +135,7 @@ def _complaint(nvcc: Nvcc, lines: list[str], status: int) -> Exception:
     if "host compiler" in text:
         return NoToolchain(f"nvcc: {text.rstrip('.')}; it needs a C++ compiler such as g++")
     if any(line.startswith("nvcc fatal") for line in lines):
-        return Refused(f"nvcc: {text}")
+        return (UnknownTarget if "architecture" in text else Refused)(f"nvcc: {text}")
     return NoToolchain(
         f"{nvcc.path} is not a working nvcc: asked for its steps, it exited with {status}; {text or 'it said nothing'}"
     )

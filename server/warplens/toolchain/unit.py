@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -15,11 +15,24 @@ from warplens.toolchain.messages import Message, read_messages
 
 
 @dataclass(frozen=True, slots=True)
+class Variant:
+    """One way in which a file is compiled."""
+
+    name: str | None
+    """None where the file has only one set of flags."""
+    target: Target
+    flags: tuple[Flag, ...] = field(hash=False)
+
+    def __str__(self) -> str:
+        return f"{self.name} on {self.target}" if self.name else str(self.target)
+
+
+@dataclass(frozen=True, slots=True)
 class Unit:
     nvcc: Nvcc
     path: Path
     text: str
-    essence: str
+    cache_text: str
     """The text less what can't change the outcome."""
     flags: tuple[Flag, ...]
     target: Target
@@ -27,6 +40,8 @@ class Unit:
     line_info: bool = True
     primed: bool = False
     """Whether a primed compiler may answer, and should wait for the next edit."""
+    overlays: tuple[tuple[Path, str], ...] = ()
+    """Included files, each with the text to read in place of the saved one."""
 
     @property
     def folder(self) -> Path:
@@ -52,6 +67,11 @@ class Compiled:
     @cached_property
     def messages(self) -> tuple[Message, ...]:
         return read_messages(self.log, self.folder, failed=self.ptx is None)
+
+    def is_nvidias(self, path: str) -> bool:
+        """Whether a file is one of NVIDIA's own headers, which stand with the one that nvcc always includes."""
+        runtime = next((each for each in self.includes if each.endswith("/cuda_runtime.h")), "/nowhere/cuda_runtime.h")
+        return os.path.realpath(path).startswith(os.path.realpath(runtime).removesuffix("cuda_runtime.h"))
 
 
 @dataclass(frozen=True, eq=False)

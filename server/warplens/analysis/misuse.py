@@ -1,0 +1,59 @@
+"""All that is wrong or doubtful about a kernel's directives, whatever their verdicts."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from warplens.analysis.binding import Binding
+from warplens.checks.mistakes import mistakes
+from warplens.checks.vacuous import never_fails
+from warplens.code.targets import Target
+from warplens.model import Code, Diagnostic, Note
+from warplens.source.attach import Kernel, mistake_error
+from warplens.source.directives import Directive, Mistake
+from warplens.source.instances import Tag
+from warplens.source.items import Item
+from warplens.source.parameters import parameters_in
+from warplens.source.text import readable
+from warplens.toolchain.unit import Variant
+
+
+def directive_errors(binding: Binding, kernel: Kernel, declared: Sequence[Target]) -> dict[Directive, Diagnostic]:
+    """These fail the kernel in every variant. `declared` are the targets of the ARCH lines."""
+    item, found = kernel.item, dict(mistakes(kernel, binding.document, declared))
+    instances = [
+        (function.name.arguments, *binding.spellings(item, function, variant))
+        for variant in binding.artifacts
+        for function in binding.entries(item, variant)
+    ]
+    lines = [tag.directive.line for tag in binding.tags(item)]
+    is_complete = all(
+        each.has_ptx and each.bad_requests.keys().isdisjoint(lines) for each in binding.artifacts.values()
+    )
+    # A tuned kernel has other instances than the one that is compiled now.
+    for check in kernel.checks if instances and is_complete and not parameters_in(kernel.directives) else ():
+        if check not in found and not any(map(check.selector.fits_instance, instances)):
+            known = ", ".join(list(dict.fromkeys(filter(None, (each[-1] for each in instances))))[:8])
+            hint = f"its instances are {known}" if known else "it is not a template"
+            found[check] = Mistake(f"this selector fits no instance of '{item.name}'; {hint}")
+    return {directive: mistake_error(binding.document, directive, mistake) for directive, mistake in found.items()}
+
+
+def bad_requests(binding: Binding, item: Item, variant: Variant) -> Iterator[tuple[Tag, Diagnostic]]:
+    """The INSTANCE and KERNEL lines that gave no instance of this kernel in this variant."""
+    made, document = binding.artifacts[variant], binding.document
+    symbols = {function.symbol for function in binding.entries(item, variant)}
+    for tag in binding.tags(item) if made.has_ptx else ():
+        span, name = tag.directive.argument_span, f"{item.name}{tag.arguments}"
+        if message := made.bad_requests.get(tag.directive.line):
+            error = document.error(span, Code.BAD_INSTANCE, f"'{name}' doesn't compile: {readable(message.text)}")
+            notes = [Note(*binding.places.of_message(m), readable(m.text)) for m in (message, *message.notes[:8])]
+            yield tag, replace(error, notes=tuple(note for note in notes if note.span != span))
+        elif made.module.tags.get(tag.symbol) not in symbols and not binding.is_left_out(item, variant):
+            problem = "is not a kernel" if item.shape is None else "is not made from this definition, but from another"
+            yield tag, document.error(span, Code.BAD_INSTANCE, f"'{name}' {problem}")
+
+
+def idle_warnings(binding: Binding, checks: Sequence[Directive]) -> Iterator[Diagnostic]:
+    for check in checks:
+        if found := never_fails(check, lambda: binding.words):
+            yield binding.document.warning(check.span, Code.NEVER_FAILS, found.message, *filter(None, [found.fix]))
