@@ -1,8 +1,18 @@
-"""Each entry of fixtures/cases is a file or a project that states its own right result in `//~` lines.
+"""Each entry of a folder in GROUPS is a file or a project that states its own right result in `//~` lines.
 
-`//~ result PASSED FAILED SKIPPED`, `//~ exit N`, `//~ args …`, `//~ quiet` (no warning), `//~ any diagnostics` and
-`//~ creates nothing` open the file that is checked. `//~^ [maybe] error|warning [at COLUMN][: TEXT]` expects one
-diagnostic on the line above.
+These open the file that is checked:
+
+    //~ result PASSED FAILED SKIPPED
+    //~ exit N
+    //~ command lint       in place of `check`
+    //~ args …
+    //~ env NAME=VALUE …
+    //~ says TEXT          somewhere in the output
+    //~ creates nothing
+    //~ any diagnostics    else each error and warning must be expected
+
+`//~^ [maybe] error|warning [at COLUMN][: TEXT]` expects one diagnostic on the line above, with TEXT in its code, its
+message or its notes. Each further `^` points one line higher.
 """
 
 import json
@@ -14,8 +24,11 @@ import pytest
 from tests.kernels import ODD_NAME, nvcc
 from tests.support import FIXTURES, warplens
 
-CASES = sorted((FIXTURES / "cases").iterdir())
-EXPECTATION = re.compile(r"//~\^ (?P<maybe>maybe )?(?P<severity>\w+)(?: at (?P<column>\d+))?(?:: (?P<text>.*))?")
+GROUPS = ("cases", "truth", "setup", "scopes", "findings")
+CASES = [case for group in GROUPS for case in sorted(FIXTURES.glob(f"{group}/*"))]
+EXPECTATION = re.compile(
+    r"//~(?P<up>\^+) (?P<maybe>maybe )?(?P<severity>\w+)(?: at (?P<column>\d+))?(?:: (?P<text>.*))?"
+)
 
 
 def lay_out(case, root, respell=bytes):
@@ -34,30 +47,37 @@ def assert_right(case, root, *arguments, respell=bytes):
     files = lay_out(case, root, respell)
     (main,) = (path for path, text in files.items() if text.startswith("//~ "))
     stated = dict(re.findall(r"(?m)^//~ (\w+) ?(.*)", files[main]))
-    done = warplens("check", main, "--format=json", *shlex.split(stated.get("args", "")), *arguments, cwd=root)
-    report = json.loads(done.stdout)
+    variables = dict(each.split("=", 1) for each in shlex.split(stated.get("env", "")))
+    words = [stated.get("command", "check"), main, "--format=json", *shlex.split(stated.get("args", ""))]
+    done = warplens(*words, *arguments, cwd=root, env=variables)
+    output = done.stdout + done.stderr
 
     counts = [int(each) for each in stated.get("result", "").split()]
-    if counts:
-        assert list(report["summary"].values()) == counts, report["diagnostics"]
     if counts or "exit" in stated:
-        assert done.returncode == int(stated.get("exit") or counts[1] > 0)
+        assert done.returncode == int(stated.get("exit") or counts[1] > 0), output
+    assert stated.get("says", "") in output
     if "creates" in stated:
-        assert {each for each in root.rglob("*") if each.is_file()} == set(files)
+        assert {each for each in root.rglob("*") if each.is_file() or not any(each.iterdir())} == set(files)
+    if stated.get("exit") == "2":
+        return
+    report = json.loads(done.stdout)
+    if counts:
+        assert [report["summary"][key] for key in ("passed", "failed", "skipped")] == counts, report["diagnostics"]
 
     left = report["diagnostics"]
     for path, text in files.items():
-        for above, line in enumerate(text.split("\n")):
-            if wanted := EXPECTATION.fullmatch(line):
+        for number, line in enumerate(text.split("\n"), 1):
+            if wanted := EXPECTATION.fullmatch(line.strip()):
+                above = number - len(wanted["up"])
                 fitting = [each for each in left if root / each["path"] == path and fits(each, above, wanted)]
                 assert len(fitting) == 1 or wanted["maybe"], (line, report["diagnostics"])
                 left = [each for each in left if each not in fitting]
-    unwanted = () if "any" in stated else ("error", "warning") if "quiet" in stated else ("error",)
-    assert [each for each in left if each["severity"] in unwanted] == []
+    unwanted = () if "any" in stated else ("error", "warning")
+    assert [each for each in left if each["severity"] in unwanted] == [], left
 
 
 def fits(diagnostic, line, wanted):
-    said = " ".join(each["message"] for each in [diagnostic, *diagnostic["notes"]])
+    said = " ".join([diagnostic["code"], *(each["message"] for each in [diagnostic, *diagnostic["notes"]])])
     return (
         (diagnostic["line"], diagnostic["severity"]) == (line, wanted["severity"])
         and diagnostic["column"] == int(wanted["column"] or diagnostic["column"])
@@ -69,7 +89,7 @@ def named(*names):
     return [pytest.param(FIXTURES / "cases" / name, id=name) for name in names]
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+@pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case.parent.name}-{case.name}")
 def test_case(case, tmp_path):
     assert_right(case, tmp_path)
 

@@ -45,6 +45,16 @@ def edited(rng):
     return text
 
 
+def with_directives_edited(rng):
+    """The code stays whole, so that there is PTX to judge."""
+    lines = rng.choice([each for each in SOURCES if re.match(r"//~ result [2-9]", each)]).split("\n")
+    places = [index for index, line in enumerate(lines) if line.startswith("// CHECK")]
+    for index in rng.sample(places, min(len(places) // 3, 3)):
+        line, at = lines[index], rng.randint(2, len(lines[index]))
+        lines[index] = rng.choice([line[:at], line[:at] + line[at + 1 :], lines[rng.choice(places)], ""]).rstrip("\\")
+    return "\n".join(lines)
+
+
 def assert_inside(span, text):
     lines = text.split("\n")
     assert 1 <= span.line <= len(lines)
@@ -73,22 +83,43 @@ def test_parsing(seed):
 @pytest.mark.parametrize("seed", range(4))
 def test_checking(seed, tmp_path):
     rng = random.Random(seed)
-    for _ in range(12):
-        text = edited(rng).replace("(.|", "(")
+    judged = 0
+    for edit in [edited, with_directives_edited] * 6:
+        text = edit(rng).replace("(.|", "(")
         analysis = analysed(tmp_path / "a.cu", text)
         for diagnostic in analysis.diagnostics:
             for each in (diagnostic, *diagnostic.notes):
                 if each.path == analysis.path:
                     assert_inside(each.span, text)
-        if any(each.is_error for each in analysis.diagnostics):
-            continue
-        assert all(result.status in ("passed", "skipped") for result in analysis.results), text
-        seen = {each.span.line for each in analysis.diagnostics if each.code == "not-run"}
-        for result in analysis.results:
-            seen |= {verdict.directive.line for verdict in result.verdicts}
-            seen |= {each.line for each in result.kernel.checks if result.line in seen}
-        written = {number for number, line in enumerate(text.split("\n"), 1) if re.match(r"// CHECK(-NOT)?:", line)}
-        assert written <= seen or "/*" in text or 'R"(' in text, text
+        assert_sound(analysis, text)
+        judged += any(result.verdicts for result in analysis.results)
+    assert judged >= 5
+
+
+def assert_sound(analysis, text):
+    """Only a kernel whose checks all held passes, a failure has its error, and each check is accounted for."""
+    errors = [each for each in analysis.diagnostics if each.is_error]
+    mistaken = {each.span.line for each in errors if each.code == "bad-directive"}
+    seen = mistaken | {each.span.line for each in analysis.diagnostics if each.code in ("not-run", "no-kernel")}
+    for result in analysis.results:
+        held = {verdict.directive.line for verdict in result.verdicts if verdict.held}
+        checks = {each.line for each in result.kernel.checks}
+        seen |= {verdict.directive.line for verdict in result.verdicts}
+        if result.status == "passed":
+            assert result.ptx and held and all(verdict.held for verdict in result.verdicts), text
+            assert not checks & mistaken, text
+            assert checks & plain_checks(text) <= held, text
+        elif result.status == "failed":
+            assert errors, text
+            seen |= checks if not result.verdicts else set()
+        else:
+            assert result.status == "skipped" and not result.verdicts, text
+            seen |= checks if result.line in seen else set()
+    assert plain_checks(text) <= seen or "/*" in text or 'R"(' in text, text
+
+
+def plain_checks(text):
+    return {number for number, line in enumerate(text.split("\n"), 1) if re.match(r"// CHECK(-NOT)?:", line)}
 
 
 HALF_TYPED = """\
