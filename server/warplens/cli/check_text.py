@@ -5,7 +5,7 @@ import shlex
 import sys
 from typing import TextIO
 
-from warplens.analysis.result import NO_CHECKS, Analysis, Result, Status
+from warplens.analysis.result import Analysis, Result, Skip, Status
 from warplens.cli.compiling import diagnostic_text, note_lines, place, printable
 from warplens.commands.check import CheckReport
 from warplens.commands.context import Context
@@ -22,7 +22,7 @@ def print_report(report: CheckReport, context: Context, verbose: bool) -> None:
     for analysis in report.analyses:
         print(f"=== {printable(context.shown(analysis.path))} ===")
         if verbose:
-            for unit in analysis.units.values():
+            for unit in (each.unit for each in analysis.artifacts.values()):
                 words = [unit.nvcc.path, "-ptx", f"-arch={unit.target}", *map(str, unit.flags), str(unit.path)]
                 _error(f"$ {printable(shlex.join(words))}")
         under_results = {(each.span, each.code) for result in analysis.results for each in result.failures}
@@ -54,20 +54,20 @@ def _print_result(result: Result, analysis: Analysis, context: Context) -> None:
     if result.status is Status.PASSED:
         suite = analysis.build.filecheck if analysis.build else None
         kinds = sorted({"sass" if each.directive.spec.on_sass else "ptx" for each in result.verdicts})
-        print(f"{_tag('OK', sys.stdout)} {name} ({suite.output if suite else '+'.join(kinds)}, {result.target})")
+        print(f"{_tag('OK', sys.stdout)} {name} ({suite.output if suite else '+'.join(kinds)}, {result.variant})")
     elif result.status is Status.SKIPPED:
-        if result.kernel is None or (result.kernel.checks and result.reason != NO_CHECKS):
-            target = "" if "--kernel" in result.reason else f", {result.target}"
+        if result.kernel is None or (result.kernel.checks and result.skip is not Skip.NO_CHECKS):
+            target = "" if result.skip is Skip.EXCLUDED else f", {result.variant}"
             print(f"{_tag('SKIP', sys.stdout)} {name} ({result.reason}{target})")
     else:
         fail = f"{_tag('FAIL', sys.stderr)} {name}:"
         for each in result.failures:
-            where = f"  {place(each, context)}" + f" ({result.target})" * bool(analysis.targets)
+            where = f"  {place(each, context)}" + f" ({result.variant})" * bool(analysis.targets)
             _error("\n".join([f"{fail} {printable(each.message)}", where, *note_lines(each, context)]))
         if result.reason:
             column = result.kernel.item.name_span.column if result.kernel else 1
             where = printable(f"{context.shown(analysis.path)}:{result.line}:{column}")
-            _error(f"{fail} {printable(result.reason)}\n  {where} ({result.target})")
+            _error(f"{fail} {printable(result.reason)}\n  {where} ({result.variant})")
 
 
 def _print_details(result: Result) -> None:
@@ -80,6 +80,6 @@ def _print_details(result: Result) -> None:
         )
     for code in filter(None, (result.ptx, result.sass)):
         _error(
-            f"----- generated {'sass' if code.is_sass else 'ptx'} for {printable(result.name)} ({result.target}) -----"
+            f"----- generated {'sass' if code.is_sass else 'ptx'} for {printable(result.name)} ({result.variant}) -----"
         )
         _error("\n".join(printable(line) for line in code.lines))

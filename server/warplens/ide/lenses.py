@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from warplens.analysis.result import NO_CHECKS, Result, Status
+from warplens.analysis.result import Result, Skip, Status
 from warplens.checks.verdict import Verdict
 from warplens.code.function import Function
 from warplens.code.names import Name
@@ -100,7 +100,7 @@ def tally(results: Sequence[Result]) -> str:
         return "pending"
     if passed := sum(len(each.verdicts) for each in results):
         return f"{passed} passed"
-    is_codeless = results[0].reason == NO_CHECKS and not results[0].ptx
+    is_codeless = results[0].skip is Skip.NO_CHECKS and not results[0].ptx
     return results[0].reason + ", no code" * is_codeless
 
 

@@ -36,7 +36,7 @@ class Snapshot:
 
     @property
     def has_code(self) -> bool:
-        return any(each.ptx is not None for each in self.analysis.compiled.values())
+        return any(each.has_ptx for each in self.analysis.artifacts.values())
 
     @cached_property
     def results(self) -> Mapping[Kernel, Sequence[Result]]:
@@ -69,8 +69,8 @@ class Snapshot:
         kernel, origin = None if header else self.kernel_from(line), Origin(header or str(self.analysis.path), line)
         results = self.results[kernel] if kernel and kernel.item.first_line < line else self.analysis.results
         code = [(each, result.target) for result in results for each in (result.ptx, result.sass) if each]
-        for target, compiled in self.analysis.compiled.items():
-            code += ((each, target) for each in compiled.module.functions.values() if not each.is_entry)
+        for variant, made in self.analysis.artifacts.items():
+            code += ((each, variant.target) for each in made.module.functions.values() if not each.is_entry)
         return [
             Excerpt(function, target, lines)
             for function, target in code

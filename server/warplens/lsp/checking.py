@@ -7,9 +7,8 @@ from functools import cache, partial
 
 from lsprotocol import types
 
-from warplens.analysis.pipeline import Request, analyse, failed_file, load, stages
+from warplens.analysis.pipeline import Request, analyse, code_alone, failed_file, load, stages, with_sass
 from warplens.analysis.result import Analysis
-from warplens.ide.more_code import code_alone, with_sass
 from warplens.ide.revision import directives_differ, only_checks_differ
 from warplens.ide.view import Snapshot
 from warplens.lsp.buffers import OpenFile, Text
@@ -220,8 +219,8 @@ class _FileChecker:
         known = built and (compiled or built.analysis)
         if known and known.build and known.build.primed and not self.worker.is_overtaken:
             with suppress(Refused):
-                for unit in known.units.values():
-                    self._builder.prime(unit)
+                for each in known.artifacts.values():
+                    self._builder.prime(each.unit)
 
     def _afterwards(self, task: FileTask, analysis: Analysis, started: Start) -> None:
         session = self._session

@@ -1,10 +1,10 @@
 """`warplens/code`: each kernel's whole code and its line map, for a side view."""
 
+from warplens.analysis.pipeline import with_sass
 from warplens.analysis.result import Result, Status
 from warplens.code.function import Function
 from warplens.commands.context import Json
 from warplens.ide.linemap import LineMap, line_map
-from warplens.ide.more_code import with_sass
 from warplens.ide.view import Snapshot, code_id, source_lines
 from warplens.lsp.checking import Checker, add_sass
 from warplens.lsp.session import Session
