@@ -4,7 +4,7 @@ import pytest
 
 from tests.runs.project import statuses
 from warplens.commands.context import Context
-from warplens.commands.test import read_options, run
+from warplens.commands.test import OPTIONS, run
 from warplens.devices import parse_devices
 from warplens.model import UserError
 from warplens.runs.requirements import Host, parse_requirement, unmet
@@ -72,7 +72,7 @@ def test_ranks_are_named_briefly():
 def test_bad_settings_name_their_key(project, keys, cause):
     project.suite(**keys)
     with pytest.raises(UserError) as raised:
-        run(read_options({}, context := Context(project.folder)), context)
+        run(OPTIONS(), Context(project.folder))
     assert cause in str(raised.value)
 
 
@@ -95,7 +95,7 @@ def test_bad_usage_exits_2(project, words, cause):
 
 def test_an_untrusted_project_is_not_even_listed(project):
     with pytest.raises(UserError, match="trust"):
-        run(read_options({"list": True}, context := Context(project.folder, trusted=False)), context)
+        run(OPTIONS(listing=True), Context(project.folder, trusted=False))
 
 
 @pytest.fixture

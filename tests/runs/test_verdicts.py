@@ -11,7 +11,7 @@ import pytest
 
 from tests.runs.project import statuses, wait_for
 from warplens.commands.context import Context
-from warplens.commands.test import read_options, run
+from warplens.commands.test import OPTIONS, run
 from warplens.process import Cancelled
 
 CONFTEST = """
@@ -282,6 +282,6 @@ def test_an_editor_sees_progress_and_can_cancel(project, monkeypatch):
 
     threading.Thread(target=cancel).start()
     with pytest.raises(Cancelled):
-        run(read_options({"paths": ["s"], "ranks": [2]}, context), context)
+        run(OPTIONS(paths=("s",), ranks=(2,)), context)
     assert (1, 2, "test_first (2 ranks): failed (1 failed so far)") in said
     assert project.survivors() == []

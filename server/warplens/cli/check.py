@@ -11,6 +11,7 @@ from warplens.cli.compiling import add_compile_arguments, by_name, diagnostic_te
 from warplens.cli.progress import progress_bar
 from warplens.commands import check
 from warplens.commands.context import Context
+from warplens.commands.options import read_options
 from warplens.model import Code, Diagnostic, Severity
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace, context: Context) -> int:
     with progress_bar() as progress:
-        report = check.run(check.read_options(by_name(options), context), replace(context, progress=progress))
+        report = check.run(read_options(by_name(options), check.OPTIONS), replace(context, progress=progress))
     if options.format == "json":
         print_json(check.to_json(report, context))
     elif options.format == "junit":

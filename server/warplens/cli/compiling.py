@@ -21,8 +21,7 @@ def add_compile_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def by_name(options: argparse.Namespace) -> dict[str, object]:
-    named = {key: value for key, value in vars(options).items() if key not in ("run", "passed_on")}
-    return {**named, "flags": options.passed_on}
+    return {**vars(options), "flags": options.passed_on}
 
 
 def print_json(report: Json) -> None:

@@ -6,6 +6,7 @@ from itertools import groupby
 from warplens.cli.compiling import add_compile_arguments, by_name, print_json, printable
 from warplens.commands import doctor
 from warplens.commands.context import Context
+from warplens.commands.options import read_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace, context: Context) -> int:
-    report = doctor.run(doctor.read_options(by_name(options), context), context)
+    report = doctor.run(read_options(by_name(options), doctor.OPTIONS), context)
     if options.format == "json":
         print_json(doctor.to_json(report, context))
     else:

@@ -10,6 +10,7 @@ from types import ModuleType
 from warplens.cli.compiling import print_json
 from warplens.cli.progress import progress_bar
 from warplens.commands.context import Context, counted
+from warplens.commands.options import read_options
 from warplens.commands.run_report import RunReport, bandwidths_of, ignore, to_json
 from warplens.runs.results import Place, RankResult, Result, name_ranks
 
@@ -17,7 +18,6 @@ SHOWN_LINES = 40
 _WORDS = {"passed": "OK", "failed": "FAIL", "timeout": "TIMEOUT", "skipped": "SKIP", "listed": "LIST"}
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m|\r(?=\n)")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_OURS = ("run", "passed_on", "format", "verbose")
 
 
 def add_shared_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +30,7 @@ def add_shared_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run_and_report(command: ModuleType, options: argparse.Namespace, context: Context) -> int:
-    asked = command.read_options({key: value for key, value in vars(options).items() if key not in _OURS}, context)
+    asked = read_options(vars(options), command.OPTIONS)
     text = _Text(context, options.verbose)
     with progress_bar() as progress:
         report: RunReport = command.run(

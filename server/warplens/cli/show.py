@@ -9,6 +9,7 @@ from warplens.cli.compiling import add_compile_arguments, by_name, diagnostic_te
 from warplens.cli.progress import progress_bar
 from warplens.commands import show
 from warplens.commands.context import Context
+from warplens.commands.options import read_options
 
 _SOURCE_WIDTH = 56
 
@@ -24,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace, context: Context) -> int:
     with progress_bar() as progress:
-        report = show.run(show.read_options(by_name(options), context), replace(context, progress=progress))
+        report = show.run(read_options(by_name(options), show.OPTIONS), replace(context, progress=progress))
     if options.format == "json":
         print_json(show.to_json(report, context))
     else:

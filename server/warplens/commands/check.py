@@ -3,7 +3,7 @@
 import os
 import re
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
@@ -13,7 +13,7 @@ from warplens.analysis.making import in_parallel
 from warplens.analysis.pipeline import Request, analyse, failed_file, load
 from warplens.analysis.result import EXCLUDED, NO_CHECKS, Analysis, Result, Status
 from warplens.code.targets import DEFAULT_TARGET
-from warplens.commands.compiling import CompileOptions, read_compiling
+from warplens.commands.compiling import CompileOptions, Compiling
 from warplens.commands.context import Context, Json, counted
 from warplens.commands.diagnostics import diagnostic_json
 from warplens.model import Code, Diagnostic, Severity, Span, UserError
@@ -29,10 +29,11 @@ from warplens.toolchain.builder import Builder, Job
 _MAY_HOLD_A_DIRECTIVE = re.compile(rb"//[/ \t<]*[A-Z]{2}")
 
 
-@dataclass(frozen=True, slots=True)
-class CheckOptions:
-    compiling: CompileOptions
+class CheckOptions(CompileOptions, frozen=True):
     fail_on_skip: bool = False
+
+
+OPTIONS = CheckOptions
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,13 +64,8 @@ class CheckReport:
         return counted(self.summary)
 
 
-def read_options(arguments: Mapping[str, object], context: Context) -> CheckOptions:
-    compiling, table = read_compiling(arguments, ("fail-on-skip", "verbose", "format"), context)
-    return CheckOptions(compiling, bool(table.get("fail-on-skip", bool)))
-
-
 def run(asked: CheckOptions, context: Context) -> CheckReport:
-    options = asked.compiling
+    options = asked.resolve(context)
     if not options.paths:
         raise UserError("name a file or a folder to check")
     files = [
@@ -159,7 +155,7 @@ def _skips_failed(analysis: Analysis) -> Analysis:
     return replace(analysis, diagnostics=tuple(dict.fromkeys(diagnostics)))
 
 
-def _problems(options: CompileOptions, analyses: tuple[Analysis, ...], context: Context) -> Iterator[Diagnostic]:
+def _problems(options: Compiling, analyses: tuple[Analysis, ...], context: Context) -> Iterator[Diagnostic]:
     def problem(path: Path, message: str) -> Diagnostic:
         return Diagnostic(path, Span(1), Severity.ERROR, Code.NOTHING_CHECKED, message)
 

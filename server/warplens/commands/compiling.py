@@ -4,21 +4,24 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta, field
 
 from warplens.analysis.pipeline import Request
 from warplens.commands.context import Context
+from warplens.commands.options import WHERE, read_options
 from warplens.model import UserError
 from warplens.project.build import Choices
 from warplens.project.files import cuda_files
+from warplens.project.schema import Schema, Text
 from warplens.project.settings import read_overrides
 from warplens.project.table import Table
 from warplens.toolchain.builder import Builder
 
-KEYS = ("paths", "kernel", "arch", "nvcc", "I", "D", "flags", "no-cache", "jobs")
-
 
 @dataclass(frozen=True, slots=True)
-class CompileOptions:
+class Compiling:
     paths: tuple[Path, ...]
     kernels: tuple[str, ...]
     choices: Choices
@@ -44,28 +47,32 @@ class CompileOptions:
                     yield file, real in named
 
 
+class CompileOptions(Schema, frozen=True):
+    paths: tuple[Text, ...] = ()
+    kernel: tuple[Text, ...] = ()
+    arch: tuple[Text, ...] = ()
+    nvcc: Text = ""
+    includes: tuple[Text, ...] = field(default=(), name="I")
+    macros: tuple[Text, ...] = field(default=(), name="D")
+    flags: tuple[Text, ...] = ()
+    no_cache: bool = False
+    jobs: Annotated[int, Meta(ge=1, le=1024, description="from 1 to 1024")] | None = None
+
+    def resolve(self, context: Context) -> Compiling:
+        flags = [*(f"-I{each}" for each in self.includes), *(f"-D{each}" for each in self.macros), *self.flags]
+        targets = [word for each in self.arch for word in each.replace(",", " ").split() or [each]]
+        given = read_overrides({"nvcc": self.nvcc, "arch": targets, "flags": flags}, context.folder, WHERE)
+        paths = tuple(_absolute(context.folder / path) for path in self.paths)
+        choices = Choices(context.overrides, given, context.trusted)
+        return Compiling(paths, self.kernel, choices, self.no_cache, self.jobs)
+
+
 def read_compiling(
     arguments: Mapping[str, object], own_keys: Sequence[str], context: Context
-) -> tuple[CompileOptions, Table]:
-    """`arguments` are the command line's options by name. A single string may stand for a list of them."""
+) -> tuple[Compiling, Table]:
     values = {key.replace("_", "-"): value for key, value in arguments.items()}
-    listed = {key: [value] for key, value in values.items() if isinstance(value, str) and key in KEYS and key != "nvcc"}
-    table = Table(values | listed, "the command line", (*KEYS, *own_keys))
-    flags = [*(f"-{name}{value}" for name in "ID" for value in table.each(name, str)), *table.each("flags", str)]
-    targets = [word for each in table.each("arch", str) for word in each.replace(",", " ").split() or [each]]
-    given = read_overrides(
-        {"nvcc": table.get("nvcc", str), "arch": targets, "flags": flags}, context.folder, table.where
-    )
-    if (jobs := table.get("jobs", int)) is not None and not 1 <= jobs <= 1024:
-        raise table.error("jobs", "must be from 1 to 1024")
-    compiling = CompileOptions(
-        paths=tuple(_absolute(context.folder / path) for path in table.each("paths", str)),
-        kernels=table.each("kernel", str),
-        choices=Choices(context.overrides, given, context.trusted),
-        no_cache=bool(table.get("no-cache", bool)),
-        jobs=jobs,
-    )
-    return compiling, table
+    options = read_options({key: value for key, value in values.items() if key not in own_keys}, CompileOptions)
+    return options.resolve(context), Table(values, WHERE, values)
 
 
 def _absolute(path: Path) -> Path:
@@ -73,6 +80,3 @@ def _absolute(path: Path) -> Path:
     if ".." not in path.parts:
         return path
     return path.resolve() if path.name == ".." else path.parent.resolve() / path.name
-
-
-Compiling = CompileOptions

@@ -2,14 +2,14 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from warplens import __version__
 from warplens.analysis.pipeline import load
 from warplens.analysis.preamble import Preamble, read_preamble
-from warplens.commands.compiling import CompileOptions, read_compiling
+from warplens.commands.compiling import CompileOptions
 from warplens.commands.context import Context, Json
 from warplens.devices import describe, find_devices
 from warplens.encoding import to_text
@@ -27,6 +27,7 @@ from warplens.toolchain.selftest import self_test
 from warplens.toolchain.steps import Refused
 from warplens.toolchain.unit import Unit
 
+OPTIONS = CompileOptions
 _PROBE = "__global__ void probe(int* p) { *p = 1; }\n"
 
 
@@ -49,11 +50,8 @@ class DoctorReport:
         return not any(each.is_fatal for each in self.facts)
 
 
-def read_options(arguments: Mapping[str, object], context: Context) -> CompileOptions:
-    return read_compiling(arguments, ("format",), context)[0]
-
-
-def run(options: CompileOptions, context: Context) -> DoctorReport:
+def run(asked: CompileOptions, context: Context) -> DoctorReport:
+    options = asked.resolve(context)
     path = options.paths[0] if options.paths else context.folder
     if not os.path.exists(path):
         raise UserError(f"{context.shown(path)}: no such file or folder")

@@ -1,8 +1,9 @@
 """`warplens show`."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+
+from msgspec import field
 
 from warplens.analysis.making import in_parallel
 from warplens.analysis.pipeline import analyse, load
@@ -11,7 +12,7 @@ from warplens.analysis.result import Analysis, Result
 from warplens.checks.mistakes import mistakes
 from warplens.code.function import Function
 from warplens.commands.check import result_json
-from warplens.commands.compiling import CompileOptions, read_compiling
+from warplens.commands.compiling import CompileOptions, Compiling
 from warplens.commands.context import Context, Json
 from warplens.commands.diagnostics import diagnostic_json
 from warplens.model import Diagnostic, Severity, Span, UserError
@@ -32,11 +33,12 @@ class ShownKernel:
     code: Function
 
 
-@dataclass(frozen=True, slots=True)
-class ShowOptions:
-    compiling: CompileOptions
+class ShowOptions(CompileOptions, frozen=True):
     sass: bool = False
-    listing: bool = False
+    listing: bool = field(default=False, name="list")
+
+
+OPTIONS = ShowOptions
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,13 +54,8 @@ class ShowReport:
         return not any(each.is_error for each in self.diagnostics)
 
 
-def read_options(arguments: Mapping[str, object], context: Context) -> ShowOptions:
-    compiling, table = read_compiling(arguments, ("sass", "list", "format"), context)
-    return ShowOptions(compiling, bool(table.get("sass", bool)), bool(table.get("list", bool)))
-
-
 def run(asked: ShowOptions, context: Context) -> ShowReport:
-    options = asked.compiling
+    options = asked.resolve(context)
     if not options.paths:
         raise UserError("name a file to show")
     if asked.listing:
@@ -100,7 +97,7 @@ def _about_the_code(analysis: Analysis) -> list[Diagnostic]:
     return [each for each in analysis.diagnostics if each.code in _ABOUT_THE_CODE or each in preamble]
 
 
-def _list(options: CompileOptions, context: Context) -> ShowReport:
+def _list(options: Compiling, context: Context) -> ShowReport:
     kernels: list[tuple[Path, Item]] = []
     diagnostics: list[Diagnostic] = []
     files = list(options.files(context))

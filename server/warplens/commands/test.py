@@ -1,23 +1,23 @@
 """`warplens test`: choose suites and tests, and run or list them."""
 
 import os
-from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 
 from warplens.commands.context import Context
-from warplens.commands.run_options import RunOptions, project_of, read_running
+from warplens.commands.run_options import RunOptions, project_of
 from warplens.commands.run_report import OnResult, RunReport, ignore
-from warplens.devices import Device, parse_devices
+from warplens.devices import parse_devices
 from warplens.model import UserError
 from warplens.project.files import is_header
+from warplens.project.schema import Text
 from warplens.project.settings import FILE_NAME, Settings, find_settings
 from warplens.runs.job import SuiteRun
 from warplens.runs.runners import worker_for
 from warplens.runs.selection import Selection
-from warplens.runs.suites import KINDS, Suite, read_suites, runner_at
+from warplens.runs.suites import Suite, SuiteKind, distinct_ranks, read_suites, runner_at
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,31 +31,28 @@ class _Choice:
     is_bare_path: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class TestOptions:
-    running: RunOptions
-    words: tuple[str, ...]
-    """Names of suites, or paths."""
-    kind: str | None
-    selection: Selection
-    pretended: Sequence[Device] | None
+class TestOptions(RunOptions, frozen=True):
+    paths: tuple[Text, ...] = ()
+    """Or names of suites."""
+    kind: SuiteKind | None = None
+    k: Text = ""
+    id: tuple[Text, ...] = ()
+    label: tuple[Text, ...] = ()
+    device: Text | None = None
 
 
-def read_options(arguments: Mapping[str, object], context: Context) -> TestOptions:
-    lists = ("paths", "id", "label")
-    running, table = read_running(arguments, (*lists, "kind", "k", "device"), lists, context.folder)
-    if (device := table.get("device", str)) is not None and not running.listing:
-        raise UserError("--device only pretends, so it needs --list")
-    asked = Selection(table.get("k", str) or "", frozenset(table.each("id", str)), frozenset(table.each("label", str)))
-    pretended = None if device is None else parse_devices(device)
-    return TestOptions(running, table.each("paths", str), table.choice("kind", KINDS), asked, pretended)
+OPTIONS = TestOptions
 
 
 def run(options: TestOptions, context: Context, on_result: OnResult = ignore) -> RunReport:
-    report = RunReport(context, on_result, options.running.listing, options.running.fail_on_skip)
+    report = RunReport(context, on_result, options.listing, options.fail_on_skip)
     context.require_trust("Listing tests" if report.listing else "Running tests")
-    kind, words, asked, pretended = options.kind, options.words, options.selection, options.pretended
-    ranks, launcher = options.running.ranks, options.running.launcher
+    if options.device is not None and not report.listing:
+        raise UserError("--device only pretends, so it needs --list")
+    kind, words = options.kind, options.paths
+    pretended = None if options.device is None else parse_devices(options.device)
+    ranks, launcher = distinct_ranks(options.ranks), options.chosen_launcher(context.folder)
+    asked = Selection(options.k, frozenset(options.id), frozenset(options.label))
     settings = find_settings(context.folder)
     tuned, for_suites = _tuned_paths(words, kind, report.listing, settings, context.folder)
     choices = _choose(for_suites, settings, context.folder) if for_suites or not words else []

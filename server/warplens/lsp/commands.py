@@ -10,6 +10,7 @@ from typing import Any
 from lsprotocol import types
 
 from warplens.commands.context import Context, Json, Outcome, counted
+from warplens.commands.options import read_options
 from warplens.lsp.positions import path_of
 from warplens.lsp.session import Session
 from warplens.lsp.wire import BadParams, Work
@@ -33,8 +34,6 @@ class Tuning:
 
 
 def command_request(session: Session, params: types.ExecuteCommandParams) -> Work:
-    if params.command not in TITLES:
-        raise BadParams(f"unknown command {params.command}; the commands are {', '.join(TITLES)}")
     given = (params.arguments[0] if params.arguments else None) or {}
     if len(params.arguments or ()) > 1 or not isinstance(given, dict) or not isinstance(given.get("uri") or "", str):
         raise BadParams(f'{params.command} takes one object, such as {{"uri": "file:///project/a.cu"}}')
@@ -61,7 +60,7 @@ def command_request(session: Session, params: types.ExecuteCommandParams) -> Wor
                 module = import_module(f"warplens.commands.{name}")
                 named = {"paths": [str(path or folder)], **arguments}
                 report = module.run(
-                    module.read_options(named, context) if hasattr(module, "read_options") else named, context
+                    read_options(named, module.OPTIONS) if hasattr(module, "OPTIONS") else named, context
                 )
         if name == "tune" and path:
             with session.lock:

@@ -4,9 +4,11 @@ import os
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 
 from warplens.commands import collectives, test
 from warplens.commands.context import Context
+from warplens.commands.options import read_options
 from warplens.commands.run_report import RunReport, failure_of, result_json
 from warplens.lsp.editor import Token
 from warplens.lsp.session import Session
@@ -49,10 +51,8 @@ def run(
             with session.lock:
                 session.board.put(producer, filter(None, [failure_of(result)]), {})
 
-    if is_builtin:
-        report = collectives.run(collectives.read_options(arguments, context), context, finished)
-    else:
-        report = test.run(test.read_options(arguments, context), context, finished)
+    command: ModuleType = collectives if is_builtin else test
+    report: RunReport = command.run(read_options(arguments, command.OPTIONS), context, finished)
     suites = {each.suite for each in ran}
 
     def is_gone(producer: Hashable) -> bool:
