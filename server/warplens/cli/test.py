@@ -5,7 +5,7 @@ import argparse
 from warplens.cli.run_output import add_shared_arguments, run_and_report
 from warplens.commands import test
 from warplens.commands.context import Context
-from warplens.runs.suites import KINDS
+from warplens.project.suite_tables import KINDS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -8,22 +8,24 @@ from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 
-from warplens.analysis.findings import NOT_RUN
-from warplens.analysis.making import in_parallel
-from warplens.analysis.pipeline import Request, analyse, failed_file, load
-from warplens.analysis.result import EXCLUDED, NO_CHECKS, Analysis, Result, Status
-from warplens.code.targets import DEFAULT_TARGET
+from warplens.analysis.artifacts import in_parallel
+from warplens.analysis.inputs import Request, read_inputs
+from warplens.analysis.pipeline import analyse, failed_file
+from warplens.analysis.result import Analysis, Result, Skip, Status
+from warplens.code.names import Name
 from warplens.commands.compiling import CompileOptions, Compiling
 from warplens.commands.context import Context, Json, counted
 from warplens.commands.diagnostics import diagnostic_json
+from warplens.encoding import to_bytes
 from warplens.model import Code, Diagnostic, Severity, Span, UserError
 from warplens.project.build import filecheck_suite
 from warplens.project.settings import find_settings
 from warplens.project.stamps import read_limited
+from warplens.project.suite_tables import suite_tables
 from warplens.source.attach import attach
-from warplens.source.document import Document
+from warplens.source.document import Document, read_document
 from warplens.source.items import Role
-from warplens.source.text import MAX_SOURCE_BYTES, Unreadable
+from warplens.source.text import MAX_SOURCE_BYTES, Unreadable, decode
 from warplens.toolchain.builder import Builder, Job
 
 _MAY_HOLD_A_DIRECTIVE = re.compile(rb"//[/ \t<]*[A-Z]{2}")
@@ -68,16 +70,16 @@ def run(asked: CheckOptions, context: Context) -> CheckReport:
     options = asked.resolve(context)
     if not options.paths:
         raise UserError("name a file or a folder to check")
-    files = [
-        path for path, is_named in options.files(context) if is_named or _has_checks(options.request(path, context))
-    ]
+    files = [found for each in options.files(context) if (found := _read(options.request(each[0], context), each[1]))]
     builder, job = options.builder(context), Job(context.cancel)
     finished, lock = count(1), threading.Lock()
 
-    def check(path: Path) -> Analysis:
-        analysis = _check(options.request(path, context), builder, job)
+    def check(file: Document | Analysis) -> Analysis:
+        analysis = (
+            file if isinstance(file, Analysis) else _check(options.request(file.path, context), file, builder, job)
+        )
         with lock:
-            context.progress(next(finished), len(files), context.shown(path))
+            context.progress(next(finished), len(files), context.shown(file.path))
         return _skips_failed(analysis) if asked.fail_on_skip else analysis
 
     context.progress(0, len(files), "compiling")
@@ -86,46 +88,42 @@ def run(asked: CheckOptions, context: Context) -> CheckReport:
     return CheckReport(analyses, tuple(_problems(options, analyses, context)))
 
 
-def _has_checks(request: Request) -> bool:
-    if filecheck_suite(request.path, find_settings(request.path.parent)):
-        return True
+def _read(request: Request, is_named: bool) -> Document | Analysis | None:
+    """The analysis of a file that can't be read, and None for one of a folder that has no checks."""
+    path, data = request.path, b""
+    is_wanted = is_named or filecheck_suite(path, find_settings(path.parent))
     try:
-        data = read_limited(request.path, MAX_SOURCE_BYTES).replace(b"\0", b"")
-        return (
-            bool(request.text or _MAY_HOLD_A_DIRECTIVE.search(data) or len(data) > MAX_SOURCE_BYTES)
-            and load(request).has_checks
-        )
-    except OSError:
-        return os.path.isfile(request.path)  # It may hold checks, so it must be reported. A broken link holds none.
-    except Unreadable:
-        return b"CHECK" in data or (len(data) > MAX_SOURCE_BYTES and request.path.suffix == ".cu")
-
-
-def _check(request: Request, builder: Builder, job: Job) -> Analysis:
-    try:
-        document = load(request)
+        data = read_limited(path, MAX_SOURCE_BYTES) if request.text is None else to_bytes(request.text)
+        if is_wanted or len(data) > MAX_SOURCE_BYTES or _MAY_HOLD_A_DIRECTIVE.search(data.replace(b"\0", b"")):
+            document = read_document(path, decode(data))
+            return document if is_wanted or document.has_checks else None
+    except OSError as error:
+        if is_wanted or os.path.isfile(path):  # It may hold checks, so it must be reported. A broken link holds none.
+            return failed_file(path, Code.UNREADABLE, f"this file can't be read: {error.strerror}")
     except Unreadable as problem:
-        return failed_file(request.path, Code.UNREADABLE, str(problem))
-    settings = find_settings(request.path.parent)
-    if settings.suites:  # They are of no use here, but a mistake in the settings should show at the first chance.
-        from warplens.runs.suites import read_suites
+        if is_wanted or b"CHECK" in data.replace(b"\0", b"") or (len(data) > MAX_SOURCE_BYTES and path.suffix == ".cu"):
+            return failed_file(path, Code.UNREADABLE, str(problem))
+    return None
 
-        read_suites(settings)
+
+def _check(request: Request, document: Document, builder: Builder, job: Job) -> Analysis:
+    settings = find_settings(request.path.parent)
+    suite_tables(settings)  # They are of no use here, but a mistake in the settings should show at the first chance.
     if filecheck_suite(request.path, settings):
         if request.kernels:
-            skipped = Result(request.path.name, 1, DEFAULT_TARGET, Status.SKIPPED, EXCLUDED)
+            skipped = Result(request.path.name, 1, status=Status.SKIPPED, skip=Skip.EXCLUDED)
             return Analysis(request.path, document.text, document, (skipped,), ())
     elif not document.has_checks:
         message = "this file has no checks; write one above a kernel, such as '// CHECK: ld.global'"
         return failed_file(request.path, Code.NO_CHECKS, message, document)
     elif request.kernels and not _may_define(document, request.kernels):
         return _all_excluded(document)
-    return analyse(replace(request, text=document.text), builder, job)
+    return analyse(read_inputs(request, document), builder, job)
 
 
 def _may_define(document: Document, wanted: tuple[str, ...]) -> bool:
     """If not, the file needn't even compile."""
-    names = {each.partition("<")[0].rpartition("::")[2].strip() for each in wanted}
+    names = {Name.parse(each).plain.strip() for each in wanted}
     return any(name.startswith("_Z") for name in names) or any(
         item.plain_name in names
         or item.name.endswith(")")
@@ -136,7 +134,7 @@ def _may_define(document: Document, wanted: tuple[str, ...]) -> bool:
 
 def _all_excluded(document: Document) -> Analysis:
     results = tuple(
-        Result(each.item.name, each.item.name_span.line, DEFAULT_TARGET, Status.SKIPPED, EXCLUDED, kernel=each)
+        Result(each.item.name, each.item.name_span.line, status=Status.SKIPPED, skip=Skip.EXCLUDED, kernel=each)
         for each in attach(document).kernels
     )
     return Analysis(document.path, document.text, document, results, ())
@@ -144,13 +142,13 @@ def _all_excluded(document: Document) -> Analysis:
 
 def _skips_failed(analysis: Analysis) -> Analysis:
     diagnostics = [
-        replace(each, severity=Severity.ERROR) if each.code == NOT_RUN else each for each in analysis.diagnostics
+        replace(each, severity=Severity.ERROR) if each.code is Code.NOT_RUN else each for each in analysis.diagnostics
     ]
     for result in analysis.results:
-        if result.reason == EXCLUDED and (result.kernel is None or result.kernel.checks):
+        if result.skip is Skip.EXCLUDED and (result.kernel is None or result.kernel.checks):
             span = result.kernel.item.name_span if result.kernel else Span(1)
             diagnostics.append(
-                Diagnostic(analysis.path, span, Severity.ERROR, NOT_RUN, f"its checks were not run: {EXCLUDED}")
+                Diagnostic(analysis.path, span, Severity.ERROR, Code.NOT_RUN, f"its checks were not run: {result.skip}")
             )
     return replace(analysis, diagnostics=tuple(dict.fromkeys(diagnostics)))
 
@@ -172,7 +170,7 @@ def _problems(options: Compiling, analyses: tuple[Analysis, ...], context: Conte
     yield from (problem(options.paths[0], f"no kernel named '{name}' was found") for name in unknown)
     has_errors = empty or unknown or any(each.is_error for analysis in analyses for each in analysis.diagnostics)
     if not has_errors and all(result.status is Status.SKIPPED for result in results):
-        reasons = "; ".join(dict.fromkeys(result.reason for result in results if result.reason != NO_CHECKS))
+        reasons = "; ".join(dict.fromkeys(result.reason for result in results if result.skip is not Skip.NO_CHECKS))
         yield problem(options.paths[0], f"no check was evaluated: {reasons or 'the kernels named have none'}")
 
 

@@ -9,12 +9,13 @@ from warplens.commands.run_report import OnResult, RunReport, ignore
 from warplens.model import UserError
 from warplens.project.schema import Text
 from warplens.project.settings import find_settings
+from warplens.project.suite_tables import Timeout, distinct_ranks
 from warplens.runs.collectives import BACKENDS, OPS, Collectives, parse_sizes
 from warplens.runs.job import SuiteRun
 from warplens.runs.launchers import resolve_launcher
 from warplens.runs.results import Result, Test, Verdict
 from warplens.runs.selection import Selection
-from warplens.runs.suites import Suite, Timeout, distinct_ranks
+from warplens.runs.suites import Suite
 
 DEFAULT_RANKS = (1, 2, 4)
 DEFAULT_BYTES = "8:64M"

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from warplens import __version__
+from warplens.analysis.file_options import FileOptions, read_file_options
 from warplens.analysis.pipeline import load
-from warplens.analysis.preamble import Preamble, read_preamble
 from warplens.commands.compiling import CompileOptions
 from warplens.commands.context import Context, Json
 from warplens.devices import describe, find_devices
@@ -58,21 +58,21 @@ def run(asked: CompileOptions, context: Context) -> DoctorReport:
     file = None if path.is_dir() else path
     build = build_for(file or path / "warplens-probe.cu", options.choices)
     try:
-        preamble = read_preamble(load(options.request(file, context))) if file else Preamble()
+        written = read_file_options(load(options.request(file, context))) if file else FileOptions()
     except Unreadable as problem:
         raise UserError(f"{context.shown(path)}: {problem}") from None
     facts = (
         Fact("toolchain", "warplens", __version__),
-        *_toolchain(build, preamble, context, options.no_cache),
+        *_toolchain(build, written, context, options.no_cache),
         Fact("machine", "cache", f"{cache_folder()}, at most {MAX_BYTES >> 20} MiB"),
         Fact("machine", "GPUs", describe(find_devices(cancel=context.cancel))),
         *(Fact("launchers", name, found or "not found") for name, found in find_launchers().items()),
-        *_project(build, preamble),
+        *_project(build, written),
     )
     return DoctorReport(facts)
 
 
-def _toolchain(build: Build, preamble: Preamble, context: Context, no_cache: bool) -> Iterator[Fact]:
+def _toolchain(build: Build, written: FileOptions, context: Context, no_cache: bool) -> Iterator[Fact]:
     name = "nvcc"
     try:
         nvcc = find_nvcc(build.nvcc, build.nvcc_origin)
@@ -80,7 +80,7 @@ def _toolchain(build: Build, preamble: Preamble, context: Context, no_cache: boo
         version = re.search(r"V([0-9.]+)", said)
         yield Fact("toolchain", name, f"{nvcc.path}, version {version[1] if version else 'unknown'}", nvcc.origin)
         name = "compiling"
-        target = next(iter(preamble.targets or build.targets))
+        target = next(iter(written.targets or build.targets))
         flags = tuple(
             each for each in build.flags_for(target) if each.name in ("-ccbin", "-allow-unsupported-compiler")
         )
@@ -110,22 +110,22 @@ def _optional(name: str, find: Callable[[], str]) -> Fact:
         return Fact("toolchain", name, str(problem))
 
 
-def _project(build: Build, preamble: Preamble) -> Iterator[Fact]:
+def _project(build: Build, written: FileOptions) -> Iterator[Fact]:
     yield Fact("project", "settings", str(build.settings.path or "no warplens.toml"))
     yield from (Fact("project", "suite", suite.name) for suite in read_suites(build.settings))
     if build.entry:
         yield Fact("project", "database entry", f"{build.entry.file}, built by {build.entry.compiler}")
     if build.filecheck:
         yield Fact("project", "judged by", f"FileCheck, on cuobjdump's {build.filecheck.output}")
-    declared = {target: f"ARCH on line {span.line}" for target, span in preamble.targets.items()}
+    declared = {target: f"ARCH on line {span.line}" for target, span in written.targets.items()}
     targets = declared or dict.fromkeys(build.targets, build.targets_origin)
     yield from (Fact("project", "target", str(target), origin) for target, origin in targets.items())
     flags = {
-        (str(flag), flag.origin): None for target in targets for flag in (*build.flags_for(target), *preamble.flags)
+        (str(flag), flag.origin): None for target in targets for flag in (*build.flags_for(target), *written.flags)
     }
     yield from (Fact("project", "flag", *each) for each in flags)
     yield from (Fact("project", severity.value, text) for severity, text in build.notes)
-    yield from (Fact("project", "error", f"line {each.span.line}: {each.message}") for each in preamble.diagnostics)
+    yield from (Fact("project", "error", f"line {each.span.line}: {each.message}") for each in written.diagnostics)
 
 
 def to_json(report: DoctorReport, context: Context) -> Json:

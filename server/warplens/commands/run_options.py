@@ -11,10 +11,10 @@ from warplens.commands.options import WHERE
 from warplens.model import UserError
 from warplens.project.schema import Schema, Text
 from warplens.project.settings import Settings
+from warplens.project.suite_tables import distinct_ranks
 from warplens.runs.launchers import LAUNCHERS, LauncherChoice
 from warplens.runs.python import project_python
 from warplens.runs.runners import Project
-from warplens.runs.suites import distinct_ranks
 
 
 class RunOptions(Schema, frozen=True):

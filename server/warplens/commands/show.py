@@ -5,9 +5,9 @@ from pathlib import Path
 
 from msgspec import field
 
-from warplens.analysis.making import in_parallel
+from warplens.analysis.artifacts import in_parallel
+from warplens.analysis.file_options import read_file_options
 from warplens.analysis.pipeline import analyse, load
-from warplens.analysis.preamble import read_preamble
 from warplens.analysis.result import Analysis, Result
 from warplens.checks.mistakes import mistakes
 from warplens.code.function import Function
@@ -15,7 +15,7 @@ from warplens.commands.check import result_json
 from warplens.commands.compiling import CompileOptions, Compiling
 from warplens.commands.context import Context, Json
 from warplens.commands.diagnostics import diagnostic_json
-from warplens.model import Diagnostic, Severity, Span, UserError
+from warplens.model import Code, Diagnostic, Severity, Span, UserError
 from warplens.project.build import filecheck_suite
 from warplens.project.settings import find_settings
 from warplens.source.attach import attach, mistake_error
@@ -23,7 +23,7 @@ from warplens.source.items import Item, Role
 from warplens.source.text import Unreadable
 from warplens.toolchain.builder import Job
 
-_ABOUT_THE_CODE = ("nvcc", "ptxas", "toolchain", "unreadable", "settings", "bad-instance")
+_ABOUT_THE_CODE = (Code.NVCC, Code.PTXAS, Code.TOOLCHAIN, Code.UNREADABLE, Code.SETTINGS, Code.BAD_INSTANCE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,14 +87,14 @@ def run(asked: ShowOptions, context: Context) -> ShowReport:
         if not kernels and not problems:
             problems = ["no kernel of this file has code; a template needs an INSTANCE line"]
         diagnostics += (
-            Diagnostic(options.paths[0], Span(1), Severity.ERROR, "nothing-shown", each) for each in problems
+            Diagnostic(options.paths[0], Span(1), Severity.ERROR, Code.NOTHING_SHOWN, each) for each in problems
         )
     return ShowReport(tuple(diagnostics), kernels)
 
 
 def _about_the_code(analysis: Analysis) -> list[Diagnostic]:
-    preamble = read_preamble(analysis.document).diagnostics if analysis.document else []
-    return [each for each in analysis.diagnostics if each.code in _ABOUT_THE_CODE or each in preamble]
+    written = read_file_options(analysis.document).diagnostics if analysis.document else []
+    return [each for each in analysis.diagnostics if each.code in _ABOUT_THE_CODE or each in written]
 
 
 def _list(options: Compiling, context: Context) -> ShowReport:
@@ -108,18 +108,20 @@ def _list(options: Compiling, context: Context) -> ShowReport:
             document = load(options.request(path, context))
         except Unreadable as problem:
             diagnostics.append(
-                Diagnostic(path, Span(1), Severity.ERROR if is_named else Severity.WARNING, "unreadable", str(problem))
+                Diagnostic(
+                    path, Span(1), Severity.ERROR if is_named else Severity.WARNING, Code.UNREADABLE, str(problem)
+                )
             )
             continue
         kernels += ((path, item) for item in document.items if item.guess is Role.KERNEL)
         if not filecheck_suite(path, find_settings(path.parent)):
             # Where a macro from a header may make a kernel, only a compile can call a directive misplaced.
             attached = attach(document, lambda item: Role.KERNEL if item.may_hide_a_kernel else item.guess)
-            preamble = read_preamble(document)
-            diagnostics += (*document.warnings, *preamble.diagnostics, *attached.diagnostics)
+            written = read_file_options(document)
+            diagnostics += (*document.warnings, *written.diagnostics, *attached.diagnostics)
             for kernel in attached.kernels:
                 diagnostics += (
-                    mistake_error(document, *each) for each in mistakes(kernel, document, list(preamble.targets))
+                    mistake_error(document, *each) for each in mistakes(kernel, document, list(written.targets))
                 )
     return ShowReport(tuple(diagnostics), listed=tuple(kernels))
 

@@ -14,10 +14,11 @@ from warplens.model import UserError
 from warplens.project.files import is_header
 from warplens.project.schema import Text
 from warplens.project.settings import FILE_NAME, Settings, find_settings
+from warplens.project.suite_tables import SuiteKind, distinct_ranks
 from warplens.runs.job import SuiteRun
 from warplens.runs.runners import worker_for
 from warplens.runs.selection import Selection
-from warplens.runs.suites import Suite, SuiteKind, distinct_ranks, read_suites, runner_at
+from warplens.runs.suites import Suite, read_suites, runner_at
 
 
 @dataclass(frozen=True, slots=True)
