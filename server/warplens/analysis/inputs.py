@@ -6,10 +6,11 @@ from pathlib import Path
 
 from warplens.analysis.file_options import FileOptions, read_file_options
 from warplens.code.targets import Target
+from warplens.encoding import to_bytes
 from warplens.project.build import Build, Choices, build_for
 from warplens.project.files import read_source
 from warplens.source.document import Document, read_document
-from warplens.source.text import decode, encode
+from warplens.source.text import decode
 from warplens.toolchain.locate import Nvcc, find_nvcc
 from warplens.toolchain.unit import Variant
 
@@ -47,7 +48,7 @@ class Inputs:
 
 def load(request: Request) -> Document:
     """Parse, with no compile. Raises Unreadable."""
-    text = read_source(request.path) if request.text is None else decode(encode(request.text))
+    text = read_source(request.path) if request.text is None else decode(to_bytes(request.text))
     return read_document(request.path, text)
 
 

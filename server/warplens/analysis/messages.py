@@ -10,7 +10,6 @@ from warplens.analysis.inputs import Inputs
 from warplens.analysis.places import Places
 from warplens.code.names import name_of
 from warplens.model import Code, Diagnostic, Note, Span
-from warplens.source.text import readable
 from warplens.toolchain.messages import Message
 from warplens.toolchain.steps import UnknownTarget
 from warplens.toolchain.unit import Compiled, Variant
@@ -35,7 +34,7 @@ def _included_from(path: str | None, compiled: Compiled, places: Places) -> list
 
 
 def _text(text: str) -> str:
-    return readable(_MANGLED.sub(lambda found: str(name_of(found[0])), text))
+    return _MANGLED.sub(lambda found: str(name_of(found[0])), text)
 
 
 def toolchain_diagnostics(inputs: Inputs, binding: Binding, artifacts: Mapping[Variant, Artifacts]) -> list[Diagnostic]:

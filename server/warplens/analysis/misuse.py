@@ -13,7 +13,6 @@ from warplens.source.directives import Directive, Mistake
 from warplens.source.instances import Tag
 from warplens.source.items import Item
 from warplens.source.parameters import parameters_in
-from warplens.source.text import readable
 from warplens.toolchain.unit import Variant
 
 
@@ -45,8 +44,8 @@ def bad_requests(binding: Binding, item: Item, variant: Variant) -> Iterator[tup
     for tag in binding.tags(item) if made.has_ptx else ():
         span, name = tag.directive.argument_span, f"{item.name}{tag.arguments}"
         if message := made.bad_requests.get(tag.directive.line):
-            error = document.error(span, Code.BAD_INSTANCE, f"'{name}' doesn't compile: {readable(message.text)}")
-            notes = [Note(*binding.places.of_message(m), readable(m.text)) for m in (message, *message.notes[:8])]
+            error = document.error(span, Code.BAD_INSTANCE, f"'{name}' doesn't compile: {message.text}")
+            notes = [Note(*binding.places.of_message(m), m.text) for m in (message, *message.notes[:8])]
             yield tag, replace(error, notes=tuple(note for note in notes if note.span != span))
         elif made.module.tags.get(tag.symbol) not in symbols and not binding.is_left_out(item, variant):
             problem = "is not a kernel" if item.shape is None else "is not made from this definition, but from another"

@@ -7,10 +7,11 @@ from pathlib import Path
 
 from warplens.code.function import Origin
 from warplens.code.ptx import TAG_PREFIX
+from warplens.encoding import to_bytes, to_text
 from warplens.model import Note, Span
 from warplens.project.files import read_source
 from warplens.source.document import Document
-from warplens.source.text import Lines, Unreadable, encode, readable
+from warplens.source.text import Lines, Unreadable
 from warplens.toolchain.messages import Message
 
 _TOKEN = re.compile(r'(?:\\U[0-9a-f]{8}|\w)+|"(?:[^"\\]|\\.)*"?|\S')
@@ -49,7 +50,7 @@ class Places:
         if message.echo:
             column = _aligned(message.echo, message.caret, text)
         elif message.byte_column:
-            column = len(encode(text)[: message.byte_column - 1].decode("utf-8", "surrogateescape"))
+            column = len(to_text(to_bytes(text)[: message.byte_column - 1]))
         else:
             column = None
         if column is None:
@@ -61,8 +62,8 @@ class Places:
         """On the line of this file that the code came from, if any did."""
         own = str(self.document.path)
         if origin := next((each for each in origins if each.path == own), origins[-1] if origins else None):
-            return Note(self.path(origin.path), self.of_line(origin.path, origin.line), readable(message))
-        return Note(self.document.path, otherwise, readable(message))
+            return Note(self.path(origin.path), self.of_line(origin.path, origin.line), message)
+        return Note(self.document.path, otherwise, message)
 
     def _lines_of(self, path: str) -> Lines | None:
         if path not in self._lines:

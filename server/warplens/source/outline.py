@@ -300,6 +300,3 @@ def opens_body(words: list[str]) -> bool:
         previous = word
     # A `<` that compares, in a template's head, hides the parameters from `outermost`.
     return has_parameters or (words[-1] == ")" and not is_class)
-
-
-Shape = ItemKind

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Generic, Protocol, Self, TypeVar, cast
 
 from warplens.code.ptx import Module, for_assembler
 from warplens.code.sass import read_sass
+from warplens.encoding import to_bytes, to_text
 from warplens.process import Cancel
 from warplens.project.stamps import stamp
 from warplens.toolchain import assemble
@@ -221,4 +222,4 @@ _OUTCOME = _Codec(
     _pack_outcome, _unpack_outcome, lambda each: bool(each.dependencies and each.dependencies.are_current())
 )
 _ASSEMBLED = _Codec(_pack_assembled, _unpack_assembled)
-_TEXT: _Codec[str] = _Codec(os.fsencode, os.fsdecode)
+_TEXT: _Codec[str] = _Codec(to_bytes, to_text)

@@ -12,6 +12,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from warplens.encoding import to_text
 from warplens.process import run, scratch_folder
 from warplens.project.stamps import Stamp, stamp
 from warplens.toolchain.locate import HOW_TO_INSTALL, MissingTool, NoToolchain, Nvcc, absolute_only, which
@@ -103,7 +104,7 @@ def _dry_run(nvcc: Nvcc, words: Sequence[str]) -> Plan:
             raise NoToolchain(f"{nvcc.path} can't be started: {error.strerror}") from None
     if done.timed_out:
         raise Refused(f"{nvcc.path} gave no answer within {_DRY_RUN_SECONDS} s")
-    lines = os.fsdecode(done.stderr + done.stdout).splitlines()
+    lines = to_text(done.stderr + done.stdout).splitlines()
     steps = [line[3:] for line in lines if line.startswith("#$ ")]
     settings = {found[1]: found[2].strip() for step in steps if (found := _SETTING.fullmatch(step))}
     env = _environment(settings)
