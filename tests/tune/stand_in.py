@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 from warplens.commands import tune
 from warplens.commands.context import Context
+from warplens.commands.options import read_options
 from warplens.devices import NAMED
 from warplens.tune.worker.messages import Failed, Timed
 
@@ -19,7 +20,11 @@ def tune_with(monkeypatch, path, answer, device="h100", **options):
     monkeypatch.setattr(tune, "local_gpus", lambda context: [NAMED[device]])
     monkeypatch.setattr(tune, "compile_checks", lambda *ignored: b"")
     monkeypatch.setattr(tune, "Worker", lambda *ignored: nullcontext(SimpleNamespace(run=run)))
-    return tune.execute({"paths": [str(path)], **options}, Context(path.parent))
+    return execute({"paths": [str(path)], **options}, Context(path.parent))
+
+
+def execute(arguments, context):
+    return tune.to_json(tune.run(read_options(arguments, tune.TuneOptions), context), context)
 
 
 def by_block(times):

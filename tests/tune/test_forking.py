@@ -9,9 +9,9 @@ import pytest
 
 from tests.support import FIXTURES
 from tests.tune.helpers import SCALE, edited, write
+from tests.tune.stand_in import execute
 from warplens.analysis.pipeline import Request, analyse
 from warplens.code.targets import Target
-from warplens.commands import tune
 from warplens.commands.context import Context
 from warplens.model import UserError
 from warplens.process import Cancel, Cancelled
@@ -100,7 +100,7 @@ def test_a_cancel_ends_every_helper_and_its_compilers():
 
     arguments = {"paths": [str(FIXTURES / "tune" / "matmul.cu")], "plan": True, "device": "t4", "no-cache": True}
     with pytest.raises(Cancelled):
-        tune.execute(arguments, Context(FIXTURES, progress=progress, cancel=cancel))
+        execute(arguments, Context(FIXTURES, progress=progress, cancel=cancel))
     assert "cicc" in [name for _, name in seen]
     deadline = time.monotonic() + 30
     while left := [name for each, name in seen if is_lasting(each)]:

@@ -14,7 +14,7 @@ from warplens.source.tuning.space import Config
 from warplens.tune.formats import arithmetic_formats, too_narrow
 from warplens.tune.limits import Bounds, Shape, beyond_device, beyond_kernel
 from warplens.tune.planning import target_for
-from warplens.tune.results import Candidate, Status
+from warplens.tune.results import Candidate, Standing
 from warplens.tune.selection import NoWinner, contenders, fails_verification, select
 
 MODES = ("fp64", "fp32", "tf32", "fp16", "bf16", "fp8", "exact")
@@ -81,14 +81,14 @@ def test_the_target_is_the_best_arch_that_the_device_runs(arch, device, target):
     assert str(target_for(document, NAMED[device])) == target
 
 
-def timed(name, *times, status=Status.APPROVED, is_library=False):
-    return Candidate(name, Config(), status, "wrong" * (status is Status.REJECTED), times, is_library=is_library)
+def timed(name, *times, status=Standing.APPROVED, is_library=False):
+    return Candidate(name, Config(), status, "wrong" * (status is Standing.REJECTED), times, is_library=is_library)
 
 
 def test_only_the_approved_compete_and_by_their_median():
     field = [
-        timed("wrong", 0.1, status=Status.REJECTED),
-        timed("untried", 0.1, status=Status.PLANNED),
+        timed("wrong", 0.1, status=Standing.REJECTED),
+        timed("untried", 0.1, status=Standing.PLANNED),
         timed("lucky", 0.2, 3, 3),
         timed("steady", 2, 2, 90),
     ]
@@ -99,7 +99,7 @@ def test_a_library_competes_only_if_asked_and_approved():
     field = [
         timed("ours", 2),
         timed("lib", 1, is_library=True),
-        timed("bad", 0.5, status=Status.REJECTED, is_library=True),
+        timed("bad", 0.5, status=Standing.REJECTED, is_library=True),
     ]
     assert (select(field).id, select(field, include_library=True).id) == ("ours", "lib")
 
@@ -114,8 +114,8 @@ def test_ties_break_alike_in_any_order():
     [
         *(([timed("good", 1), timed("odd", 2, 2, bad)], "odd was timed at") for bad in (0, -1, math.nan, math.inf)),
         ([timed("good", 1), timed("odd")], "odd has no time"),
-        ([timed("twin", 1), timed("twin", 2, status=Status.REJECTED)], "twin is listed 2 times"),
-        ([timed("default", 1, status=Status.REJECTED)], "no candidate is approved: wrong"),
+        ([timed("twin", 1), timed("twin", 2, status=Standing.REJECTED)], "twin is listed 2 times"),
+        ([timed("default", 1, status=Standing.REJECTED)], "no candidate is approved: wrong"),
         ([timed("lib", 1, is_library=True)], "no candidate is approved"),
         ([], "no candidate is approved"),
     ],
@@ -134,6 +134,6 @@ def test_the_close_ones_and_the_stored_one_are_timed_again():
 def test_verification_allows_the_margin_and_no_more():
     assert fails_verification("old", [timed("old", 1.04), timed("new", 1)], 0.05) is None
     assert "6.0% more than new" in fails_verification("old", [timed("old", 1.06), timed("new", 1)], 0.05)
-    assert fails_verification("old", [timed("old", 1.06), timed("new", 1, status=Status.REJECTED)], 0.05) is None
-    rejected = [timed("old", 1, status=Status.REJECTED), timed("new", 2)]
+    assert fails_verification("old", [timed("old", 1.06), timed("new", 1, status=Standing.REJECTED)], 0.05) is None
+    rejected = [timed("old", 1, status=Standing.REJECTED), timed("new", 2)]
     assert "no longer approved: wrong" in fails_verification("old", rejected, 0.05)

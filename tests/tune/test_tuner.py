@@ -7,10 +7,9 @@ import pytest
 
 from tests.support import program
 from tests.tune.helpers import SCALE, edited, line_of, plan, reasons, write
-from tests.tune.stand_in import by_block, tune_with
+from tests.tune.stand_in import by_block, execute, tune_with
 from warplens.analysis.pipeline import Request, load
 from warplens.analysis.result import Analysis
-from warplens.commands import tune
 from warplens.commands.context import Context
 from warplens.model import UserError
 from warplens.process import Cancelled
@@ -196,6 +195,6 @@ def test_only_the_plan_runs_in_an_untrusted_workspace_and_on_the_editors_text(tm
     path = tmp_path / "unsaved.cu"
     context = Context(tmp_path, trusted=False, texts={path: SCALE})
     with pytest.raises(UserError, match="trust"):
-        tune.execute({"paths": [str(path)]}, context)
-    report = tune.execute({"paths": [str(path)], "plan": True, "device": "t4"}, context)
+        execute({"paths": [str(path)]}, context)
+    report = execute({"paths": [str(path)], "plan": True, "device": "t4"}, context)
     assert json.loads(json.dumps(report))["rows"][0]["arch"] == "sm_75"

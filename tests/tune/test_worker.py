@@ -12,7 +12,7 @@ from warplens.tune import gpu
 from warplens.tune.gpu import Patience, Worker
 from warplens.tune.worker.answers import python_answer, reach_of
 from warplens.tune.worker.faults import Fault
-from warplens.tune.worker.messages import Argument, Failed, Function, PythonCall, Timed
+from warplens.tune.worker.messages import Argument, Failed, PythonCall, PythonFunction, Timed
 from warplens.tune.worker.values import decode, encode, random_values
 
 SCRIPT = """\
@@ -94,7 +94,7 @@ ARGUMENTS = (
 
 def answer_of(folder, body):
     path = write(folder, f"import numpy as np\ndef f{body}", "ref.py")
-    answer = python_answer(PythonCall(Function(str(path), "f", "ref.py:f", (("n", 2),)), ARGUMENTS), str(folder))
+    answer = python_answer(PythonCall(PythonFunction(str(path), "f", "ref.py:f", (("n", 2),)), ARGUMENTS), str(folder))
     reach_of(answer, ARGUMENTS).require_more_than(1e-4, 0.01)
     return {name: values.tolist() for name, values in answer.items()}
 

@@ -1,16 +1,16 @@
 """`warplens tune`: its arguments, and its JUnit format."""
 
 import argparse
-import json
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from warplens.cli.compiling import add_compile_arguments, by_name, diagnostic_text
+from warplens.cli.compiling import add_compile_arguments, by_name, diagnostic_text, print_json
 from warplens.cli.progress import progress_bar
 from warplens.cli.tune_text import print_ending, print_row, table_lines
 from warplens.commands import tune
 from warplens.commands.context import Context
+from warplens.commands.options import read_options
 from warplens.model import Code
 
 if TYPE_CHECKING:
@@ -35,18 +35,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace, context: Context) -> int:
-    arguments = {key: value for key, value in by_name(options).items() if key != "verbose"}
-    is_text = options.format == "text"
+    asked, is_text = read_options(by_name(options), tune.TuneOptions), options.format == "text"
     with progress_bar() as progress:
         report = tune.run(
-            arguments,
+            asked,
             replace(context, progress=progress),
             lambda row: print_row(row, options.verbose) if is_text else None,
         )
     if is_text:
         print_ending(report, context)
     elif options.format == "json":
-        print(json.dumps(tune.to_json(report, context), indent=1))
+        print_json(tune.to_json(report, context))
     else:
         from warplens.cli.junit import junit_xml
 
@@ -54,7 +53,7 @@ def run(options: argparse.Namespace, context: Context) -> int:
     return int(not report.ok)
 
 
-def _cases(report: tune.Report, context: Context) -> Iterator["Case"]:
+def _cases(report: tune.TuneReport, context: Context) -> Iterator["Case"]:
     from warplens.cli.junit import Case
 
     path = context.shown(report.path)

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 
 from warplens.cli.compiling import diagnostic_text, printable
 from warplens.commands.context import Context
-from warplens.commands.tune import Report
+from warplens.commands.tune import TuneReport
 from warplens.model import Code
-from warplens.tune.results import Candidate, Row, Status
-from warplens.tune.tuner import Action
+from warplens.tune.results import Candidate, Row, Standing
+from warplens.tune.tuner import TuneAction
 
 SHOWN = 10
 """Of each status, on a terminal and without --verbose."""
@@ -29,12 +29,12 @@ def print_row(row: Row, verbose: bool) -> None:
 
 
 def table_lines(row: Row, is_whole: bool) -> Iterator[str]:
-    of = {status: [each for each in row.candidates if each.status is status] for status in Status}
-    approved = sorted(of[Status.APPROVED], key=lambda each: (each is not row.selected, each.median_ms))
+    of = {status: [each for each in row.candidates if each.status is status] for status in Standing}
+    approved = sorted(of[Standing.APPROVED], key=lambda each: (each is not row.selected, each.median_ms))
     tables = {
         "approved": _ranked(approved, row.stored),
-        "planned": _aligned([("planned", "regs", "smem"), *((each.id, *_used(each)) for each in of[Status.PLANNED])]),
-        "rejected": _aligned([("rejected", "reason"), *((each.id, each.reason) for each in of[Status.REJECTED])]),
+        "planned": _aligned([("planned", "regs", "smem"), *((each.id, *_used(each)) for each in of[Standing.PLANNED])]),
+        "rejected": _aligned([("rejected", "reason"), *((each.id, each.reason) for each in of[Standing.REJECTED])]),
     }
     for name, (heading, *lines) in tables.items():
         if lines:
@@ -69,13 +69,13 @@ def _aligned(cells: Sequence[tuple[str, ...]]) -> list[str]:
     return [("  " + "  ".join(map(str.ljust, line, widths))).rstrip() for line in cells]
 
 
-def print_ending(report: Report, context: Context) -> None:
+def print_ending(report: TuneReport, context: Context) -> None:
     sys.stdout.flush()
     for each in report.diagnostics:
         print(diagnostic_text(each, context), file=sys.stderr)
     for note in [*report.notes, *(f"wrote {context.shown(path)}" for path in report.written)]:
         print(printable(f"NOTE: {note}"))
     failed = sum(bool(row.problem) for row in report.rows)
-    word = {Action.TUNE: "tuned", Action.PLAN: "planned", Action.VERIFY: "passed"}[report.action]
+    word = {TuneAction.TUNE: "tuned", TuneAction.PLAN: "planned", TuneAction.VERIFY: "passed"}[report.action]
     errors = sum(each.is_error and each.code != Code.TUNING for each in report.diagnostics)
     print(f"RESULT: {len(report.rows) - failed} row(s) {word}, {failed} failed" + f", {errors} error(s)" * bool(errors))

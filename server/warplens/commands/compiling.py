@@ -1,7 +1,7 @@
 """The options that say what to compile and how, which `check`, `show` and `doctor` share."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -10,13 +10,12 @@ from msgspec import Meta, field
 
 from warplens.analysis.pipeline import Request
 from warplens.commands.context import Context
-from warplens.commands.options import WHERE, read_options
+from warplens.commands.options import WHERE
 from warplens.model import UserError
 from warplens.project.build import Choices
 from warplens.project.files import cuda_files
 from warplens.project.schema import Schema, Text
 from warplens.project.settings import read_overrides
-from warplens.project.table import Table
 from warplens.toolchain.builder import Builder
 
 
@@ -65,14 +64,6 @@ class CompileOptions(Schema, frozen=True):
         paths = tuple(_absolute(context.folder / path) for path in self.paths)
         choices = Choices(context.overrides, given, context.trusted)
         return Compiling(paths, self.kernel, choices, self.no_cache, self.jobs)
-
-
-def read_compiling(
-    arguments: Mapping[str, object], own_keys: Sequence[str], context: Context
-) -> tuple[Compiling, Table]:
-    values = {key.replace("_", "-"): value for key, value in arguments.items()}
-    options = read_options({key: value for key, value in values.items() if key not in own_keys}, CompileOptions)
-    return options.resolve(context), Table(values, WHERE, values)
 
 
 def _absolute(path: Path) -> Path:

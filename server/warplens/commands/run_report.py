@@ -133,6 +133,3 @@ def failure_of(result: Result) -> Diagnostic | None:
     )
     message = f"{result.title}: {result.verdict.reason}"
     return Diagnostic(result.place.path, Span(result.place.line or 1), Severity.ERROR, Code.TEST_FAILED, message, notes)
-
-
-Report = RunReport

@@ -1,23 +1,26 @@
 """`warplens tune`."""
 
 import os
-import re
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Annotated
 
+from msgspec import Meta
+
+from warplens.analysis.file_options import read_file_options
 from warplens.analysis.pipeline import Request, load
-from warplens.analysis.preamble import read_preamble
-from warplens.commands.compiling import Compiling, read_compiling
-from warplens.commands.context import Context, Json
+from warplens.commands.compiling import CompileOptions, Compiling
+from warplens.commands.context import Context, Json, counted
 from warplens.commands.diagnostics import diagnostic_json
 from warplens.commands.tune_devices import chosen_gpu, local_gpus, named_device, stand_in, worker_python
 from warplens.devices import Device
 from warplens.model import Code, Diagnostic, Severity, Span, UserError
 from warplens.project.build import build_for
-from warplens.project.table import Table
+from warplens.project.schema import Seconds, Text
 from warplens.source.document import Document
 from warplens.source.text import Unreadable
 from warplens.source.tuning.space import LineError
@@ -37,19 +40,43 @@ from warplens.tune.planning import (
     target_for,
     tuned_instances,
 )
-from warplens.tune.results import Candidate, Row, RowKey, Status
+from warplens.tune.results import Candidate, Row, RowKey, Standing
 from warplens.tune.screening import Workshop
 from warplens.tune.store import read_store, store_path, write_atomically
 from warplens.tune.stored import winners_in
-from warplens.tune.tuner import DEFAULT_MARGIN, Action, Tuner, Wishes
+from warplens.tune.tuner import TuneAction, Tuner, Wishes
 
-_KEYS = ("plan", "device", "include-library", "verify", "margin", "header", "timeout", "format", "uri")
+_Percentage = Annotated[str, Meta(pattern=r"^[0-9]{1,6}(\.[0-9]+)? ?%\Z", description="a percentage such as 5%")]
+
+
+class TuneOptions(CompileOptions, frozen=True):
+    plan: bool = False
+    device: Text | None = None
+    include_library: bool = False
+    verify: bool = False
+    margin: _Percentage = "5%"
+    header: Text | None = None
+    timeout: Seconds | None = None
+
+    def task(self, context: Context) -> "TuneTask":
+        compiling = self.resolve(context)
+        if len(compiling.paths) != 1 or os.path.isdir(compiling.paths[0]):
+            raise UserError("name one file to tune; `warplens test --kind tuning` verifies a whole project")
+        ((path, _),) = compiling.files(context)
+        if self.plan and self.verify:
+            raise UserError("--verify times the candidates, so it can't go with --plan")
+        action = TuneAction.PLAN if self.plan else TuneAction.VERIFY if self.verify else TuneAction.TUNE
+        wishes = Wishes(action, self.include_library, float(self.margin[:-1]) / 100, self.timeout)
+        return TuneTask(path, compiling, wishes, self.device)
+
+
+OPTIONS = TuneOptions
 
 
 @dataclass(slots=True)
-class Report:
+class TuneReport:
     path: Path
-    action: Action
+    action: TuneAction
     device: str | None = None
     rows: list[Row] = field(default_factory=list)
     found: list[Diagnostic] = field(default_factory=list)
@@ -64,56 +91,38 @@ class Report:
     def ok(self) -> bool:
         return bool(self.rows) and not any(row.problem for row in self.rows) and not any(d.is_error for d in self.found)
 
+    @property
+    def headline(self) -> str:
+        counts = Counter(each.status.value for row in self.rows for each in row.candidates)
+        outcomes = dict.fromkeys(row.problem or (row.selected.id if row.selected else "") for row in self.rows)
+        return "; ".join([counted(counts) or "nothing was tuned", *filter(None, outcomes), *self.notes])
+
 
 @dataclass(frozen=True, slots=True)
-class Task:
+class TuneTask:
     """One file, and what to do with it."""
 
     path: Path
-    options: Compiling
+    compiling: Compiling
     wishes: Wishes
     device: str | None = None
     wants: Callable[[RowKey], bool] = lambda key: True
     on_row: Callable[[Row], None] = lambda row: None
 
 
-def execute(arguments: Mapping[str, object], context: Context) -> Json:
-    return to_json(run(arguments, context), context)
-
-
-def run(arguments: Mapping[str, object], context: Context, on_row: Callable[[Row], None] = lambda row: None) -> Report:
-    options, table = read_compiling(arguments, _KEYS, context)
-    if len(options.paths) != 1 or os.path.isdir(options.paths[0]):
-        raise UserError("name one file to tune; `warplens test --kind tuning` verifies a whole project")
-    ((path, _),) = options.files(context)
-    wishes, output = _wishes(table), _header_path(table, path, context)
-    report = tune_file(Task(path, options, wishes, table.get("device", str), on_row=on_row), context)
+def run(options: TuneOptions, context: Context, on_row: Callable[[Row], None] = lambda row: None) -> TuneReport:
+    task = replace(options.task(context), on_row=on_row)
+    output = _header_path(options.header, task.path, context)
+    report = tune_file(task, context)
     if output and report.ok:
-        _write_header(output, load(options.request(path, context)), report)
+        _write_header(output, load(task.compiling.request(task.path, context)), report)
     elif output:
         report.notes.append(f"{context.shown(output)} was not written, since the run failed")
     return report
 
 
-def _wishes(table: Table) -> Wishes:
-    is_plan, is_verify = table.get("plan", bool), table.get("verify", bool)
-    if is_plan and is_verify:
-        raise UserError("--verify times the candidates, so it can't go with --plan")
-    margin, timeout = table.values.get("margin"), table.get("timeout", float)
-    if margin is not None and not (found := re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]+)?) ?%", str(margin))):
-        raise table.error("margin", f"must be a percentage such as 5%, not {margin!r}")
-    if timeout is not None and not 0 < timeout <= 86400:
-        raise table.error("timeout", "must be more than 0 and at most 86400 seconds")
-    return Wishes(
-        Action.PLAN if is_plan else Action.VERIFY if is_verify else Action.TUNE,
-        bool(table.get("include-library", bool)),
-        float(found[1]) / 100 if margin is not None and found else DEFAULT_MARGIN,
-        timeout,
-    )
-
-
-def _header_path(table: Table, source: Path, context: Context) -> Path | None:
-    if not (name := table.get("header", str)):
+def _header_path(name: str | None, source: Path, context: Context) -> Path | None:
+    if not name:
         return None
     path = context.folder / name
     if os.path.realpath(path) in map(os.path.realpath, (source, store_path(source))):
@@ -123,7 +132,7 @@ def _header_path(table: Table, source: Path, context: Context) -> Path | None:
     return path
 
 
-def _write_header(path: Path, document: Document, report: Report) -> None:
+def _write_header(path: Path, document: Document, report: TuneReport) -> None:
     winners = winners_in(document, store_path(document.path))
     if not winners:
         raise UserError(f"no winner of {document.path.name} is stored, so there is no header to write; tune it first")
@@ -140,20 +149,20 @@ def _write_header(path: Path, document: Document, report: Report) -> None:
     report.written.append(path)
 
 
-def tune_file(task: Task, context: Context, gpus: Sequence[Device] | None = None) -> Report:
+def tune_file(task: TuneTask, context: Context, gpus: Sequence[Device] | None = None) -> TuneReport:
     """`gpus` are this machine's, if the caller has looked already."""
-    report = Report(task.path, task.wishes.action)
-    if task.wishes.action is not Action.PLAN:
+    report = TuneReport(task.path, task.wishes.action)
+    if task.wishes.action is not TuneAction.PLAN:
         context.require_trust("Tuning")
-    named = named_device(task.device) if task.device and task.wishes.action is Action.PLAN else None
+    named = named_device(task.device) if task.device and task.wishes.action is TuneAction.PLAN else None
     report.device = named.name if named else None
-    request = task.options.request(task.path, context)
+    request = task.compiling.request(task.path, context)
     try:
         document = load(request)
     except Unreadable as problem:
         report.found.append(Diagnostic(task.path, Span(1), Severity.ERROR, Code.UNREADABLE, str(problem)))
         return report
-    if instances := sound_instances(document, task.options.kernels, report.found):
+    if instances := sound_instances(document, task.compiling.kernels, report.found):
         _tune(task, replace(request, text=document.text), instances, report, context, named, gpus)
     return report
 
@@ -176,10 +185,10 @@ def sound_instances(document: Document, wanted: Sequence[str], errors: list[Diag
 
 
 def _tune(
-    task: Task,
+    task: TuneTask,
     request: Request,
     instances: list[Instance],
-    report: Report,
+    report: TuneReport,
     context: Context,
     device: Device | None,
     gpus: Sequence[Device] | None,
@@ -187,23 +196,23 @@ def _tune(
     document, action = load(request), task.wishes.action
     project, builder, store = (
         build_for(task.path, request.choices),
-        task.options.builder(context),
+        task.compiling.builder(context),
         store_path(task.path),
     )
     find_nvcc(project.nvcc, project.nvcc_origin)
     report.found += (
         Diagnostic(task.path, document.lines.whole(1), level, Code.SETTINGS, text) for level, text in project.notes
     )
-    stored = {} if action is Action.PLAN else read_store(store)
-    if action is Action.TUNE and not os.access(os.path.dirname(os.path.realpath(store)), os.W_OK):
+    stored = {} if action is TuneAction.PLAN else read_store(store)
+    if action is TuneAction.TUNE and not os.access(os.path.dirname(os.path.realpath(store)), os.W_OK):
         raise UserError(f"{store} can't be written: its folder is missing or read-only")
     expected = sum(spec.combinations for each in instances for spec in each.spec.with_helpers)
     context.progress(0, 0, "starting")
     with ExitStack() as running:
-        compilers = running.enter_context(Compilers(builder, context.cancel, expected, not task.options.no_cache))
+        compilers = running.enter_context(Compilers(builder, context.cancel, expected, not task.compiling.no_cache))
         gpus = [] if device else local_gpus(context) if gpus is None else gpus
-        if not device and not gpus and action is Action.PLAN:
-            device = stand_in([*read_preamble(document).targets, *project.targets])
+        if not device and not gpus and action is TuneAction.PLAN:
+            device = stand_in([*read_file_options(document).targets, *project.targets])
             report.notes.append(f"no GPU was found, so this is the plan for the {device.name}; --device names another")
         device = device or chosen_gpu(gpus, task.device)
         report.device = device.name
@@ -212,7 +221,7 @@ def _tune(
         shop = Workshop(document, request, device, compilers, report.found)
         plans = [each for each in _plans(instances, shop, file_key(task.path, store)) if task.wants(each.key)]
         worker = None
-        if action is Action.TUNE or any(each.key in stored for each in plans):
+        if action is TuneAction.TUNE or any(each.key in stored for each in plans):
             has_hooks = any(any(hooks_of(each.spec)) for each in instances)
             python = worker_python(project.settings, has_hooks, context)
             pool = running.enter_context(ThreadPoolExecutor(1))
@@ -221,7 +230,7 @@ def _tune(
             worker = running.enter_context(Worker(python, ordinal, folder, checks.result, context.cancel))
         for row in Tuner(shop, task.wishes, store, stored, worker, context.progress).rows(plans):
             report.rows.append(row)
-            if action is Action.TUNE and row.selected and store not in report.written:
+            if action is TuneAction.TUNE and row.selected and store not in report.written:
                 report.written.append(store)
             task.on_row(row)
 
@@ -239,7 +248,7 @@ def _plans(instances: list[Instance], shop: Workshop, file: str) -> list[RowPlan
     return list(plans.values())
 
 
-def to_json(report: Report, context: Context) -> Json:
+def to_json(report: TuneReport, context: Context) -> Json:
     return {
         "version": 1,
         "device": report.device,
@@ -270,13 +279,13 @@ def _row_json(row: Row, path: str) -> Json:
 
 def _candidate_json(candidate: Candidate) -> Json:
     found: Json = {"id": candidate.id, "config": candidate.config.values, "status": candidate.status.value}
-    if candidate.status is Status.APPROVED:
+    if candidate.status is Standing.APPROVED:
         found |= {
             "median_ms": candidate.median_ms,
             "samples": len(candidate.times_ms),
             "max_error": candidate.max_error,
         }
-    elif candidate.status is Status.REJECTED:
+    elif candidate.status is Standing.REJECTED:
         found["reason"] = candidate.reason
     if used := candidate.resources:
         found["resources"] = {"regs": used.regs, "spills": used.spills, "stack": used.stack, "smem": used.smem}

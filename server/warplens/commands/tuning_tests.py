@@ -8,9 +8,8 @@ from pathlib import Path
 
 from warplens.analysis.pipeline import Request, load
 from warplens.commands import tune
-from warplens.commands.compiling import read_compiling
 from warplens.commands.context import Context
-from warplens.commands.run_report import Report
+from warplens.commands.run_report import RunReport
 from warplens.commands.tune_devices import local_gpus, stand_in
 from warplens.devices import Device
 from warplens.model import Code, Diagnostic, UserError
@@ -24,13 +23,13 @@ from warplens.source.tuning.space import LineError
 from warplens.tune.planning import file_key, rows_of
 from warplens.tune.results import Row, RowKey
 from warplens.tune.store import store_path
-from warplens.tune.tuner import Action, Wishes
+from warplens.tune.tuner import TuneAction, Wishes
 
 KIND = "tuning"
 
 
 def run_tuning_tests(
-    paths: Iterable[Path], report: Report, selection: Selection, pretended: Sequence[Device] | None
+    paths: Iterable[Path], report: RunReport, selection: Selection, pretended: Sequence[Device] | None
 ) -> None:
     """Those of these files, and of the files below these folders. Under --list, they are only listed."""
     tests = _TuningTests(report, selection, pretended)
@@ -52,7 +51,7 @@ def _tuned_files(paths: Iterable[Path], context: Context) -> Iterator[Path]:
 
 @dataclass
 class _TuningTests:
-    report: Report
+    report: RunReport
     selection: Selection
     pretended: Sequence[Device] | None
 
@@ -110,9 +109,8 @@ class _TuningTests:
             self._finish(suite, left.pop(row.key), replace(verdict, seconds=row.seconds))
 
         context = replace(report.context, progress=lambda done, total, doing: report.doing(doing))
-        task = tune.Task(
-            path, read_compiling({}, (), context)[0], Wishes(Action.VERIFY), None, tests.__contains__, finished
-        )
+        compiling = tune.TuneOptions().resolve(context)
+        task = tune.TuneTask(path, compiling, Wishes(TuneAction.VERIFY), None, tests.__contains__, finished)
         problem = "its row was not run"
         try:
             before = self._collect(path, suite)[1]

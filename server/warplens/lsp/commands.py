@@ -1,15 +1,13 @@
 """`workspace/executeCommand`: the command line's commands, on the editor's texts and settings."""
 
 import os
-from collections import Counter
 from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
-from typing import Any
 
 from lsprotocol import types
 
-from warplens.commands.context import Context, Json, Outcome, counted
+from warplens.commands.context import Context, Json, Outcome
 from warplens.commands.options import read_options
 from warplens.lsp.positions import path_of
 from warplens.lsp.session import Session
@@ -59,15 +57,13 @@ def command_request(session: Session, params: types.ExecuteCommandParams) -> Wor
             else:
                 module = import_module(f"warplens.commands.{name}")
                 named = {"paths": [str(path or folder)], **arguments}
-                report = module.run(
-                    read_options(named, module.OPTIONS) if hasattr(module, "OPTIONS") else named, context
-                )
+                report = module.run(read_options(named, module.OPTIONS), context)
         if name == "tune" and path:
             with session.lock:
                 session.board.put(Tuning(path), report.diagnostics, {path: texts[path].lines} if path in texts else {})
         # Our own extension draws the report. Other editors throw it away.
-        if not editor.abilities.client_commands and (headline := _headline(report)):
-            editor.say(types.MessageType.Info if report.ok else types.MessageType.Warning, headline)
+        if not editor.abilities.client_commands and report.headline:
+            editor.say(types.MessageType.Info if report.ok else types.MessageType.Warning, report.headline)
         return dict(module.to_json(report, context))
 
     return answer
@@ -80,11 +76,3 @@ def _working_folder(path: Path | None, workspace: Path, runs_tests: bool) -> Pat
     if runs_tests and (settings := find_settings(path.parent)).path and not workspace.is_relative_to(settings.folder):
         return settings.folder
     return workspace
-
-
-def _headline(report: Any) -> str | None:
-    if hasattr(report, "headline"):
-        return str(report.headline or "")
-    counts = Counter(each.status.value for row in report.rows for each in row.candidates)
-    outcomes = dict.fromkeys(row.problem or (row.selected and row.selected.id) for row in report.rows)
-    return "; ".join([counted(counts) or "nothing was tuned", *filter(None, outcomes), *report.notes])

@@ -14,7 +14,7 @@ from warplens.source.tuning.spec import TuneSpec
 from warplens.source.tuning.types import Element
 from warplens.tune.limits import Shape
 from warplens.tune.signatures import Slot
-from warplens.tune.worker.messages import Argument, Function
+from warplens.tune.worker.messages import Argument, PythonFunction
 
 MAX_BUFFER_BYTES = 1 << 40
 _WHOLE_BOUND = 100
@@ -46,10 +46,10 @@ def launch_shape(spec: TuneSpec, names: Names) -> Shape:
     return Shape(found["grid"], found["block"], found.get("smem", (0,))[0])
 
 
-def function_of(hook: PythonName, folder: Path, names: Names, spec: TuneSpec) -> Function:
+def function_of(hook: PythonName, folder: Path, names: Names, spec: TuneSpec) -> PythonFunction:
     words = spec.words
     offered = ((name, value) for name, value in names.items() if name not in words and not isinstance(value, tuple))
-    return Function(str(folder / hook.file), hook.function, str(hook), tuple(offered))
+    return PythonFunction(str(folder / hook.file), hook.function, str(hook), tuple(offered))
 
 
 def bind(own: Scope, main: Scope, size: Mapping[str, Number], folder: Path, blamed: Directive) -> tuple[Argument, ...]:

@@ -13,7 +13,7 @@ from warplens.code.canonical import canonical
 from warplens.code.names import Name
 from warplens.code.ptx import read_ptx
 from warplens.code.resources import Resources
-from warplens.model import Diagnostic
+from warplens.model import Code, Diagnostic
 from warplens.source.table import Kind
 from warplens.toolchain.builder import Builder, Job
 from warplens.tune.formats import arithmetic_formats
@@ -37,7 +37,7 @@ class Order:
 
 
 @dataclass(frozen=True, slots=True)
-class Code:
+class KernelCode:
     symbol: str
     cubin: bytes
     relocatable: bool
@@ -57,7 +57,7 @@ class Code:
 
 @dataclass(frozen=True, slots=True)
 class Built:
-    code: Code | None
+    code: KernelCode | None
     rejection: str = ""
     """Why there is no code, or which of the kernel's own checks the code fails."""
     errors: tuple[Diagnostic, ...] = ()
@@ -74,7 +74,7 @@ def build(order: Order, request: Request, builder: Builder, job: Job) -> Built:
     redefined = {
         found[1]: each
         for each in analysis.diagnostics
-        if each.code == "nvcc" and (found := _REDEFINED.search(each.message)) and found[1] in request.parameters
+        if each.code == Code.NVCC and (found := _REDEFINED.search(each.message)) and found[1] in request.parameters
         if _is_in_a_file(each, analysis)
     }
     built = Built(None, f"compile error: {own[0].message}", own) if own else _of(analysis, order)
@@ -89,7 +89,7 @@ def _analysed(order: Order, request: Request, builder: Builder, job: Job) -> tup
     def attempt(kernel: str | None, symbols: Sequence[str]) -> tuple[Analysis, tuple[Diagnostic, ...]] | None:
         probe = probe_text(kernel, symbols)
         analysis = analyse(replace(request, text=text + probe), builder, job)
-        errors = [d for d in analysis.diagnostics if d.is_error and d.code in (*COMPILER_CODES, "toolchain")]
+        errors = [d for d in analysis.diagnostics if d.is_error and d.code in (*COMPILER_CODES, Code.TOOLCHAIN)]
         own = tuple(each for each in errors if each.path != request.path or each.span.line <= last_line or not probe)
         return (analysis, own) if own or not errors else None
 
@@ -98,7 +98,7 @@ def _analysed(order: Order, request: Request, builder: Builder, job: Job) -> tup
     # Our question doesn't compile: the kernel is overloaded, or a symbol is unknown or in another namespace.
     plain = attempt(None, ())
     assert plain
-    modules = [each.module for each in plain[0].compiled.values()]
+    modules = [each.module for each in plain[0].artifacts.values() if each.has_ptx]
     symbols = [name for module in modules for name in qualified_symbols(module, order.symbols)]
     return (
         (symbols and (attempt(order.kernel, symbols) or attempt(None, symbols))) or attempt(order.kernel, ()) or plain
@@ -117,10 +117,10 @@ def _of(analysis: Analysis, order: Order) -> Built:
     result = found[0] if found else None
     if len(found) > 1:
         return Built(None, f"'{order.kernel}' has several instances; say which with a line such as '// INSTANCE: <4>'")
-    if not result or not result.ptx or not result.kernel or not analysis.document:
+    if not result or not result.built or not result.kernel or not analysis.document:
         return Built(None, _absence(results, order))
-    function, compiled, assembled = result.ptx, analysis.compiled[result.target], analysis.assembled.get(result.target)
-    if not assembled or not assembled.cubin or not result.resources:
+    function, compiled, assembled = result.built.ptx, result.built.artifacts.compiled, result.built.artifacts.assembled
+    if not compiled or not assembled or not assembled.cubin or not result.resources:
         return Built(None, f"compile error: {result.reason or 'ptxas made no code for it'}")
     try:
         slots = slots_of(function, result.kernel.item, analysis.document, compiled, order.symbols)
@@ -128,7 +128,7 @@ def _of(analysis: Analysis, order: Order) -> Built:
         return Built(None, str(error))
     has_callees = len(compiled.module.functions) > len(compiled.module.entries)
     callees = compiled.module.callees(function) if has_callees else []
-    code = Code(
+    code = KernelCode(
         symbol=function.symbol,
         cubin=assembled.cubin,
         relocatable=assembled.relocatable,
@@ -143,7 +143,7 @@ def _of(analysis: Analysis, order: Order) -> Built:
 
 
 def _absence(results: list[Result], order: Order) -> str:
-    for failure in (each for result in results for each in result.failures if each.code == "bad-instance"):
+    for failure in (each for result in results for each in result.failures if each.code == Code.BAD_INSTANCE):
         return f"compile error: {failure.message}"
     if any(each.kernel and each.kernel.item.is_template and not each.kernel.of_kind(Kind.INSTANCE) for each in results):
         return f"'{order.kernel}' is a template with no instance; add a line such as '// INSTANCE: <float>'"

@@ -14,7 +14,7 @@ from warplens.source.text import MAX_SOURCE_BYTES, normalise
 from warplens.source.tokens import PreprocessorLine, Token, lex
 from warplens.source.tuning.mistakes import review_specs
 from warplens.source.tuning.spec import Instance, TuneSpec
-from warplens.tune.building import Code
+from warplens.tune.building import KernelCode
 from warplens.tune.header import OPENING
 from warplens.tune.limits import Shape
 from warplens.tune.store import Fingerprint, Winner
@@ -76,7 +76,7 @@ def _arguments_digest(call: Call) -> str:
     )
 
 
-def _code_digest(call: Call, code: Code | None) -> str:
+def _code_digest(call: Call, code: KernelCode | None) -> str:
     return code.digest() if isinstance(call, Launch) and code else file_digest(Path(call.function.path))  # type: ignore[union-attr]
 
 
@@ -85,7 +85,7 @@ def shape_of(call: Call) -> Shape | None:
     return Shape((*call.grid, 1, 1)[:3], (*call.block, 1, 1)[:3], call.smem) if isinstance(call, Launch) else None
 
 
-def fingerprint(call: Call, code: Code | None, source: str, root: Path) -> Fingerprint:
+def fingerprint(call: Call, code: KernelCode | None, source: str, root: Path) -> Fingerprint:
     """`root` is the store's folder."""
     included = [*(code.includes if code else ()), *([] if isinstance(call, Launch) else [call.function.path])]
     real_root = os.path.realpath(root)
@@ -97,7 +97,7 @@ def fingerprint(call: Call, code: Code | None, source: str, root: Path) -> Finge
     return Fingerprint(_code_digest(call, code), _arguments_digest(call), source, headers)
 
 
-def what_changed(winner: Winner, call: Call, code: Code | None) -> str | None:
+def what_changed(winner: Winner, call: Call, code: KernelCode | None) -> str | None:
     """Why a winner is stale, given how it would be built and launched today."""
     changes = {
         "its launch": shape_of(call) != winner.launch,

@@ -9,7 +9,7 @@ from warplens.source.tuning.space import LineError
 from warplens.source.tuning.spec import name_of_other
 from warplens.tune.gpu import Patience
 from warplens.tune.planning import tolerance_of
-from warplens.tune.results import Candidate, Status
+from warplens.tune.results import Candidate, Standing
 from warplens.tune.screening import Screen, Screened
 from warplens.tune.selection import contenders
 from warplens.tune.worker.messages import Failed, Timed, Trial
@@ -42,7 +42,7 @@ class Measuring:
         return Patience(max(pace, _LEAST_PATIENCE_SECONDS))
 
     def measure(self, screened: Screened, samples: int = SAMPLES, hopeless: float = HOPELESS) -> Candidate:
-        if not screened.call or screened.candidate.status is not Status.PLANNED:
+        if not screened.call or screened.candidate.status is not Standing.PLANNED:
             return screened.candidate
         reference = self._screen.reference_for(screened)
         reply = self._worker.run(
@@ -51,12 +51,12 @@ class Measuring:
         if isinstance(reply, Timed):
             self.uncompared |= dict.fromkeys(reply.uncompared)
             timed = replace(
-                screened.candidate, status=Status.APPROVED, times_ms=reply.times_ms, max_error=reply.max_error
+                screened.candidate, status=Standing.APPROVED, times_ms=reply.times_ms, max_error=reply.max_error
             )
             self._best_ms = min(self._best_ms, timed.median_ms)
             return timed
         if reply.is_candidate:
-            return replace(screened.candidate, status=Status.REJECTED, reason=reply.reason)
+            return replace(screened.candidate, status=Standing.REJECTED, reason=reply.reason)
         named = self._screen.row.instance.spec.reference
         assert named
         raise LineError(named.directive, f"the reference '{name_of_other(named)}' {reply.reason}")
@@ -69,7 +69,7 @@ class Measuring:
             again = {each.id: replace(each, times_ms=()) for each in close}
             for _ in range(FINAL_ROUNDS):
                 for name, so_far in again.items():
-                    if so_far.status is Status.APPROVED:
+                    if so_far.status is Standing.APPROVED:
                         turn = self.measure(screened[name], FINAL_SAMPLES, inf)
                         worst = max(turn.max_error, so_far.max_error)
                         again[name] = replace(turn, times_ms=so_far.times_ms + turn.times_ms, max_error=worst)

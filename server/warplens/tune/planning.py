@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from warplens.analysis.preamble import read_preamble
+from warplens.analysis.file_options import read_file_options
 from warplens.checks.mistakes import mistakes
 from warplens.code.names import Name
 from warplens.code.targets import Target
@@ -27,7 +27,7 @@ from warplens.tune.results import RowKey
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class Entrant:
     """A candidate."""
 
     id: str
@@ -54,7 +54,7 @@ class RowPlan:
 def target_for(document: Document, device: Device, asked: Sequence[Target] = ()) -> Target:
     """The best of the file's ARCH targets, or else of those `asked`, that the device runs; else its own."""
     cc = device.cc or 0
-    runnable = (target for target in read_preamble(document).targets or asked if target.runs_on(cc))
+    runnable = (target for target in read_file_options(document).targets or asked if target.runs_on(cc))
     own = Target(cc, "a" if cc >= 90 else "")
     return max(runnable, key=lambda target: (target.cc, ["", "f", "a"].index(target.suffix)), default=own)
 
@@ -81,12 +81,12 @@ def file_errors(document: Document) -> list[Diagnostic]:
     """Those that leave no kernel of the file fit to be tuned: its flags are unknown, or a line has lost its kernel."""
     lines = {each.line for each in document.directives if each.kind is Kind.TUNE or each.spec.is_check}
     orphans = (each for each in attach(document, role_for_tuning).diagnostics if each.span.line in lines)
-    return [each for each in (*read_preamble(document).diagnostics, *orphans) if each.is_error]
+    return [each for each in (*read_file_options(document).diagnostics, *orphans) if each.is_error]
 
 
 def kernel_errors(spec: TuneSpec, document: Document) -> list[Diagnostic]:
     """The mistakes on the lines of a kernel, its reference and its rivals, and the lines that it lacks."""
-    declared = list(read_preamble(document).targets)
+    declared = list(read_file_options(document).targets)
     errors = []
     for each in spec.with_helpers:
         errors += [mistake_error(document, *found) for found in mistakes(each.kernel, document, declared)]
@@ -117,22 +117,22 @@ def rows_of(instance: Instance, device: Device, file: str) -> list[RowPlan]:
     ]
 
 
-def entries_of(row: RowPlan, libraries: bool | str) -> list[Entry]:
+def entries_of(row: RowPlan, libraries: bool | str) -> list[Entrant]:
     """`libraries` admits all Python rivals, none, or the one of that id. Raises LineError."""
     spec = row.instance.spec
     configs = list(configurations(spec, spec.conditions, row.names))
     if not configs:
         raise empty_space(spec, spec.conditions, row.names, f" for {row.key.title} on {row.key.device}")
     entries = [
-        Entry(each.label(row.instance.name), row.instance, each, spec.lines("TUNE-ARGS")[-1]) for each in configs
+        Entrant(each.label(row.instance.name), row.instance, each, spec.lines("TUNE-ARGS")[-1]) for each in configs
     ]
     for rival in spec.rivals:
         name = name_of_other(rival)
         if isinstance(rival.what, Instance):
             own = configurations(rival.what.spec, rival.what.spec.conditions, row.names)
-            entries += (Entry(each.label(name), rival.what, each, rival.directive) for each in own)
+            entries += (Entrant(each.label(name), rival.what, each, rival.directive) for each in own)
         elif libraries in (True, name):
-            entries.append(Entry(name, rival.what, Config(), rival.directive))
+            entries.append(Entrant(name, rival.what, Config(), rival.directive))
     return entries
 
 

@@ -9,7 +9,7 @@ from warplens.source.tuning.expressions import Number
 from warplens.source.tuning.space import Config
 
 
-class Status(StrEnum):
+class Standing(StrEnum):
     PLANNED = "planned"
     APPROVED = "approved"
     REJECTED = "rejected"
@@ -37,7 +37,7 @@ class RowKey:
 class Candidate:
     id: str
     config: Config
-    status: Status
+    status: Standing
     reason: str = ""
     times_ms: tuple[float, ...] = ()
     max_error: float = 0

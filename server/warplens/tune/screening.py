@@ -7,7 +7,7 @@ from itertools import islice
 
 from warplens.analysis.pipeline import Request
 from warplens.devices import Device
-from warplens.model import Diagnostic, Note
+from warplens.model import Code, Diagnostic, Note
 from warplens.source.directives import Directive
 from warplens.source.document import Document
 from warplens.source.tuning.expressions import Names
@@ -15,12 +15,12 @@ from warplens.source.tuning.lines import WRITTEN, PythonName
 from warplens.source.tuning.space import Config, LineError, configurations, empty_space
 from warplens.source.tuning.spec import Instance, TuneSpec, name_of_other
 from warplens.tune.arguments import Scope, Unlaunchable, bind, function_of, launch_shape
-from warplens.tune.building import Built, Code, Order
+from warplens.tune.building import Built, KernelCode, Order
 from warplens.tune.compilers import Compilers
 from warplens.tune.formats import too_narrow
 from warplens.tune.limits import Shape, beyond_device, beyond_kernel
-from warplens.tune.planning import Entry, RowPlan, order_for
-from warplens.tune.results import Candidate, Status
+from warplens.tune.planning import Entrant, RowPlan, order_for
+from warplens.tune.results import Candidate, Standing
 from warplens.tune.worker.messages import Argument, Call, Launch, PythonCall
 
 NO_REFERENCE = "there is no TUNE-REFERENCE, and nothing is approved without one"
@@ -37,7 +37,7 @@ class Workshop:
     diagnostics: list[Diagnostic]
 
     def error(self, error: LineError) -> None:
-        self.diagnostics.append(self.document.error(error.directive.span, "bad-directive", str(error)))
+        self.diagnostics.append(self.document.error(error.directive.span, Code.BAD_DIRECTIVE, str(error)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +45,7 @@ class Screened:
     candidate: Candidate
     """Planned or rejected."""
     call: Call | None = None
-    code: Code | None = None
+    code: KernelCode | None = None
     """Like `call`, there even for one that is rejected, if it got that far."""
     blamed: Directive | None = None
 
@@ -53,7 +53,7 @@ class Screened:
 class Screen:
     """For one row."""
 
-    def __init__(self, row: RowPlan, entries: Sequence[Entry], shop: Workshop) -> None:
+    def __init__(self, row: RowPlan, entries: Sequence[Entrant], shop: Workshop) -> None:
         self.row, self.entries, self._shop = row, entries, shop
         self._spec, self._folder = row.instance.spec, shop.document.path.parent
 
@@ -69,7 +69,7 @@ class Screen:
             parameter = instance.spec.parameters.get(name) or self._spec.parameters[name]
             place = f"{warning.path.name}:{warning.span.line}"
             message = f"{place} redefines {name}; put its default between '#ifndef {name}' and '#endif'"
-            error = self._shop.document.error(parameter.directive.span, "bad-directive", message)
+            error = self._shop.document.error(parameter.directive.span, Code.BAD_DIRECTIVE, message)
             self._shop.diagnostics.append(replace(error, notes=(Note(warning.path, warning.span, "here"),)))
             return Built(None, message)
         return built
@@ -82,7 +82,7 @@ class Screen:
             if isinstance(entry.what, Instance) and isinstance(self._shape(entry.what.spec, entry), Shape):
                 yield self._order(entry.what, entry.config)
 
-    def _shape(self, spec: TuneSpec, entry: Entry) -> Shape | Screened:
+    def _shape(self, spec: TuneSpec, entry: Entrant) -> Shape | Screened:
         try:
             shape = launch_shape(spec, self._names(spec, entry.config))
         except Unlaunchable as error:
@@ -102,7 +102,7 @@ class Screen:
         self._shop.diagnostics.extend(errors)
         return None
 
-    def screen(self, entry: Entry) -> Screened:
+    def screen(self, entry: Entrant) -> Screened:
         """Waits for its compile."""
         try:
             found = (
@@ -114,20 +114,20 @@ class Screen:
             if not isinstance(error, Unlaunchable):
                 self._shop.error(error)
             return _rejected(entry, str(error), blamed=error.directive)
-        if found.candidate.status is Status.PLANNED and not self._spec.reference:
-            return replace(found, candidate=replace(found.candidate, status=Status.REJECTED, reason=NO_REFERENCE))
+        if found.candidate.status is Standing.PLANNED and not self._spec.reference:
+            return replace(found, candidate=replace(found.candidate, status=Standing.REJECTED, reason=NO_REFERENCE))
         return found
 
-    def _library(self, entry: Entry, hook: PythonName) -> Screened:
+    def _library(self, entry: Entrant, hook: PythonName) -> Screened:
         if not self._base:
             return self._without_base(entry)
         call = self._python(hook, self._base[1], entry.directive)
-        return Screened(Candidate(entry.id, entry.config, Status.PLANNED, is_library=True), call)
+        return Screened(Candidate(entry.id, entry.config, Standing.PLANNED, is_library=True), call)
 
-    def _without_base(self, entry: Entry) -> Screened:
+    def _without_base(self, entry: Entrant) -> Screened:
         return _rejected(entry, f"its arguments are those of '{self.row.instance.name}', which has no working code")
 
-    def _kernel(self, entry: Entry, instance: Instance) -> Screened:
+    def _kernel(self, entry: Entrant, instance: Instance) -> Screened:
         spec = instance.spec
         if isinstance(shape := self._shape(spec, entry), Screened):
             return shape
@@ -143,7 +143,7 @@ class Screen:
             or beyond_kernel(shape, code.bounds, code.resources, self._shop.device)
             or (None if self._is_lifted(own) else too_narrow(code.formats, self.row.mode.name))
         )
-        status = Status.REJECTED if reason else Status.PLANNED
+        status = Standing.REJECTED if reason else Standing.PLANNED
         return Screened(Candidate(entry.id, entry.config, status, reason or "", resources=code.resources), call, code)
 
     def _is_lifted(self, own: Scope) -> bool:
@@ -209,7 +209,7 @@ class Screen:
         if narrow := too_narrow(code.formats, self.row.mode.name):
             message = f"the reference '{name}' {narrow}"
             self._shop.diagnostics.append(
-                self._shop.document.warning(reference.directive.span, "weak-reference", message)
+                self._shop.document.warning(reference.directive.span, Code.WEAK_REFERENCE, message)
             )
         return _launch(code, shape, arguments)
 
@@ -220,10 +220,10 @@ def _retyped(argument: Argument, call: Call | None) -> Argument:
     return replace(argument, scalar=own.scalar) if own and is_same_data and argument.by_address else argument
 
 
-def _launch(code: Code, shape: Shape, arguments: tuple[Argument, ...]) -> Launch:
+def _launch(code: KernelCode, shape: Shape, arguments: tuple[Argument, ...]) -> Launch:
     return Launch(code.cubin, code.relocatable, code.symbol, shape.grid, shape.block, shape.smem, arguments)
 
 
-def _rejected(entry: Entry, reason: str, blamed: Directive | None = None) -> Screened:
+def _rejected(entry: Entrant, reason: str, blamed: Directive | None = None) -> Screened:
     is_library = isinstance(entry.what, PythonName)
-    return Screened(Candidate(entry.id, entry.config, Status.REJECTED, reason, is_library=is_library), blamed=blamed)
+    return Screened(Candidate(entry.id, entry.config, Standing.REJECTED, reason, is_library=is_library), blamed=blamed)

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
-from warplens.tune.results import Candidate, Status
+from warplens.tune.results import Candidate, Standing
 
 CLOSE = 1.10
 """Those within this factor of the best are timed again."""
@@ -23,7 +23,7 @@ def ranked(candidates: Sequence[Candidate], include_library: bool = True) -> lis
     for name, count in Counter(each.id for each in candidates).items():
         if count > 1:
             raise NoWinner(f"the candidate {name} is listed {count} times")
-    approved = [each for each in candidates if each.status is Status.APPROVED]
+    approved = [each for each in candidates if each.status is Standing.APPROVED]
     for each in approved:
         if not each.times_ms:
             raise NoWinner(f"{each.id} has no time")
@@ -43,7 +43,7 @@ def select(candidates: Sequence[Candidate], include_library: bool = False) -> Ca
 
 def why_rejected(candidates: Iterable[Candidate]) -> str:
     """The commonest reason, to end a sentence with."""
-    reasons = Counter(each.reason for each in candidates if each.status is Status.REJECTED)
+    reasons = Counter(each.reason for each in candidates if each.status is Standing.REJECTED)
     for reason, count in reasons.most_common(1):
         return f": {reason}" if len(reasons) == 1 else f"; {count} of {reasons.total()}: {reason}"
     return ""

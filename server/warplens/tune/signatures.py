@@ -19,8 +19,8 @@ from warplens.source.document import Document, read_document
 from warplens.source.items import Item
 from warplens.source.selectors import split_commas
 from warplens.source.text import Unreadable
-from warplens.source.tune_fit import written_parameters
-from warplens.source.tune_types import Element, Type, read_type
+from warplens.source.tuning.fit import written_parameters
+from warplens.source.tuning.types import Element, Type, read_type
 from warplens.toolchain.unit import Compiled
 
 _PROBE = "warplens_type"

@@ -1,14 +1,16 @@
 """warplens.tuned.json: the winners of every file, device, size and mode of a project."""
 
-import fcntl
 import json
-import math
 import os
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
 
 from warplens.model import UserError
 from warplens.project.settings import find_settings
@@ -43,6 +45,41 @@ class Winner:
     launch: Shape | None
     """None for a library."""
     fingerprint: Fingerprint
+
+
+_Finite = int | Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
+_Extents = Annotated[tuple[Annotated[int, Meta(ge=1)], ...], Meta(min_length=1, max_length=3)]
+
+
+class _StoredShape(Struct):
+    grid: _Extents
+    block: _Extents
+    smem: int
+
+
+class _StoredRow(Struct):
+    """A winner as the file spells it."""
+
+    file: str
+    kernel: str
+    device: str
+    sms: int
+    size: dict[str, _Finite]
+    mode: str
+    id: str
+    config: dict[str, _Finite | bool | str]
+    median_ms: Annotated[float, Meta(gt=0, le=sys.float_info.max)]
+    arch: str
+    launch: _StoredShape | None
+    fingerprint: Fingerprint
+
+
+class _Versioned(Struct):
+    version: Annotated[int, Meta(ge=1)]
+
+
+class _Store(_Versioned):
+    winners: list[_StoredRow]
 
 
 def store_path(file: Path) -> Path:
@@ -87,22 +124,13 @@ def write_atomically(path: Path, text: str) -> None:
 @contextmanager
 def _locked(path: Path) -> Iterator[None]:
     """The store itself is replaced, so the lock is a file beside it, which its holder removes."""
-    name = path.with_name(f".{path.name}.lock")
-    while True:
-        with name.open("a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            if _is_at(lock.fileno(), name):
-                try:
-                    yield
-                finally:
-                    name.unlink()
-                return
+    from filelock import FileLock  # Only a run that writes pays for the import.
 
-
-def _is_at(descriptor: int, name: Path) -> bool:
-    with suppress(FileNotFoundError):
-        return os.path.samestat(os.fstat(descriptor), name.stat())
-    return False
+    with FileLock(name := path.with_name(f".{path.name}.lock")):
+        try:
+            yield
+        finally:
+            name.unlink(missing_ok=True)
 
 
 def _read(path: Path) -> tuple[dict[str, Any], list[tuple[Winner, Any]]]:
@@ -117,11 +145,9 @@ def _read(path: Path) -> tuple[dict[str, Any], list[tuple[Winner, Any]]]:
         if len(data) > MAX_BYTES:
             raise ValueError(f"it is larger than the limit of {MAX_BYTES >> 20} MiB")
         whole = json.loads(data)
-        if (version := _field(whole, "version", int)) > VERSION:
+        if (version := msgspec.convert(whole, _Versioned).version) > VERSION:
             raise UserError(f"{path} is of version {version}, and this warplens reads {VERSION}; upgrade warplens")
-        if version != VERSION:
-            raise ValueError(f"there is no version {version}")
-        rows = [(_from_json(each), each) for each in _field(whole, "winners", list)]
+        rows = list(zip(map(_winner, msgspec.convert(whole, _Store).winners), whole["winners"], strict=True))
         if len({winner.key for winner, _ in rows}) < len(rows):
             raise ValueError("a row has two winners")
     except (ValueError, RecursionError, OverflowError) as error:
@@ -129,65 +155,13 @@ def _read(path: Path) -> tuple[dict[str, Any], list[tuple[Winner, Any]]]:
     return whole, rows
 
 
-def _field(values: object, key: str, *kinds: type) -> Any:
-    value = values.get(key) if isinstance(values, dict) else None
-    if type(value) not in kinds or (type(value) is float and not math.isfinite(value)):
-        raise ValueError(f"'{key}' is missing or of the wrong type")
-    return value
+def _winner(row: _StoredRow) -> Winner:
+    key = RowKey(row.file, row.device, row.sms, row.kernel, tuple(sorted(row.size.items())), row.mode)
+    launch = Shape(**msgspec.structs.asdict(row.launch)) if row.launch else None
+    return Winner(key, row.id, row.config, row.median_ms, row.arch, launch, row.fingerprint)
 
 
-def _table(values: object, key: str, *kinds: type) -> dict[str, Any]:
-    table = _field(values, key, dict)
-    return {name: _field(table, name, *kinds) for name in table}
-
-
-def _extents(launch: object, key: str) -> tuple[int, ...]:
-    extents = _field(launch, key, list)
-    if not 1 <= len(extents) <= 3 or any(type(each) is not int or each < 1 for each in extents):
-        raise ValueError(f"'{key}' is no list of one to three extents")
-    return tuple(extents)
-
-
-def _from_json(row: object) -> Winner:
-    size = tuple(sorted(_table(row, "size", int, float).items()))
-    file, device, kernel, mode, name, arch = (
-        _field(row, key, str) for key in ("file", "device", "kernel", "mode", "id", "arch")
-    )
-    launch, marks = _field(row, "launch", dict, type(None)), _field(row, "fingerprint", dict)
-    if (median := _field(row, "median_ms", int, float)) <= 0:
-        raise ValueError(f"'median_ms' is {median}")
-    code, arguments, source = (_field(marks, key, str) for key in ("code", "arguments", "source"))
-    return Winner(
-        RowKey(file, device, _field(row, "sms", int), kernel, size, mode),
-        name,
-        _table(row, "config", int, float, bool, str),
-        float(median),
-        arch,
-        None
-        if launch is None
-        else Shape(_extents(launch, "grid"), _extents(launch, "block"), _field(launch, "smem", int)),
-        Fingerprint(code, arguments, source, _table(marks, "headers", str)),
-    )
-
-
-def _to_json(winner: Winner) -> dict[str, object]:
-    key, shape, marks = winner.key, winner.launch, winner.fingerprint
-    return {
-        "file": key.file,
-        "kernel": key.kernel,
-        "device": key.device,
-        "sms": key.sms,
-        "size": dict(key.size),
-        "mode": key.mode,
-        "id": winner.id,
-        "config": dict(winner.config),
-        "median_ms": float(f"{winner.median_ms:.5g}"),
-        "arch": winner.arch,
-        "launch": shape and {"grid": list(shape.grid), "block": list(shape.block), "smem": shape.smem},
-        "fingerprint": {
-            "code": marks.code,
-            "arguments": marks.arguments,
-            "source": marks.source,
-            "headers": dict(marks.headers),
-        },
-    }
+def _to_json(winner: Winner) -> object:
+    fields = msgspec.to_builtins(winner)
+    fields |= fields["key"] | {"size": dict(winner.key.size), "median_ms": float(f"{winner.median_ms:.5g}")}
+    return msgspec.to_builtins(msgspec.convert(fields, _StoredRow))

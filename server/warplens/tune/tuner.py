@@ -11,15 +11,13 @@ from warplens.source.tuning.space import LineError
 from warplens.tune.fingerprints import fingerprint, shape_of, source_digest, what_changed
 from warplens.tune.measuring import Measuring, Runner
 from warplens.tune.planning import RowPlan, entries_of, tolerance_of
-from warplens.tune.results import Candidate, Row, RowKey, Status
+from warplens.tune.results import Candidate, Row, RowKey, Standing
 from warplens.tune.screening import Screen, Screened, Workshop
-from warplens.tune.selection import NoWinner, fails_verification, select, why_rejected
+from warplens.tune.selection import NoWinner, fails_verification, ranked, select, why_rejected
 from warplens.tune.store import Winner, save_winner
 
-DEFAULT_MARGIN = 0.05
 
-
-class Action(StrEnum):
+class TuneAction(StrEnum):
     TUNE = "tune"
     PLAN = "plan"
     VERIFY = "verify"
@@ -27,9 +25,9 @@ class Action(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Wishes:
-    action: Action = Action.TUNE
+    action: TuneAction = TuneAction.TUNE
     include_library: bool = False
-    margin: float = DEFAULT_MARGIN
+    margin: float = 0.05
     timeout: float | None = None
 
 
@@ -44,7 +42,7 @@ class Tuner:
         progress: Progress,
     ) -> None:
         self._shop, self._wishes, self._store, self._worker = shop, wishes, store, worker
-        self._stored = stored if wishes.action is Action.VERIFY else {}
+        self._stored = stored if wishes.action is TuneAction.VERIFY else {}
         self._progress, self._done, self._total = progress, 0, 0
 
     def rows(self, plans: Sequence[RowPlan]) -> Iterator[Row]:
@@ -72,7 +70,7 @@ class Tuner:
 
     def _start(self, plan: RowPlan) -> Screen | Row:
         stored = self._stored.get(plan.key)
-        if self._wishes.action is Action.VERIFY and not stored:
+        if self._wishes.action is TuneAction.VERIFY and not stored:
             return self._failed(plan, f"no winner is stored for {plan.key.device}; run `warplens tune` on it")
         try:
             tolerance_of(plan)
@@ -102,14 +100,14 @@ class Tuner:
             candidates = measuring.finals(field, candidates, stored.id if stored else None)
             self._warn_of(plan, list(measuring.uncompared))
             if stored and (problem := fails_verification(stored.id, candidates, self._wishes.margin)):
-                best = select(candidates, True) if any(each.status is Status.APPROVED for each in candidates) else None
+                best = select(candidates, True) if ranked(candidates) else None
                 return replace(self._failed(plan, problem, candidates), selected=best)
             best = select(candidates, self._wishes.include_library or bool(stored))
         except LineError as error:
             return self._failed(plan, str(error), _unjudged(screen, field, error), error.directive.span)
         except NoWinner as error:
             return self._failed(plan, str(error), candidates, _common_line(field))
-        if self._wishes.action is Action.TUNE:
+        if self._wishes.action is TuneAction.TUNE:
             self._save(plan, best, next(each for each in field if each.candidate.id == best.id))
         return replace(self._blank(plan), candidates=tuple(candidates), selected=best)
 
@@ -123,7 +121,7 @@ class Tuner:
         return candidates
 
     def _planned(self, screen: Screen, candidates: list[Candidate], field: list[Screened]) -> Row:
-        if any(each.status is Status.PLANNED for each in candidates):
+        if any(each.status is Standing.PLANNED for each in candidates):
             return replace(self._blank(screen.row), candidates=tuple(candidates))
         problem = f"no candidate is left to time{why_rejected(candidates)}"
         return self._failed(screen.row, problem, candidates, _common_line(field))
@@ -152,16 +150,16 @@ class Tuner:
 
 def _plannable(screen: Screen, screened: Screened) -> Candidate:
     """Raises LineError if the reference is unusable."""
-    if screened.candidate.status is Status.PLANNED:
+    if screened.candidate.status is Standing.PLANNED:
         screen.reference_for(screened)
     return screened.candidate
 
 
 def _unjudged(screen: Screen, field: list[Screened], error: LineError) -> list[Candidate]:
     """Every candidate of a row whose reference has failed."""
-    known = {each.candidate.id: each.candidate for each in field if each.candidate.status is Status.REJECTED}
+    known = {each.candidate.id: each.candidate for each in field if each.candidate.status is Standing.REJECTED}
     return [
-        known.get(each.id) or Candidate(each.id, each.config, Status.REJECTED, str(error)) for each in screen.entries
+        known.get(each.id) or Candidate(each.id, each.config, Standing.REJECTED, str(error)) for each in screen.entries
     ]
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from warplens.tune.worker.answers import Answer, Reach, python_answer, reach_of, scalar_of, settled
 from warplens.tune.worker.buffers import Buffer, Buffers, is_written
 from warplens.tune.worker.clock import Clock
-from warplens.tune.worker.driver import Gpu, Module, call
+from warplens.tune.worker.driver import Gpu, LoadedModule, call
 from warplens.tune.worker.faults import Fault
 from warplens.tune.worker.inspector import Expected, Inspector
 from warplens.tune.worker.memory import download, holding
@@ -31,7 +31,7 @@ class _Standard:
 class Bench:
     def __init__(self, gpu: Gpu, checks: bytes, tell: Callable[[Busy], None], scratch: str) -> None:
         self._gpu, self._tell, self._scratch = gpu, tell, scratch
-        self._kernels = Module(checks)
+        self._kernels = LoadedModule(checks)
         self._inspector, self._clock = Inspector(gpu, self._kernels), Clock(gpu, self._kernels)
         self._buffers = Buffers(gpu)
         self._standards: dict[Call, _Standard] = {}

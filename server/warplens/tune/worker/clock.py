@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from cuda.bindings import driver
 
-from warplens.tune.worker.driver import Gpu, Module, call, launch
+from warplens.tune.worker.driver import Gpu, LoadedModule, call, launch
 from warplens.tune.worker.memory import Block
 
 _HOLD_NS = 100_000_000
@@ -16,7 +16,7 @@ _STRAGGLING_MS = 0.2
 
 
 class Clock:
-    def __init__(self, gpu: Gpu, kernels: Module) -> None:
+    def __init__(self, gpu: Gpu, kernels: LoadedModule) -> None:
         self._hold = kernels.function("hold")
         self._flusher = Block(gpu, 2 * gpu.attribute("L2_CACHE_SIZE"))
         host = int(call("cuMemHostAlloc", 8, driver.CU_MEMHOSTALLOC_DEVICEMAP))

@@ -51,7 +51,7 @@ class Gpu:
         return bool(driver.cuCtxSynchronize()[0] != driver.CUresult.CUDA_SUCCESS)
 
 
-class Module:
+class LoadedModule:
     def __init__(self, cubin: bytes, relocatable: bool = False) -> None:
         self._image = ctypes.create_string_buffer(cubin, len(cubin))
         address = ctypes.addressof(self._image)

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from warplens.tune.worker.faults import Fault
-from warplens.tune.worker.messages import Argument, Function
+from warplens.tune.worker.messages import Argument, PythonFunction
 from warplens.tune.worker.values import STORED, Array, decode, encode, filled, generator, random_values
 
 
@@ -30,7 +30,7 @@ def _module(path: str) -> ModuleType:
     return module
 
 
-def guarded(function: Function, work: Callable[[], Any]) -> Any:
+def guarded(function: PythonFunction, work: Callable[[], Any]) -> Any:
     try:
         return work()
     except (Exception, SystemExit) as error:
@@ -40,7 +40,7 @@ def guarded(function: Function, work: Callable[[], Any]) -> Any:
 
 
 class Hook:
-    def __init__(self, function: Function, offered: Sequence[str]) -> None:
+    def __init__(self, function: PythonFunction, offered: Sequence[str]) -> None:
         self._function = function
         self.module = guarded(function, lambda: _module(function.path))
         self._callable: Any = getattr(self.module, function.name, None)
@@ -85,20 +85,20 @@ def initial(argument: Argument, poison: int = 0) -> Array:
 
 
 @contextmanager
-def making(name: str, maker: Function) -> Iterator[None]:
+def making(name: str, maker: PythonFunction) -> Iterator[None]:
     try:
         yield
     except Fault as fault:
         raise Fault(f"can't get '{name}': {maker.label} {fault}") from None
 
 
-def narrowed(maker: Function) -> Function:
+def narrowed(maker: PythonFunction) -> PythonFunction:
     """With only the names that it asks for, so that candidates which differ in others share what it made."""
     takes = Hook(maker, ["rng"]).takes
     return replace(maker, names=tuple(pair for pair in maker.names if pair[0] in takes))
 
 
-def _made(argument: Argument, maker: Function) -> Array:
+def _made(argument: Argument, maker: PythonFunction) -> Array:
     made = _answer_of(narrowed(maker), argument.name)
     is_raw = made.dtype.kind == "V" or not argument.scalar
     if is_raw:
@@ -113,7 +113,7 @@ def _made(argument: Argument, maker: Function) -> Array:
 
 
 @lru_cache(maxsize=32)
-def _answer_of(maker: Function, name: str) -> Array:
+def _answer_of(maker: PythonFunction, name: str) -> Array:
     """Asked once, so that a maker that isn't seeded still gives the reference and the candidates the same."""
     made = Hook(maker, ["rng"])({"rng": generator(name)})
     if isinstance(made, bytes | bytearray) or hasattr(made, "_fields_"):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from warplens.tune.worker.buffers import Buffer
-from warplens.tune.worker.driver import Gpu, Module, call, launch
+from warplens.tune.worker.driver import Gpu, LoadedModule, call, launch
 from warplens.tune.worker.faults import Fault
 from warplens.tune.worker.memory import Block, download
 from warplens.tune.worker.messages import Trial
@@ -26,7 +26,7 @@ class Expected:
 
 
 class Inspector:
-    def __init__(self, gpu: Gpu, kernels: Module) -> None:
+    def __init__(self, gpu: Gpu, kernels: LoadedModule) -> None:
         self._functions = {name: kernels.function(name) for name in ("compare", "differ", "guard")}
         self._grid = [8 * gpu.attribute("MULTIPROCESSOR_COUNT")]
         self._tallies = Block(gpu, _TALLY_BYTES * _MOST_TALLIES)

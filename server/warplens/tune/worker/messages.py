@@ -7,7 +7,7 @@ NEEDED_MODULES = ("numpy", "cuda.bindings")
 
 
 @dataclass(frozen=True)
-class Function:
+class PythonFunction:
     path: str
     name: str
     label: str
@@ -27,7 +27,7 @@ class Argument:
     """In scalars."""
     bounds: tuple[Number, Number] = (0, 0)
     values: tuple[Number, ...] = ()
-    maker: Function | None = None
+    maker: PythonFunction | None = None
     by_address: bool = True
     is_const: bool = False
     symbol: str = ""
@@ -49,7 +49,7 @@ class Launch:
 
 @dataclass(frozen=True)
 class PythonCall:
-    function: Function
+    function: PythonFunction
     arguments: tuple[Argument, ...]
 
 

@@ -9,7 +9,7 @@ from math import prod
 from typing import Any
 
 from warplens.tune.worker.buffers import Buffer, is_written
-from warplens.tune.worker.driver import Gpu, Module, call, launch
+from warplens.tune.worker.driver import Gpu, LoadedModule, call, launch
 from warplens.tune.worker.faults import Fault
 from warplens.tune.worker.hooks import Hook, answers_in, guarded, initial, on_host, plain_value
 from warplens.tune.worker.memory import download, upload
@@ -25,14 +25,14 @@ def runner(gpu: Gpu, wanted: Call, buffers: Mapping[str, Buffer]) -> Iterator[Ru
     if isinstance(wanted, PythonCall):
         yield _library(gpu, wanted, buffers)
         return
-    module = Module(wanted.cubin, wanted.relocatable)
+    module = LoadedModule(wanted.cubin, wanted.relocatable)
     try:
         yield _kernel(module, wanted, buffers)
     finally:
         module.unload()
 
 
-def _kernel(module: Module, wanted: Launch, buffers: Mapping[str, Buffer]) -> Run:
+def _kernel(module: LoadedModule, wanted: Launch, buffers: Mapping[str, Buffer]) -> Run:
     def packed(argument: Argument) -> bytes:
         if argument.by_address:
             return struct.pack("<Q", buffers[argument.name].block.address if argument.name in buffers else 0)
