@@ -1,7 +1,6 @@
 """Compile one configuration through the pipeline of `check`, and keep only what tuning needs of it."""
 
 import hashlib
-import os
 import re
 import zlib
 from collections.abc import Mapping, Sequence
@@ -13,6 +12,7 @@ from warplens.code.canonical import canonical
 from warplens.code.names import Name
 from warplens.code.ptx import read_ptx
 from warplens.code.resources import Resources
+from warplens.encoding import to_bytes, to_text
 from warplens.model import Code, Diagnostic
 from warplens.source.table import Kind
 from warplens.toolchain.builder import Builder, Job
@@ -50,9 +50,9 @@ class KernelCode:
 
     def digest(self) -> str:
         """The same for two kernels that CHECK-EQUALS calls equal. It takes a while, so only winners are asked."""
-        module = read_ptx(os.fsdecode(zlib.decompress(self.packed_ptx)), "/")
+        module = read_ptx(to_text(zlib.decompress(self.packed_ptx)), "/")
         lines = (line.key for line in canonical(module.functions[self.symbol], module))
-        return hashlib.sha256(os.fsencode("\n".join(lines))).hexdigest()[:32]
+        return hashlib.sha256(to_bytes("\n".join(lines))).hexdigest()[:32]
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,7 +136,7 @@ def _of(analysis: Analysis, order: Order) -> Built:
         bounds=Bounds(*map(function.extents, ("maxntid", "reqntid", "reqnctapercluster"))),
         formats=arithmetic_formats((function, *callees)),
         slots=slots,
-        packed_ptx=zlib.compress(os.fsencode(compiled.ptx or ""), 1),
+        packed_ptx=zlib.compress(to_bytes(compiled.ptx or ""), 1),
         includes=tuple(compiled.includes),
     )
     return Built(code, _failed_checks(result))

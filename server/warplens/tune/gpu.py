@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Self
 
 from warplens.analysis.pipeline import Request
+from warplens.encoding import to_text
 from warplens.model import UserError
 from warplens.process import Cancel, Child, scratch_folder
 from warplens.project.build import build_for
@@ -97,7 +98,7 @@ class Worker:
             self._child.popen.wait(2)
         with self._log.open("rb") as log:
             log.seek(max(0, self._log.stat().st_size - 500))
-            said = log.read().decode(errors="replace").strip().rpartition("\n")[2]
+            said = to_text(log.read()).strip().rpartition("\n")[2]
         status = self._child.popen.returncode
         ending = f"signal {-status}" if status and status < 0 else f"status {status}"
         return f"{said} ({ending})" if said else ending

@@ -1,3 +1,0 @@
-from warplens.source.tuning.fit import written_parameters
-
-__all__ = ["written_parameters"]
