@@ -39,8 +39,7 @@ def plainly(path, **parameters):
 
 
 def forked(forker, unit):
-    outcome = forker.compile(unit, compile_plan(unit), Cancel(), False)
-    return outcome and outcome.compiled
+    return forker.compile(unit, compile_plan(unit), Cancel(), False)
 
 
 @pytest.mark.parametrize(

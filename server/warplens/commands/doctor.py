@@ -88,7 +88,7 @@ def _toolchain(build: Build, written: FileOptions, context: Context, no_cache: b
         steps = compile_plan(unit)
         yield Fact("toolchain", "toolkit", os.path.dirname(os.path.realpath(steps.folder)))
         yield Fact("toolchain", "host compiler", steps.commands[0][0])
-        if errors := [each.text for each in compile_plainly(unit, steps, context.cancel).compiled.messages]:
+        if errors := [each.text for each in compile_plainly(unit, steps, context.cancel).messages]:
             raise Refused(errors[0])
         name = "ptxas"
         yield Fact("toolchain", name, ptxas_plan(unit).command(0, Path())[0])

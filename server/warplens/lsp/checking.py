@@ -13,7 +13,7 @@ from warplens.ide.revision import directives_differ, only_checks_differ
 from warplens.ide.view import Snapshot
 from warplens.lsp.buffers import OpenFile, Text
 from warplens.lsp.session import Session
-from warplens.lsp.watching import Start, Watch, start, watch
+from warplens.lsp.watching import Watch, start, watch
 from warplens.lsp.wire import log
 from warplens.lsp.worker import FileTask, FileWorker, Urgency
 from warplens.model import Code, UserError
@@ -22,6 +22,7 @@ from warplens.project.files import is_saved
 from warplens.project.stamps import stamp
 from warplens.source.text import Unreadable
 from warplens.toolchain.builder import Job, NotCached
+from warplens.toolchain.dependencies import Dependencies
 from warplens.toolchain.locate import NoToolchain
 from warplens.toolchain.steps import Refused
 
@@ -222,7 +223,7 @@ class _FileChecker:
                 for each in known.artifacts.values():
                     self._builder.prime(each.unit)
 
-    def _afterwards(self, task: FileTask, analysis: Analysis, started: Start) -> None:
+    def _afterwards(self, task: FileTask, analysis: Analysis, started: Dependencies) -> None:
         session = self._session
         folder = session.buffers.folder_of(self._buffer.path)
         chosen = None if session.options.fault else session.options.overrides(folder).compile_commands

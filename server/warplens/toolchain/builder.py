@@ -6,17 +6,17 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Generic, Protocol, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Protocol, Self, TypeVar
+
+import msgspec
 
 from warplens.code.ptx import Module, for_assembler
 from warplens.code.sass import read_sass
-from warplens.encoding import to_bytes, to_text
 from warplens.process import Cancel
 from warplens.project.stamps import stamp
-from warplens.toolchain import assemble
+from warplens.toolchain import assemble, shim
 from warplens.toolchain.cache import DiskCache, cache_folder, key_of
-from warplens.toolchain.compile import Outcome, compile_plainly, compile_plan
-from warplens.toolchain.dependencies import Dependencies
+from warplens.toolchain.compile import compile_plainly, compile_plan
 from warplens.toolchain.locate import NoToolchain, find_tool
 from warplens.toolchain.memo import Memo
 from warplens.toolchain.steps import Plan, Refused
@@ -25,7 +25,7 @@ from warplens.toolchain.unit import Assembled, Compiled, Unit
 if TYPE_CHECKING:
     from warplens.toolchain.primer import Primer
 
-T = TypeVar("T")
+T = TypeVar("T", Compiled, Assembled, str)
 _MEMO_BYTES = 24 << 20
 _PARSED_GROWTH = 8
 """About how much larger code is in memory, once read, than its text."""
@@ -44,21 +44,13 @@ class Job:
     cached_only: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class _Codec(Generic[T]):
-    pack: Callable[[T], bytes | None]
-    """None for a value that must not be kept."""
-    unpack: Callable[[bytes], T]
-    is_current: Callable[[T], bool] = lambda value: True
-
-
 class Shortcut(Protocol):
     """A quicker way to the outcome of a plain compile."""
 
     cache_space: str
     """Keeps its answers apart in the cache, unless it is empty."""
 
-    def compile(self, unit: Unit, steps: Plan, cancel: Cancel, low_priority: bool) -> Outcome | None:
+    def compile(self, unit: Unit, steps: Plan, cancel: Cancel, low_priority: bool) -> Compiled | None:
         """None whenever plain nvcc must answer."""
 
     def close(self) -> None: ...
@@ -98,16 +90,17 @@ class Builder:
 
     def compile(self, unit: Unit, job: Job) -> Compiled:
         steps = compile_plan(unit)
+        shortcut = self._shortcut if unit.primed and not unit.overlays else None
 
-        shortcut = self._shortcut if unit.primed else None
-
-        def make() -> Outcome:
+        def make() -> Compiled:
+            shim.load(steps, self._disk)
             quick = shortcut.compile(unit, steps, job.cancel, job.low_priority) if shortcut else None
             return quick or compile_plainly(unit, steps, job.cancel, job.low_priority)
 
         space, flags = shortcut.cache_space if shortcut else "", repr([str(each) for each in unit.flags])
-        key = key_of("ptx", space, steps.identity, str(unit.path), str(unit.folder), flags, unit.cache_text)
-        return self._cached(key, job, make, _OUTCOME).compiled
+        texts = [unit.cache_text, *(str(part) for overlay in unit.overlays for part in overlay)]
+        key = key_of("ptx", space, steps.identity, str(unit.path), str(unit.folder), flags, *texts)
+        return self._cached(key, job, make, Compiled)
 
     def prime(self, unit: Unit) -> None:
         """Get ready, in the background, for the next edit of this unit."""
@@ -126,7 +119,7 @@ class Builder:
         steps, ptx = assemble.ptxas_plan(unit), for_assembler(compiled.ptx or "")
         key = key_of("cubin", steps.identity, ptx)
         return self._cached(
-            key, job, lambda: assemble.assemble(ptx, unit, steps, job.cancel, job.low_priority), _ASSEMBLED
+            key, job, lambda: assemble.assemble(ptx, unit, steps, job.cancel, job.low_priority), Assembled
         )
 
     def disassemble(self, unit: Unit, compiled: Compiled, cubin: bytes, job: Job) -> Module:
@@ -134,7 +127,7 @@ class Builder:
         tool = find_tool("nvdisasm", steps.folder)
         key = key_of("sass", tool, repr(stamp(tool)), cubin)
         listing = self._cached(
-            key, job, lambda: assemble.disassemble(cubin, tool, unit, steps, job.cancel, job.low_priority), _TEXT
+            key, job, lambda: assemble.disassemble(cubin, tool, unit, steps, job.cancel, job.low_priority), str
         )
         return read_sass(listing, compiled.module)
 
@@ -143,37 +136,36 @@ class Builder:
         tool = find_tool("cuobjdump", steps.folder)
         key = key_of("dump", kind, steps.identity, tool, repr(stamp(tool)), ptx)
         return self._cached(
-            key, job, lambda: assemble.dump(ptx, kind, tool, unit, steps, job.cancel, job.low_priority), _TEXT
+            key, job, lambda: assemble.dump(ptx, kind, tool, unit, steps, job.cancel, job.low_priority), str
         )
 
-    def _cached(self, key: str, job: Job, make: Callable[[], T], codec: _Codec[T]) -> T:
-        if (known := self._known(key, codec)) is not None:
+    def _cached(self, key: str, job: Job, make: Callable[[], T], kind: type[T]) -> T:
+        if (known := self._known(key, kind)) is not None:
             return known
         if job.cached_only:
             raise NotCached
         with self._memo.working_on(key, job.cancel):
-            if (known := self._known(key, codec)) is not None:
+            if (known := self._known(key, kind)) is not None:
                 return known
             with self._slot(job.cancel):
                 value = make()
-            if (packed := codec.pack(value)) is not None:
+            if _is_repeatable(value):
+                # msgspec's own encoders refuse the lone surrogates that stand for bytes which aren't UTF-8.
+                packed = json.dumps(msgspec.to_builtins(value)).encode()
                 self._memo.put(key, value, len(packed) * _PARSED_GROWTH)
                 if self._disk:
                     # Not a daemon, so a command's last write ends before the command does.
                     threading.Thread(target=self._disk.put, args=(key, packed), daemon=False).start()
             return value
 
-    def _known(self, key: str, codec: _Codec[T]) -> T | None:
-        value = cast(T | None, self._memo.get(key))
-        if value is not None and codec.is_current(value):
+    def _known(self, key: str, kind: type[T]) -> T | None:
+        if isinstance(value := self._memo.get(key), kind) and _is_current(value):
             return value
-        if (
-            self._disk
-            and (packed := self._disk.get(key)) is not None
-            and codec.is_current(value := codec.unpack(packed))
-        ):
-            self._memo.put(key, value, len(packed) * _PARSED_GROWTH)
-            return value
+        if self._disk and (packed := self._disk.get(key)) is not None:
+            with suppress(msgspec.ValidationError):
+                if _is_current(stored := msgspec.convert(json.loads(packed), kind, str_keys=True)):
+                    self._memo.put(key, stored, len(packed) * _PARSED_GROWTH)
+                    return stored
         return None
 
     @contextmanager
@@ -186,40 +178,12 @@ class Builder:
             self._slots.release()
 
 
-def _pack_outcome(outcome: Outcome) -> bytes | None:
-    if outcome.dependencies is None:
-        return None
-    made = outcome.compiled
-    fields = [
-        made.folder,
-        made.ptx,
-        made.log,
-        made.includes,
-        list(made.expanded.items()),
-        outcome.dependencies.to_json(),
-    ]
-    return json.dumps(fields).encode()
+def _is_repeatable(value: Compiled | Assembled | str) -> bool:
+    if isinstance(value, Assembled):
+        # A rejection may be the machine's fault, such as a full disk; one on a line of the PTX is not.
+        return value.cubin is not None or ", line " in value.log or "Entry function" in value.log
+    return isinstance(value, str) or value.dependencies.is_repeatable
 
 
-def _unpack_outcome(packed: bytes) -> Outcome:
-    folder, ptx, log, includes, expanded, dependencies = json.loads(packed)
-    return Outcome(Compiled(folder, ptx, log, includes, dict(expanded)), Dependencies.from_json(dependencies))
-
-
-def _pack_assembled(assembled: Assembled) -> bytes | None:
-    # A rejection may be the machine's fault, such as a full disk; one on a line of the PTX is not.
-    if assembled.cubin is None and ", line " not in assembled.log and "Entry function" not in assembled.log:
-        return None
-    return json.dumps([assembled.log, assembled.relocatable]).encode() + b"\n" + (assembled.cubin or b"")
-
-
-def _unpack_assembled(packed: bytes) -> Assembled:
-    head, _, cubin = packed.partition(b"\n")
-    return Assembled(cubin or None, *json.loads(head))
-
-
-_OUTCOME = _Codec(
-    _pack_outcome, _unpack_outcome, lambda each: bool(each.dependencies and each.dependencies.are_current())
-)
-_ASSEMBLED = _Codec(_pack_assembled, _unpack_assembled)
-_TEXT: _Codec[str] = _Codec(to_bytes, to_text)
+def _is_current(value: Compiled | Assembled | str) -> bool:
+    return not isinstance(value, Compiled) or value.dependencies.are_current()

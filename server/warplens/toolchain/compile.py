@@ -2,10 +2,9 @@
 
 import os
 import re
-import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 
 from warplens.encoding import to_bytes, to_text
@@ -13,7 +12,8 @@ from warplens.process import Cancel, Finished, run, scratch_folder
 from warplens.project.files import is_saved
 from warplens.project.flags import Flag
 from warplens.project.options import PLAIN_VALUE
-from warplens.toolchain.dependencies import Dependencies, record
+from warplens.toolchain import shim
+from warplens.toolchain.dependencies import Dependencies, is_volatile
 from warplens.toolchain.preprocessed import Preprocessed, line_directive, read_preprocessed, split_search_list
 from warplens.toolchain.steps import STEM, Plan, Refused, plan
 from warplens.toolchain.unit import Compiled, Unit
@@ -22,13 +22,6 @@ _LISTS = ("-D", "-I", "-isystem", "-include")
 _HOST_PATHS = ("-iquote", "-idirafter")
 _HOST = "-DWARPLENS_HOST"
 _PLACEHOLDER = re.compile(r"(?:-I)?WARPLENS_LIST([0-9])")
-
-
-@dataclass(frozen=True, slots=True)
-class Outcome:
-    compiled: Compiled
-    dependencies: Dependencies | None
-    """None if the result must not be kept."""
 
 
 def nvcc_words(flags: Sequence[Flag]) -> list[str]:
@@ -145,45 +138,58 @@ def write_source(unit: Unit, text: bytes, scratch: Path) -> Path:
     return path
 
 
-def dependencies_of(
-    unit: Unit, source: bytes, includes: Sequence[str], search: list[str] | None, started_ns: int
-) -> Dependencies | None:
-    if search is None:
-        return None
-    forced = ["cuda_runtime.h", *(flag.value or "" for flag in unit.flags if flag.name == "-include")]
-    # A macro on the command line may spell a header's name too.
-    defined = "".join(
-        f"\n#define {(flag.value or '').replace('=', ' ', 1)}" for flag in unit.flags if flag.name == "-D"
-    )
-    return record(source + to_bytes(defined), str(unit.folder), includes, search, forced, started_ns)
+def preprocess(
+    unit: Unit, steps: Plan, scratch: Path, source: bytes | None, cancel: Cancel, low_priority: bool
+) -> tuple[Finished, Preprocessed, Dependencies]:
+    """With no `source`, it reads the saved file."""
+    command, stdin = preprocessor_command(unit, steps, scratch), None
+    if source is None:
+        command = [str(unit.path) if word == "-" else word for word in command]
+    else:
+        stdin = write_source(unit, source, scratch)
+    texts = [unit.text, *(flag.value or "" for flag in unit.flags), *(text for _, text in unit.overlays)]
+    dependencies = Dependencies(is_repeatable=not any(is_volatile(to_bytes(text)) for text in texts))
+    traced, search = replace(steps, env=shim.environment(unit, steps, scratch)), None
+    try:
+        done = run_step(command, unit, traced, cancel, low_priority, stdin)
+        search = split_search_list(to_text(done.stderr))[0]
+    except Refused as problem:
+        problem.dependencies = dependencies
+        raise
+    finally:
+        trace, toolkit = shim.read_trace(scratch, unit.folder), os.path.dirname(os.path.realpath(steps.folder or "/"))
+        installed = "/usr/include/", "/usr/lib/gcc/", f"{steps.folder}/../", f"{toolkit}/targets/"
+        dependencies.add_trace(trace, (os.path.join(unit.folder, each) for each in search or ()), installed)
+    read = read_preprocessed(done.stdout, str(unit.path), str(unit.folder))
+    if not trace:
+        if any(not is_saved(path, text) for path, text in unit.overlays):
+            raise Refused(f"{command[0]} can't be made to read a header that isn't saved; save it first")
+        dependencies.add_read(filter(os.path.isfile, read.includes)).is_repeatable = False
+    dependencies.is_repeatable &= not done.status
+    return done, read, dependencies
 
 
-def compile_plainly(unit: Unit, steps: Plan, cancel: Cancel, low_priority: bool = False) -> Outcome:
-    started = time.time_ns()
-    source, folder = to_bytes(unit.text), str(unit.folder)
+def compile_plainly(unit: Unit, steps: Plan, cancel: Cancel, low_priority: bool = False) -> Compiled:
     with scratch_folder() as scratch:
-        command = preprocessor_command(unit, steps, scratch)
-        done = run_step(command, unit, steps, cancel, low_priority, write_source(unit, source, scratch))
-        read = read_preprocessed(done.stdout, str(unit.path), folder)
+        done, read, dependencies = preprocess(unit, steps, scratch, to_bytes(unit.text), cancel, low_priority)
         # `#pragma once` can break a cycle of includes only if the preprocessor reads the file itself.
         if includes_itself(unit, read) and is_saved(unit.path, unit.text):
-            command = [str(unit.path) if word == "-" else word for word in command]
-            done = run_step(command, unit, steps, cancel, low_priority)
-            read = read_preprocessed(done.stdout, str(unit.path), folder)
+            done, read, dependencies = preprocess(unit, steps, scratch, None, cancel, low_priority)
             read.includes[str(unit.path)] = 0
-        search, log = split_search_list(to_text(done.stderr))
-        ptx = None
-        if done.status:
-            search = None  # It may have stopped at a header that will exist next time.
-        else:
+        log, ptx = split_search_list(to_text(done.stderr))[1], None
+        if not done.status:
             (scratch / "input.ii").write_bytes(done.stdout)
-            done = run_step(cicc_command(unit, steps, scratch), unit, steps, cancel, low_priority)
+            try:
+                done = run_step(cicc_command(unit, steps, scratch), unit, steps, cancel, low_priority)
+            except Refused as problem:
+                problem.dependencies = dependencies
+                raise
             log += to_text(done.stdout + done.stderr)
             ptx = read_output(scratch, done.status)
-    compiled = Compiled(folder, ptx, log, read.includes, read.expanded)
-    if ptx is None and not any(message.path for message in compiled.messages):
-        search = None  # The fault is the machine's, such as a full disk.
-    return Outcome(compiled, dependencies_of(unit, source, list(read.includes), search, started))
+    compiled = Compiled(str(unit.folder), ptx, log, read.includes, read.expanded, dependencies)
+    # A failure that names no line is the machine's, such as a full disk.
+    dependencies.is_repeatable &= ptx is not None or any(message.path for message in compiled.messages)
+    return compiled
 
 
 def read_output(scratch: Path, status: int) -> str | None:

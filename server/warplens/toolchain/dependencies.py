@@ -1,63 +1,92 @@
-"""Know whether a compile would still read the same files.
-
-It would not if one of them has changed, and also if a file has appeared or gone where the preprocessor looked: a
-new header can shadow an old one, or turn a `__has_include`.
-"""
+"""What a result stands on: files that were read, and files that were looked for. The cache and the server ask it."""
 
 import hashlib
 import os
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+import stat
+import time
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, Self
+from typing import Self
 
-from warplens.project.stamps import Stamp, is_settled, read_limited, stamp
+from warplens.project.stamps import Stamp, is_settled, read_limited, stamp, version
 
+Stamps = Callable[[str], Stamp | None]
 _MAX_HEADER_BYTES = 256 << 20
-_SPELLING = re.compile(rb'(?:include|INCLUDE)\w*[ \t(]*(["<])([^">\n\0]{1,255})[">]')
 _VOLATILE = re.compile(rb"__(?:TIME|DATE|TIMESTAMP|INCLUDE_LEVEL)__")
-_COMPUTED = re.compile(rb"include(?:[ \t]*\([ \t]*\w+[ \t]*\)|[ \t]+[A-Z_]+[ \t\r]*\n)")
-_DEFINED_PATH = re.compile(rb'define[ \t]+\w+[ \t]+(["<])([^">\n\0]{1,255})[">]')
-
-_Tree = dict[str, "_Tree"]
+_UNKNOWN: Stamp = (0, 0, 0, 0)
 
 
-@dataclass(frozen=True, slots=True)
-class _Scan:
-    digest: str
-    quoted: frozenset[str]
-    spelled: frozenset[str]
-    is_volatile: bool
-
-
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Dependencies:
-    files: Sequence[tuple[str, Stamp, str]]
-    """With stamp and digest."""
-    folders: Sequence[tuple[str, Stamp | None, list[str]]]
-    """With stamp, if that can be relied on, and those of `names` that the folder holds."""
-    names: frozenset[str]
+    """Filled in by whoever did the reading, and not changed after."""
 
-    def are_current(self) -> bool:
-        for path, taken, digest in self.files:
-            if stamp(path) != taken and _digest(path) != digest:
+    started_ns: int = field(default_factory=time.time_ns)
+    """Before anything was read."""
+    files: dict[str, tuple[Stamp, str]] = field(default_factory=dict)
+    """With stamp, and the digest of a file that counts by its contents."""
+    absent: dict[str, tuple[Stamp | None, list[str]]] = field(default_factory=dict)
+    """Folders, each with a stamp that vouches for it, and the names that it lacked."""
+    places: dict[str, str] = field(default_factory=dict)
+    """Paths that count by where they lead, such as include folders."""
+    prefixes: dict[str, list[str]] = field(default_factory=dict)
+    """`folder/build`, with all names there that begin so."""
+    is_repeatable: bool = True
+    """False if the same files may give another result, or if it isn't sure which version of one was read."""
+
+    def are_current(self, stamps: Stamps = stamp) -> bool:
+        for path, (taken, digest) in self.files.items():
+            if stamps(path) != taken and not (digest and digest == _scan(path, version(path))[0]):
                 return False
-        return all(
-            (taken and stamp(path) == taken) or _holding(path, self.names) == held for path, taken, held in self.folders
+        for folder, (vouching, names) in self.absent.items():
+            if stamps(folder) != vouching and any(stamps(f"{folder}/{name}") for name in names):
+                return False
+        return all(_place(path) == led for path, led in self.places.items()) and all(
+            _beginning(prefix) == names for prefix, names in self.prefixes.items()
         )
 
-    def are_untouched(self) -> bool:
-        """Stricter: no file was even changed and changed back."""
-        return all(stamp(path) == taken for path, taken, _ in self.files) and self.are_current()
+    def add_read(self, paths: Iterable[str], by_contents: bool = False) -> Self:
+        for path in paths:
+            taken = stamp(path) or _UNKNOWN
+            digest, is_dated = _scan(path, version(path)) if by_contents else ("", False)
+            is_sure = is_settled(taken, self.started_ns) and stamp(path) == taken
+            self.is_repeatable &= is_sure and not is_dated
+            # A change time in the future is a file server's wrong clock, and would have the server compile for ever.
+            self.files[path] = (taken, digest) if is_sure or taken[0] > time.time_ns() else (_UNKNOWN, "")
+        return self
 
-    def to_json(self) -> list[Any]:
-        return [self.files, self.folders, list(self.names)]
+    def add_absent(self, paths: Iterable[str]) -> Self:
+        lacking: dict[str, list[str]] = {}
+        for path in paths:
+            folder, _, name = path.rpartition("/")
+            lacking.setdefault(folder or "/", []).append(name)
+        for folder, names in lacking.items():
+            names += self.absent.get(folder, (None, []))[1]
+            taken = stamp(folder)
+            # A name that is listed is a link that leads nowhere yet, or a file that has come since.
+            is_sure = not taken or (is_settled(taken, self.started_ns) and _names(folder, taken).isdisjoint(names))
+            self.absent[folder] = taken if is_sure else _UNKNOWN, names
+        return self
 
-    @classmethod
-    def from_json(cls, data: list[Any]) -> Self:
-        files = [(path, tuple(taken), digest) for path, taken, digest in data[0]]
-        return cls(files, [(path, taken and tuple(taken), held) for path, taken, held in data[1]], frozenset(data[2]))
+    def add_looked_at(self, paths: Iterable[str]) -> Self:
+        """Files that were read if they were there."""
+        found = {path: os.path.exists(path) for path in paths}
+        return self.add_read(filter(found.get, found)).add_absent(path for path in found if not found[path])
+
+    def add_prefixes(self, prefixes: Iterable[str]) -> Self:
+        self.prefixes.update((prefix, _beginning(prefix)) for prefix in prefixes)
+        return self
+
+    def add_trace(self, trace: Mapping[str, str], search: Iterable[str], installed: tuple[str, ...]) -> Self:
+        """What shim.c saw. Headers below the `installed` folders count by their stamps, which saves reading them."""
+        opened = {path: os.path.isfile(path) for path, mark in trace.items() if mark == "+"}
+        others = [path for path, is_file in opened.items() if not is_file and os.path.exists(path)]
+        overlaid = [path for path, mark in trace.items() if mark == "o"]
+        self.places.update((path, _place(path)) for path in (*search, *others, *overlaid))
+        for path in (path for path, mark in trace.items() if mark in "+=" and path not in self.places):
+            self.add_read([path], by_contents=not path.startswith(installed))
+        return self.add_absent(path for path, mark in trace.items() if mark == "-")
 
 
 def is_volatile(text: bytes) -> bool:
@@ -65,103 +94,31 @@ def is_volatile(text: bytes) -> bool:
     return _VOLATILE.search(text) is not None
 
 
-def record(
-    source: bytes, folder: str, includes: Iterable[str], search: Sequence[str], forced: Sequence[str], started_ns: int
-) -> Dependencies | None:
-    """None if something changed too near the compile's start to tell which version the compiler saw."""
-    search = [os.path.join(folder, each) for each in search]
-    scans = [(folder, _scan(source))]
-    files = []
-    spelled = set(forced)
-    for path in includes:
-        taken = stamp(path)
-        if (
-            not taken
-            or not is_settled(taken, started_ns)
-            or not (scan := _scan_file(path, taken))
-            or stamp(path) != taken
-        ):
-            return None
-        files.append((path, taken, scan.digest))
-        scans.append((os.path.dirname(path), scan))
-        # A macro may have spelled it.
-        spelled.update(path[len(each) :] for each in search if path.startswith(each))
-    if any(scan.is_volatile for _, scan in scans):
-        return None
-
-    beside: dict[str, set[str]] = {folder: set(forced)}
-    for place, scan in scans:
-        spelled |= scan.spelled
-        beside.setdefault(place, set()).update(scan.quoted)
-    names = frozenset(part for name in spelled for part in name.split("/"))
-    everywhere = _tree(spelled)
-    roots = [(each, everywhere) for each in search] + [
-        (place, _tree(quoted)) for place, quoted in beside.items() if quoted
-    ]
-    roots.append(("/", _tree(name for name in spelled if name.startswith("/"))))
-    folders = _walk([root for root in roots if root[1]], names, started_ns)
-    return None if folders is None else Dependencies(files, folders, names)
-
-
-def _walk(
-    waiting: list[tuple[str, _Tree]], names: frozenset[str], started_ns: int
-) -> list[tuple[str, Stamp | None, list[str]]] | None:
-    folders: dict[str, tuple[str, Stamp | None, list[str]]] = {}
-    for place, tree in waiting:
-        if place not in folders:
-            taken, held = stamp(place), _holding(place, names)
-            if taken and not is_settled(taken, started_ns):
-                taken = None
-                if any((each := stamp(f"{place}/{name}")) and not is_settled(each, started_ns) for name in held):
-                    return None
-            folders[place] = place, taken, held
-        waiting += ((f"{place}/{name}", tree[name]) for name in (*folders[place][2], "..") if tree.get(name))
-    return list(folders.values())
-
-
-def _tree(spellings: Iterable[str]) -> _Tree:
-    root: _Tree = {}
-    for spelling in spellings:
-        branch = root
-        for part in spelling.split("/"):
-            if part not in ("", "."):
-                branch = branch.setdefault(part, {})
-    return root
-
-
-def _holding(folder: str, names: frozenset[str]) -> list[str]:
+def _place(path: str) -> str:
     try:
-        return sorted(names.intersection(os.listdir(folder)))
+        return f"{stat.S_IFMT(os.stat(path).st_mode)} {os.path.realpath(path)}"
     except OSError:
-        return []
+        return ""
 
 
-def _read(path: str) -> bytes | None:
+def _beginning(prefix: str) -> list[str]:
+    folder, start = os.path.split(prefix)
+    return sorted(name for name in _names(folder, version(folder)) if name.startswith(start))
+
+
+@lru_cache(maxsize=512)
+def _names(folder: str, version: object) -> frozenset[str]:
     try:
-        data = read_limited(path, _MAX_HEADER_BYTES)
+        return frozenset(os.listdir(folder))
     except OSError:
-        return None
-    return data if len(data) <= _MAX_HEADER_BYTES else None
-
-
-def _digest(path: str) -> str | None:
-    data = _read(path)
-    return None if data is None else hashlib.sha256(data).hexdigest()
+        return frozenset()
 
 
 @lru_cache(maxsize=8192)
-def _scan_file(path: str, taken: Stamp) -> _Scan | None:
-    data = _read(path)
-    return None if data is None else _scan(data)
-
-
-def _scan(data: bytes) -> _Scan:
-    found = _SPELLING.findall(data)
-    if _COMPUTED.search(data):
-        found += _DEFINED_PATH.findall(data)
-    return _Scan(
-        digest=hashlib.sha256(data).hexdigest(),
-        quoted=frozenset(os.fsdecode(name) for mark, name in found if mark == b'"'),
-        spelled=frozenset(os.fsdecode(name) for _, name in found),
-        is_volatile=is_volatile(data),
-    )
+def _scan(path: str, version: object) -> tuple[str, bool]:
+    """The digest, and whether the text is volatile."""
+    try:
+        data = read_limited(path, _MAX_HEADER_BYTES)
+    except OSError:
+        return "", False
+    return hashlib.sha256(data).hexdigest() if len(data) <= _MAX_HEADER_BYTES else "", is_volatile(data)

@@ -17,7 +17,6 @@ from warplens.encoding import to_bytes, to_text
 from warplens.process import Cancel, Child, scratch_folder
 from warplens.source.head import Head
 from warplens.toolchain.compile import (
-    Outcome,
     cicc_command,
     preprocessor_command,
     read_output,
@@ -28,7 +27,7 @@ from warplens.toolchain.dependencies import is_volatile
 from warplens.toolchain.preprocessed import split_search_list
 from warplens.toolchain.split import ExpandedHead, InDoubt, cut_body, including, opening, wrapper
 from warplens.toolchain.steps import Plan
-from warplens.toolchain.unit import Unit
+from warplens.toolchain.unit import Compiled, Unit
 
 _PIPE_BYTES = 4096
 _BRAKE_FILE = "warplens-brake"
@@ -104,7 +103,7 @@ class Parked:
         os.set_blocking(descriptor, True)
         self._body = self._held.enter_context(open(descriptor, "wb", buffering=0))  # noqa: SIM115
         self._head_bytes = os.path.getsize(self._scratch / "all.ii")
-        if not self.expanded.dependencies.are_untouched():
+        if not self.expanded.is_untouched():
             raise InDoubt("a header changed while it was read")
 
     @contextmanager
@@ -132,7 +131,7 @@ class Parked:
             if expired.is_set():
                 raise too_slow("cicc", self._unit)
 
-    def compile(self, body: str, cancel: Cancel, low_priority: bool) -> Outcome:
+    def compile(self, body: str, cancel: Cancel, low_priority: bool) -> Compiled:
         """Raises InDoubt, OSError, Refused and Cancelled."""
         unit, scratch, source = self._unit, self._scratch, to_bytes(body)
         if is_volatile(source):
@@ -147,12 +146,11 @@ class Parked:
             status = self._cicc.popen.wait()
         front_end = _BRAKE_MESSAGE.sub("", to_text(b"".join(said)))
         log = split_search_list(to_text((scratch / "cpp.log").read_bytes()))[1] + front_end
-        outcome = self.expanded.outcome(unit, read, read_output(scratch, status), log)
-        compiled = outcome.compiled
+        compiled = self.expanded.outcome(unit, read, read_output(scratch, status), log)
         is_ours = _BRAKE_FILE in front_end or str(scratch) in front_end
         if status < 0 or is_ours or (compiled.ptx is None and not all(each.path for each in compiled.messages)):
             raise InDoubt("cicc failed other than on a line of the source")
-        return outcome
+        return compiled
 
     def _preprocess(self, source: bytes) -> bytes:
         data = memoryview(opening(self._head, self._unit) + source)

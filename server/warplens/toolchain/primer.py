@@ -11,13 +11,12 @@ from warplens.code.targets import Target
 from warplens.process import Cancel, Cancelled, scratch_folder
 from warplens.source.head import Head, find_head
 from warplens.toolchain.cache import DiskCache
-from warplens.toolchain.compile import Outcome
 from warplens.toolchain.locate import MissingTool
 from warplens.toolchain.parked import Parked
 from warplens.toolchain.selftest import has_passed, self_test
 from warplens.toolchain.split import ExpandedHead, InDoubt, expand_head
 from warplens.toolchain.steps import Plan, Refused
-from warplens.toolchain.unit import Unit
+from warplens.toolchain.unit import Compiled, Unit
 
 MAX_PARKED = 8
 MAX_PARKED_BYTES = 800 << 20
@@ -27,7 +26,7 @@ _AT_ONCE = 2
 _Place = tuple[str, Target]
 
 
-class _Seat:
+class _Parking:
     """One head, and a thread that parks a compiler behind it whenever asked. The thread alone cleans up."""
 
     def __init__(self, unit: Unit, steps: Plan, head: Head) -> None:
@@ -55,12 +54,12 @@ class Primer:
     def __init__(self, disk: DiskCache | None, idle_seconds: float = IDLE_SECONDS) -> None:
         self._disk, self._idle_seconds = disk, idle_seconds
         self._changed = threading.Condition()
-        self._seats: OrderedDict[_Place, _Seat] = OrderedDict()
+        self._seats: OrderedDict[_Place, _Parking] = OrderedDict()
         self._turns = threading.Semaphore(_AT_ONCE)
         self._threads: list[threading.Thread] = []
         self._is_closed = False
 
-    def compile(self, unit: Unit, steps: Plan, cancel: Cancel, low_priority: bool) -> Outcome | None:
+    def compile(self, unit: Unit, steps: Plan, cancel: Cancel, low_priority: bool) -> Compiled | None:
         with cancel.calling(self._wake), self._changed:
             seat = self._seats.get((str(unit.path), unit.target))
             body = seat.head.body_of(unit.text) if seat and seat.suits(unit, steps) else None
@@ -92,7 +91,7 @@ class Primer:
         with self._changed:
             self._end(place)
             if head and not self._is_closed:
-                self._seats[place] = seat = _Seat(unit, steps, head)
+                self._seats[place] = seat = _Parking(unit, steps, head)
                 self._trim()
                 thread = threading.Thread(target=self._serve, args=(place, seat), daemon=True)
                 self._threads = [*(each for each in self._threads if each.is_alive()), thread]
@@ -128,7 +127,7 @@ class Primer:
         while len(self._seats) > MAX_PARKED or sum(seat.size for seat in self._seats.values()) > MAX_PARKED_BYTES:
             self._end(next(iter(self._seats)))
 
-    def _serve(self, place: _Place, seat: _Seat) -> None:
+    def _serve(self, place: _Place, seat: _Parking) -> None:
         expanded: ExpandedHead | None = None
         with ExitStack() as cleanup, suppress(InDoubt, Refused, MissingTool, OSError, Cancelled):
             cleanup.callback(self._vacate, place, seat)
@@ -140,7 +139,7 @@ class Primer:
                     continue
                 with self._turns:
                     seat.is_parking = True
-                    if expanded is None or not expanded.dependencies.are_untouched():
+                    if expanded is None or not expanded.is_untouched():
                         expanded = expand_head(seat.unit, seat.steps, seat.head, scratch, seat.ended)
                     parked = Parked(seat.unit, seat.steps, seat.head, expanded, seat.ended)
                 size = _resident_bytes(parked.process_ids)
@@ -149,14 +148,14 @@ class Primer:
                     self._trim()
                     self._changed.notify_all()
 
-    def _is_asked(self, seat: _Seat) -> bool:
+    def _is_asked(self, seat: _Parking) -> bool:
         """Wait for the next request; False once the seat has ended or idled out."""
         with self._changed:
             self._changed.wait_for(lambda: seat.is_wanted or seat.ended.cancelled, self._idle_seconds)
             is_wanted, seat.is_wanted = seat.is_wanted, False
             return is_wanted and not seat.ended.cancelled
 
-    def _is_ready(self, seat: _Seat) -> bool:
+    def _is_ready(self, seat: _Parking) -> bool:
         """Whether a usable compiler waits already. One that is of no use is ended."""
         parked = seat.parked
         if parked is None or (parked.is_alive() and parked.expanded.dependencies.are_current()):
@@ -167,7 +166,7 @@ class Primer:
             parked.close()
         return False
 
-    def _vacate(self, place: _Place, seat: _Seat) -> None:
+    def _vacate(self, place: _Place, seat: _Parking) -> None:
         with self._changed:
             if self._seats.get(place) is seat:
                 del self._seats[place]

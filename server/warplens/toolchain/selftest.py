@@ -58,14 +58,14 @@ def _compare(like: Unit, cancel: Cancel) -> str:
     head = find_head(_PROBE)
     assert head is not None
     host = tuple(flag for flag in like.flags if flag.name in ("-ccbin", "-allow-unsupported-compiler"))
-    unit = replace(like, path=Path("/warplens-probe.cu"), text=_PROBE, cache_text=_PROBE, flags=host)
+    unit = replace(like, path=Path("/warplens-probe.cu"), text=_PROBE, cache_text=_PROBE, flags=host, overlays=())
     try:
         steps = compile_plan(unit)
-        plain = compile_plainly(unit, steps, cancel).compiled
+        plain = compile_plainly(unit, steps, cancel)
         with scratch_folder() as scratch:
             parked = Parked(unit, steps, head, expand_head(unit, steps, head, scratch, cancel), cancel)
             try:
-                primed = parked.compile(_PROBE[len(head.text) :], cancel, low_priority=False).compiled
+                primed = parked.compile(_PROBE[len(head.text) :], cancel, low_priority=False)
             finally:
                 parked.close()
     except (InDoubt, Refused, MissingTool, NoToolchain, OSError) as problem:

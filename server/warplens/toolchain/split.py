@@ -1,23 +1,16 @@
 """Compile a file as a head that is read early and a body that is included later, with the result of one compile."""
 
 import re
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from warplens.encoding import to_bytes, to_text
+from warplens.encoding import to_bytes
 from warplens.process import Cancel
+from warplens.project.stamps import stamp
 from warplens.source.head import Head
-from warplens.toolchain.compile import (
-    Outcome,
-    dependencies_of,
-    includes_itself,
-    preprocessor_command,
-    run_step,
-    write_source,
-)
+from warplens.toolchain.compile import includes_itself, preprocess
 from warplens.toolchain.dependencies import Dependencies
-from warplens.toolchain.preprocessed import Preprocessed, line_directive, read_preprocessed, split_search_list
+from warplens.toolchain.preprocessed import Preprocessed, line_directive, read_preprocessed
 from warplens.toolchain.steps import Plan
 from warplens.toolchain.unit import Compiled, Unit
 
@@ -34,19 +27,20 @@ class ExpandedHead:
     read: Preprocessed
     dependencies: Dependencies
 
-    def outcome(self, unit: Unit, body: Preprocessed, ptx: str | None, log: str) -> Outcome:
-        compiled = Compiled(str(unit.folder), ptx, log, self.read.includes, self.read.expanded | body.expanded)
-        return Outcome(compiled, self.dependencies)
+    def outcome(self, unit: Unit, body: Preprocessed, ptx: str | None, log: str) -> Compiled:
+        expanded = self.read.expanded | body.expanded
+        return Compiled(str(unit.folder), ptx, log, self.read.includes, expanded, self.dependencies)
+
+    def is_untouched(self) -> bool:
+        """Not even changed and changed back."""
+        files = self.dependencies.files
+        return all(stamp(path) == files[path][0] for path in files) and self.dependencies.are_current()
 
 
 def expand_head(unit: Unit, steps: Plan, head: Head, scratch: Path, cancel: Cancel) -> ExpandedHead:
-    started, source = time.time_ns(), to_bytes(head.text + "#endif\n" * head.open_conditionals)
-    command = preprocessor_command(unit, steps, scratch)
-    done = run_step(command, unit, steps, cancel, False, write_source(unit, source, scratch))
-    read = read_preprocessed(done.stdout, str(unit.path), str(unit.folder))
-    search = split_search_list(to_text(done.stderr))[0]
-    dependencies = None if done.status else dependencies_of(unit, source, list(read.includes), search, started)
-    if dependencies is None or includes_itself(unit, read):
+    source = to_bytes(head.text + "#endif\n" * head.open_conditionals)
+    done, read, dependencies = preprocess(unit, steps, scratch, source, cancel, False)
+    if not dependencies.is_repeatable or includes_itself(unit, read):
         raise InDoubt("the head doesn't preprocess alone, or its headers are changing")
     (scratch / "head.ii").write_bytes(done.stdout)
     return ExpandedHead(scratch / "head.ii", read, dependencies)

@@ -15,6 +15,7 @@ from pathlib import Path
 from warplens.encoding import to_text
 from warplens.process import run, scratch_folder
 from warplens.project.stamps import Stamp, stamp
+from warplens.toolchain.dependencies import Dependencies
 from warplens.toolchain.locate import HOW_TO_INSTALL, MissingTool, NoToolchain, Nvcc, absolute_only, which
 
 STEM = "WARPLENS_FILE"
@@ -30,6 +31,9 @@ _GCC_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH", "GCC_EXEC_PREFIX", "COMPILER_PA
 
 class Refused(Exception):
     """nvcc, or a program that it names, can't do as asked. The message says why."""
+
+    dependencies: Dependencies | None = None
+    """What the compile had read by then."""
 
 
 class UnknownTarget(Refused):

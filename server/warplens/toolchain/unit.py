@@ -10,6 +10,7 @@ from warplens.code.ptx import Module, read_ptx
 from warplens.code.resources import Resources, read_resources
 from warplens.code.targets import Target
 from warplens.project.flags import Flag
+from warplens.toolchain.dependencies import Dependencies
 from warplens.toolchain.locate import Nvcc
 from warplens.toolchain.messages import Message, read_messages
 
@@ -59,6 +60,7 @@ class Compiled:
     """Each included file, with the line of the source that brought it in; 0 for a forced include."""
     expanded: Mapping[int, str]
     """The source's own lines as the preprocessor left them. A line that `#if` left out is absent."""
+    dependencies: Dependencies = field(default_factory=Dependencies)
 
     @cached_property
     def module(self) -> Module:

@@ -15,12 +15,12 @@ from pathlib import Path
 from warplens.encoding import to_bytes, to_text
 from warplens.process import Cancel, Child, run, scratch_folder
 from warplens.source.head import Head
-from warplens.toolchain.compile import Outcome, cicc_command, preprocessor_command, read_output, too_slow, write_source
+from warplens.toolchain.compile import cicc_command, preprocessor_command, read_output, too_slow, write_source
 from warplens.toolchain.dependencies import is_volatile
 from warplens.toolchain.preprocessed import split_search_list
 from warplens.toolchain.split import InDoubt, cut_body, expand_head, including, opening, wrapper
 from warplens.toolchain.steps import Plan
-from warplens.toolchain.unit import Unit
+from warplens.toolchain.unit import Compiled, Unit
 
 _STATUS = struct.Struct("i")
 _COMMENT_OR_STRING = re.compile(rb"""//[^\n]*|/\*.*?\*/|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)'""", re.DOTALL)
@@ -90,7 +90,7 @@ class Forked:
             preprocessor_command(unit, steps, scratch), scratch / "body.cu", source, unit, steps, self._held
         )
         self._log = split_search_list(to_text(self._cpp.wait()[2]))[1] + to_text(b"".join(self._cicc.wait()[1:]))
-        if not self._expanded.dependencies.are_untouched():
+        if not self._expanded.is_untouched():
             raise InDoubt("a header changed while it was read")
 
     def suits(self, unit: Unit, steps: Plan) -> bool:
@@ -115,7 +115,7 @@ class Forked:
                 self._mentions[name] = any(found)
         return any(self._mentions[name] for name in names)
 
-    def compile(self, body: str, macros: Sequence[str]) -> Outcome | None:
+    def compile(self, body: str, macros: Sequence[str]) -> Compiled | None:
         """`macros` are `NAME=VALUE`. None for a body that plain nvcc must answer for, as it must for every error."""
         unit, source = self.unit, to_bytes(body)
         defines = to_bytes("".join(f"#define {macro.replace('=', ' ', 1)}\n" for macro in macros))

@@ -7,7 +7,7 @@ from warplens.code.canonical import canonical
 from warplens.model import UserError
 from warplens.process import Cancel
 from warplens.source.head import find_head
-from warplens.toolchain.compile import Outcome, compile_plainly
+from warplens.toolchain.compile import compile_plainly
 from warplens.toolchain.split import InDoubt
 from warplens.toolchain.steps import Plan, Refused
 from warplens.toolchain.unit import Compiled, Unit
@@ -33,7 +33,7 @@ class Forker:
         self._forked, self._is_started = None, False
         self._held.close()
 
-    def compile(self, unit: Unit, steps: Plan, cancel: Cancel, low_priority: bool) -> Outcome | None:
+    def compile(self, unit: Unit, steps: Plan, cancel: Cancel, low_priority: bool) -> Compiled | None:
         try:
             outcome = self._compile(unit, steps, cancel)
         except (InDoubt, OSError):
@@ -45,13 +45,13 @@ class Forker:
             raise
         if outcome and self._cross_checks:
             self._cross_checks = False
-            if not _are_alike(outcome.compiled, compile_plainly(unit, steps, cancel).compiled):
+            if not _are_alike(outcome, compile_plainly(unit, steps, cancel)):
                 raise UserError(
                     "this toolchain compiles differently once primed; set `primed = false` in warplens.toml"
                 )
         return outcome
 
-    def _compile(self, unit: Unit, steps: Plan, cancel: Cancel) -> Outcome | None:
+    def _compile(self, unit: Unit, steps: Plan, cancel: Cancel) -> Compiled | None:
         macros = [flag.value or "" for flag in unit.flags if flag.origin == "TUNE"]
         shared = replace(unit, flags=tuple(flag for flag in unit.flags if flag.origin != "TUNE"))
         forked = self._forked

@@ -1,0 +1,61 @@
+"""Build shim.c with the machine's own compiler, and preload it."""
+
+import os
+import tempfile
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+from warplens.encoding import to_bytes
+from warplens.process import run, scratch_folder
+from warplens.project.stamps import stamp
+from warplens.toolchain.cache import DiskCache, key_of
+from warplens.toolchain.locate import which
+from warplens.toolchain.steps import Plan
+from warplens.toolchain.unit import Unit
+
+_SOURCE = Path(__file__).with_name("shim.c")
+_lock = threading.Lock()
+_loaded: list[str] = []
+
+
+def load(steps: Plan, disk: DiskCache | None = None) -> str:
+    """The library's path, or "" if it can't be built. It is in memory, since /tmp may be mounted noexec."""
+    with _lock, suppress(OSError):
+        if not _loaded:
+            compiler = which("cc") or steps.commands[0][0]
+            key = key_of("shim", _SOURCE.read_bytes(), repr(stamp(compiler)))
+            if not (library := disk and disk.get(key)):
+                with scratch_folder() as scratch:
+                    words = ["-x", "c", "-shared", "-fPIC", "-pipe", str(_SOURCE), "-o", "shim.so", "-ldl"]
+                    run([compiler, *words], cwd=scratch, env=steps.env, timeout=60)
+                    library = (scratch / "shim.so").read_bytes()
+                if disk:
+                    disk.put(key, library)
+            file = os.memfd_create("warplens") if hasattr(os, "memfd_create") else _unnamed_file()
+            os.write(file, library)
+            _loaded.append(f"/proc/{os.getpid()}/fd/{file}")
+    return _loaded[0] if _loaded else ""
+
+
+def _unnamed_file() -> int:
+    with tempfile.TemporaryFile() as file:
+        return os.dup(file.fileno())
+
+
+def environment(unit: Unit, steps: Plan, scratch: Path) -> dict[str, str]:
+    """For a preprocessor that leaves its trace in `scratch`, and reads the unit's overlays."""
+    for path, text in unit.overlays:
+        with suppress(FileNotFoundError):
+            found = os.stat(path)
+            (scratch / f"overlay-{found.st_dev}-{found.st_ino}").write_bytes(to_bytes(text))
+    preload = f"{load(steps)} {steps.env.get('LD_PRELOAD', '')}".strip()
+    return {**steps.env, "LD_PRELOAD": preload, "WARPLENS_FOLDER": str(scratch)}
+
+
+def read_trace(scratch: Path, folder: Path) -> dict[str, str]:
+    """Each path, with its last mark."""
+    with suppress(FileNotFoundError):
+        entries = os.fsdecode((scratch / "trace").read_bytes()).split("\0")[:-1]
+        return {each[1:] if each[1:2] == "/" else f"{folder}/{each[1:]}": each[0] for each in entries}
+    return {}
