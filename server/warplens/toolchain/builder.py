@@ -125,7 +125,7 @@ class Builder:
     def disassemble(self, unit: Unit, compiled: Compiled, cubin: bytes, job: Job) -> Module:
         steps = assemble.ptxas_plan(unit)
         tool = find_tool("nvdisasm", steps.folder)
-        key = key_of("sass", tool, repr(stamp(tool)), cubin)
+        key = key_of("sass+ptx", tool, repr(stamp(tool)), cubin)
         listing = self._cached(
             key, job, lambda: assemble.disassemble(cubin, tool, unit, steps, job.cancel, job.low_priority), str
         )
