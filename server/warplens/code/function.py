@@ -33,6 +33,8 @@ class Function:
     """Those of SASS, which patterns don't see: the index of the line that follows each."""
     columns: tuple[tuple[int, ...], ...] = ()
     """For each line of PTX, the column of each of its origins, from 1. SASS has none."""
+    made_from: tuple["tuple[Function, int] | None", ...] = ()
+    """For each line of SASS, the line of PTX that ptxas made it of, where it says."""
 
     @property
     def name(self) -> Name:
@@ -65,6 +67,16 @@ class Function:
     @property
     def loops(self) -> tuple[Loop, ...]:
         return self.graph.loops
+
+    def ptx_of(self, instruction: Instruction) -> "tuple[Function, Instruction] | None":
+        """What an instruction of SASS was made of."""
+        ptx, line = (self.made_from and self.made_from[instruction.line]) or (None, 0)
+        return (ptx, found) if ptx and (found := ptx._by_line.get(line)) else None
+
+    @cached_property
+    def _by_line(self) -> dict[int, Instruction]:
+        spans = ((each, range(each.line, self.line_at(each.end - 1) + 1)) for each in self.instructions)
+        return {line: each for each, lines in spans for line in lines}
 
     @cached_property
     def parameters(self) -> tuple[Storage, ...]:

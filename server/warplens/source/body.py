@@ -178,6 +178,12 @@ def body_at(document: Document, position: Position) -> Body | None:
     return bodies[index] if index >= 0 and bodies[index].range.has(*position) else None
 
 
+def bodies_on(document: Document, line: int) -> Sequence[Body]:
+    bodies = bodies_of(document)
+    first = bisect_left(bodies, line, key=lambda body: body.range.end.line)
+    return bodies[first : bisect_right(bodies, line, key=lambda body: body.range.start.line)]
+
+
 def body_of(document: Document, item: Item) -> Body | None:
     """A function's own."""
     bodies = bodies_of(document)

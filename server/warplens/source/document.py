@@ -46,6 +46,11 @@ class Document:
     def preprocessor_lines(self) -> Iterator[PreprocessorLine]:
         return (line for line in self.lexed.code if isinstance(line, PreprocessorLine))
 
+    @property
+    def is_renumbered(self) -> bool:
+        """After a #line of the user's own, the compiler's line numbers are no longer the file's."""
+        return _is_renumbered(self)
+
     def offset(self, span: Span) -> int:
         return self.lines.start(span.line) + span.column - 1
 
@@ -57,6 +62,11 @@ class Document:
 
     def info(self, span: Span, code: Code | str, message: str) -> Diagnostic:
         return Diagnostic(self.path, span, Severity.INFO, code, message)
+
+
+@lru_cache(maxsize=32)
+def _is_renumbered(document: Document) -> bool:
+    return any(line.name == "line" or line.name.isdigit() for line in document.preprocessor_lines())
 
 
 @lru_cache(maxsize=8)
