@@ -6,7 +6,7 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
-from warplens.encoding import to_bytes
+from warplens.encoding import to_bytes, to_text
 from warplens.process import run, scratch_folder
 from warplens.project.stamps import stamp
 from warplens.toolchain.cache import DiskCache, key_of
@@ -56,6 +56,6 @@ def environment(unit: Unit, steps: Plan, scratch: Path) -> dict[str, str]:
 def read_trace(scratch: Path, folder: Path) -> dict[str, str]:
     """Each path, with its last mark."""
     with suppress(FileNotFoundError):
-        entries = os.fsdecode((scratch / "trace").read_bytes()).split("\0")[:-1]
+        entries = to_text((scratch / "trace").read_bytes()).split("\0")[:-1]
         return {each[1:] if each[1:2] == "/" else f"{folder}/{each[1:]}": each[0] for each in entries}
     return {}
