@@ -49,4 +49,6 @@ def _function(symbol: str, text: str, is_entry: bool, ptx: Module) -> Function:
             known = (Origin(files[int(file)], int(line)),) if int(file) in files and int(line) else ()
             chain = (chain if in_chain else ()) + known
         in_chain = not instruction
-    return Function(symbol, is_entry, tuple(lines), tuple(origins), is_sass=True, labels=labels, made_from=tuple(made_from))
+    return Function(
+        symbol, is_entry, tuple(lines), tuple(origins), is_sass=True, labels=labels, made_from=tuple(made_from)
+    )
