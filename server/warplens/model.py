@@ -80,7 +80,7 @@ class Diagnostic:
     path: Path
     span: Span
     severity: Severity
-    code: Code | str
+    code: Code
     message: str
     notes: tuple[Note, ...] = ()
     fixes: tuple[Fix, ...] = ()

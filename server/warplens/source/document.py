@@ -54,13 +54,13 @@ class Document:
     def offset(self, span: Span) -> int:
         return self.lines.start(span.line) + span.column - 1
 
-    def error(self, span: Span, code: Code | str, message: str, *fixes: Fix) -> Diagnostic:
+    def error(self, span: Span, code: Code, message: str, *fixes: Fix) -> Diagnostic:
         return Diagnostic(self.path, span, Severity.ERROR, code, message, fixes=fixes)
 
-    def warning(self, span: Span, code: Code | str, message: str, *fixes: Fix) -> Diagnostic:
+    def warning(self, span: Span, code: Code, message: str, *fixes: Fix) -> Diagnostic:
         return Diagnostic(self.path, span, Severity.WARNING, code, message, fixes=fixes)
 
-    def info(self, span: Span, code: Code | str, message: str) -> Diagnostic:
+    def info(self, span: Span, code: Code, message: str) -> Diagnostic:
         return Diagnostic(self.path, span, Severity.INFO, code, message)
 
 
