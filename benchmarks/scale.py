@@ -10,7 +10,8 @@ from statistics import median
 
 import regex
 
-from warplens.analysis.pipeline import Request, analyse
+from warplens.analysis.inputs import Request
+from warplens.analysis.pipeline import analyse
 from warplens.checks.patterns import compile_pattern
 from warplens.cli.main import spare_the_collector
 from warplens.code.names import name_of

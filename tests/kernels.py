@@ -5,7 +5,8 @@ import time
 from pathlib import Path
 
 from tests.support import TOOLS, missing
-from warplens.analysis.pipeline import Request, analyse
+from warplens.analysis.inputs import Request
+from warplens.analysis.pipeline import analyse
 from warplens.toolchain.builder import Builder, Job
 from warplens.toolchain.locate import NoToolchain, _wheel_folders, find_nvcc
 

@@ -1,7 +1,8 @@
 import pytest
 
 from tests.kernels import analysed, errors, statuses, write
-from warplens.analysis.pipeline import Request, stages
+from warplens.analysis.inputs import Request
+from warplens.analysis.pipeline import stages
 from warplens.project.build import Choices
 from warplens.project.settings import read_overrides
 from warplens.toolchain import builder as builder_module

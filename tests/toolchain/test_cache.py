@@ -7,7 +7,8 @@ from dataclasses import replace
 import pytest
 
 from tests.kernels import analysed, statuses, write
-from warplens.analysis.pipeline import Request, analyse
+from warplens.analysis.inputs import Request
+from warplens.analysis.pipeline import analyse
 from warplens.toolchain.builder import Builder, Job, NotCached
 from warplens.toolchain.cache import DiskCache, key_of
 

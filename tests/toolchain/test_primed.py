@@ -12,7 +12,8 @@ import psutil
 import pytest
 
 from tests.kernels import VERSIONS, analysed, nvcc, statuses, write
-from warplens.analysis.pipeline import Request, analyse
+from warplens.analysis.inputs import Request
+from warplens.analysis.pipeline import analyse
 from warplens.process import Cancelled
 from warplens.project.build import Choices
 from warplens.project.settings import read_overrides

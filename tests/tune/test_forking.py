@@ -10,7 +10,8 @@ import pytest
 from tests.support import FIXTURES
 from tests.tune.helpers import SCALE, edited, write
 from tests.tune.stand_in import execute
-from warplens.analysis.pipeline import Request, analyse
+from warplens.analysis.inputs import Request
+from warplens.analysis.pipeline import analyse
 from warplens.code.targets import Target
 from warplens.commands.context import Context
 from warplens.model import UserError

@@ -8,7 +8,7 @@ import pytest
 from tests.support import program
 from tests.tune.helpers import SCALE, edited, line_of, plan, reasons, write
 from tests.tune.stand_in import by_block, execute, tune_with
-from warplens.analysis.pipeline import Request, load
+from warplens.analysis.inputs import Request, load
 from warplens.analysis.result import Analysis
 from warplens.commands.context import Context
 from warplens.model import UserError

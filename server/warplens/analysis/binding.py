@@ -9,6 +9,7 @@ from functools import cached_property
 from warplens.analysis.artifacts import Artifacts
 from warplens.analysis.places import Places
 from warplens.code.function import Function
+from warplens.code.names import Name
 from warplens.source.attach import Attached, attach
 from warplens.source.document import Document
 from warplens.source.instances import Tag
@@ -28,8 +29,7 @@ class Binding:
         self._tags: dict[Item, list[Tag]] = defaultdict(list)
         for tag in tags:
             self._tags[tag.item].append(tag)
-        # After a #line of the user's own, the compiler's line numbers are no longer the file's.
-        self._by_line = not any(line.name == "line" or line.name.isdigit() for line in document.preprocessor_lines())
+        self._by_line = not document.is_renumbered
         # The compiler writes a ? for each byte of a path that isn't UTF-8.
         self._own_paths = {str(document.path), str(document.path).encode(errors="replace").decode()}
         self._items = [item for item in document.items if item.shape in (ItemKind.FUNCTION, ItemKind.MACRO)]
@@ -54,17 +54,17 @@ class Binding:
         """An instance's template arguments, as its INSTANCE lines write them."""
         tagged = self.artifacts[variant].module.tags
         tags = [tag for tag in self.tags(item) if tagged.get(tag.symbol) == function.symbol]
-        texts = (text for tag in tags for text in (tag.directive.argument, tag.arguments) if "<" in text)
-        return tuple(dict.fromkeys(text[text.find("<") :] for text in texts))
+        lists = (Name.parse(text).arguments for tag in tags for text in (tag.directive.argument, tag.arguments))
+        return tuple(dict.fromkeys(filter(None, lists)))
 
     def kernels_named(self, wanted: str, variant: Variant) -> list[Function]:
-        qualified = wanted.partition("<")[0].removeprefix("::")
+        name = Name.parse(wanted.removeprefix("::"))
         named = {
             function: None
-            for item, function in self._by_plain_name.get((qualified.rpartition("::")[2].strip(), variant), ())
+            for item, function in self._by_plain_name.get((name.plain, variant), ())
             if function.name.answers_to(wanted, self.spellings(item, function, variant))
         }
-        return [each for each in named if each.name.qualified == qualified] or list(named)
+        return [each for each in named if each.name.qualified == name.qualified] or list(named)
 
     @cached_property
     def _by_plain_name(self) -> dict[tuple[str, Variant], list[tuple[Item, Function]]]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from warplens.code.function import Origin
+from warplens.code.instructions import Origin
 from warplens.code.ptx import TAG_PREFIX
 from warplens.encoding import to_bytes, to_text
 from warplens.model import Note, Span

@@ -19,7 +19,7 @@ from warplens.source.directives import Directive
 from warplens.source.document import Document
 from warplens.source.items import Item
 from warplens.toolchain.messages import Message
-from warplens.toolchain.unit import Assembled, Compiled, Unit, Variant
+from warplens.toolchain.unit import Variant
 
 COMPILER_CODES = (Code.NVCC, Code.PTXAS)
 NO_VARIANT = Variant(None, DEFAULT_TARGET, ())
@@ -40,9 +40,6 @@ class Skip(StrEnum):
     LEFT_OUT = "left out by the preprocessor"
     NO_CHECK_LEFT = "no check is for this target or instance"
     FILECHECK = "judged by FileCheck"
-
-
-EXCLUDED, NO_CHECKS = Skip.EXCLUDED, Skip.NO_CHECKS
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,9 +128,9 @@ class Result:
         """Whether this is the kernel of a plain, qualified, instance or mangled name."""
         if self.ptx:
             return wanted == self.ptx.symbol or self.ptx.name.answers_to(wanted, self.spellings)
-        qualified, bracket, rest = self.name.partition("<")
+        name = Name.parse(self.name)
         # Which instances a broken file would have is unknown, so any of them may be the one wanted.
-        return Name(qualified, bracket + rest).answers_to(wanted if bracket else wanted.partition("<")[0])
+        return name.answers_to(wanted if name.arguments else Name.parse(wanted).qualified)
 
 
 @dataclass(frozen=True, slots=True)
@@ -180,15 +177,3 @@ class Analysis:
         """Each included file, with the line of this one that brought it in; 0 for a forced include."""
         compiled = filter(None, (each.compiled for each in self.artifacts.values()))
         return {Path(path).resolve(): line for each in compiled for path, line in each.includes.items()}
-
-    @property
-    def units(self) -> dict[Target, Unit]:
-        return {variant.target: each.unit for variant, each in self.artifacts.items()}
-
-    @property
-    def compiled(self) -> dict[Target, Compiled]:
-        return {variant.target: each.compiled for variant, each in self.artifacts.items() if each.compiled}
-
-    @property
-    def assembled(self) -> dict[Target, Assembled]:
-        return {variant.target: each.assembled for variant, each in self.artifacts.items() if each.assembled}

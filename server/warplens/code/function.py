@@ -8,8 +8,7 @@ from functools import cached_property
 from itertools import accumulate
 
 from warplens.code.cfg import FlowGraph, Loop, flow_graph
-from warplens.code.instructions import COMMENT, Instruction, Statement, Storage, read_statements, read_storage
-from warplens.code.instructions import Origin as Origin
+from warplens.code.instructions import COMMENT, Instruction, Origin, Statement, Storage, read_statements, read_storage
 from warplens.code.names import Name, name_of
 
 SYMBOL = re.compile(r"[A-Za-z_$%][\w$]*")

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from msgspec import Meta, field
 
-from warplens.analysis.pipeline import Request
+from warplens.analysis.inputs import Request
 from warplens.commands.context import Context
 from warplens.commands.options import WHERE
 from warplens.model import UserError

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from warplens import __version__
 from warplens.analysis.file_options import FileOptions, read_file_options
-from warplens.analysis.pipeline import load
+from warplens.analysis.inputs import load
 from warplens.commands.compiling import CompileOptions
 from warplens.commands.context import Context, Json
 from warplens.devices import describe, find_devices

@@ -7,7 +7,8 @@ from msgspec import field
 
 from warplens.analysis.artifacts import in_parallel
 from warplens.analysis.file_options import read_file_options
-from warplens.analysis.pipeline import analyse, load
+from warplens.analysis.inputs import load
+from warplens.analysis.pipeline import analyse
 from warplens.analysis.result import Analysis, Result
 from warplens.checks.mistakes import mistakes
 from warplens.code.function import Function

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from warplens.code.names import Name
 from warplens.ide.cursor import kernel_for, unchanged_line
 from warplens.ide.linemap import line_map
 from warplens.ide.pinning import pinned
@@ -69,7 +70,7 @@ def _guessed_instance(kernel: Kernel) -> str:
     if not kernel.item.signature or not kernel.item.is_template or kernel.of_kind(Kind.INSTANCE):
         return ""
     tuned = {each.name for each in parameters_in(kernel.directives)}
-    declared = split_commas(kernel.item.signature.template.partition("<")[2].rpartition(">")[0])
+    declared = split_commas(Name.parse(kernel.item.signature.template).arguments[1:-1])
     guesses: list[str] = []
     for parameter in declared:
         words = re.findall(r"\w+", parameter.partition("=")[0]) or [""]

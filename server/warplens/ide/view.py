@@ -7,7 +7,8 @@ from functools import cached_property
 from pathlib import Path
 
 from warplens.analysis.result import Analysis, Result
-from warplens.code.function import Function, Origin
+from warplens.code.function import Function
+from warplens.code.instructions import Origin
 from warplens.code.targets import Target
 from warplens.source.attach import Kernel
 from warplens.source.text import Lines

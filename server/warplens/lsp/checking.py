@@ -7,7 +7,8 @@ from functools import cache, partial
 
 from lsprotocol import types
 
-from warplens.analysis.pipeline import Request, analyse, code_alone, failed_file, load, stages, with_sass
+from warplens.analysis.inputs import Request, load
+from warplens.analysis.pipeline import analyse, code_alone, failed_file, stages, with_sass
 from warplens.analysis.result import Analysis
 from warplens.ide.revision import directives_differ, only_checks_differ
 from warplens.ide.view import Snapshot

@@ -2,7 +2,7 @@
 
 from lsprotocol import types
 
-from warplens.analysis.pipeline import Request, load
+from warplens.analysis.inputs import Request, load
 from warplens.lsp.features import Seen, seen
 from warplens.lsp.session import Session
 from warplens.lsp.wire import Work

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
+from warplens.code.names import Name
 from warplens.model import Code, Diagnostic, Fix, Severity, Span
 from warplens.source.directives import Directive, read_directive
 from warplens.source.items import Item, Role, read_item
@@ -113,7 +114,8 @@ def _without_prose(directives: list[Directive]) -> list[Directive]:
         if directive.kind is Kind.KERNEL and not directive.mistake:
             found = _KERNEL_NAME.fullmatch(directive.argument)
             if not found or (found[2] and not is_argument_list(found[2])):
-                if " " in directive.argument.partition("<")[0] and not (kept and kept[-1].line == directive.line - 1):
+                is_prose = " " in Name.parse(directive.argument).qualified
+                if is_prose and not (kept and kept[-1].line == directive.line - 1):
                     continue
                 directive = directive.mistaken("KERNEL takes one kernel's name, such as lib::copy<float4>")
         kept.append(directive)

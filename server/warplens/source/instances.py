@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
+from warplens.code.names import Name
 from warplens.code.ptx import TAG_PREFIX
 from warplens.source.attach import Kernel, attach
 from warplens.source.directives import Directive
@@ -98,7 +99,7 @@ def _tags(kernel: Kernel, values: Mapping[str, str]) -> list[Tag]:
 
 
 def takes_instances(item: Item) -> bool:
-    return item.is_template or item.name.endswith(")") or (item.shape is None and "<" not in item.name)
+    return item.is_template or item.name.endswith(")") or (item.shape is None and not Name.parse(item.name).arguments)
 
 
 def _code(tag: Tag, is_overloaded: bool) -> str:

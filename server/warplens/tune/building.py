@@ -6,7 +6,8 @@ import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from warplens.analysis.pipeline import Request, analyse
+from warplens.analysis.inputs import Request
+from warplens.analysis.pipeline import analyse
 from warplens.analysis.result import COMPILER_CODES, Analysis, Result, Status
 from warplens.code.canonical import canonical
 from warplens.code.names import Name

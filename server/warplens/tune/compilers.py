@@ -15,7 +15,7 @@ from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from typing import Self
 
-from warplens.analysis.pipeline import Request
+from warplens.analysis.inputs import Request
 from warplens.encoding import to_text
 from warplens.model import UserError
 from warplens.process import Cancel, Cancelled, Child

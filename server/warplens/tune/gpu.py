@@ -9,7 +9,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Self
 
-from warplens.analysis.pipeline import Request
+from warplens.analysis.inputs import Request
 from warplens.encoding import to_text
 from warplens.model import UserError
 from warplens.process import Cancel, Child, scratch_folder

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 
-from warplens.analysis.pipeline import Request
+from warplens.analysis.inputs import Request
 from warplens.devices import Device
 from warplens.model import Code, Diagnostic, Note
 from warplens.source.directives import Directive

@@ -71,7 +71,7 @@ class Buffers:
     def of(self, wanted: Call) -> dict[str, Buffer]:
         buffers = {}
         for argument in filter(is_buffer, wanted.arguments):
-            forms, key = self._kept.setdefault(argument.name, OrderedDict()), _essence(argument)
+            forms, key = self._kept.setdefault(argument.name, OrderedDict()), _cache_key(argument)
             if key not in forms:
                 if len(forms) >= _KEPT_FORMS:
                     forms.popitem(last=False)[1].free()
@@ -86,7 +86,7 @@ class Buffers:
                 forms.popitem()[1].free()
 
 
-def _essence(argument: Argument) -> Argument:
+def _cache_key(argument: Argument) -> Argument:
     if argument.maker:
         with making(argument.name, argument.maker):
             argument = replace(argument, maker=narrowed(argument.maker))

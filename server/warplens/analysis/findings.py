@@ -1,3 +1,0 @@
-from warplens.model import Code
-
-NOT_RUN = Code.NOT_RUN

@@ -1,1 +1,0 @@
-from warplens.analysis.artifacts import in_parallel as in_parallel
