@@ -9,7 +9,6 @@ from warplens.analysis.places import Places
 from warplens.analysis.result import Analysis, Result, Status
 from warplens.model import Code, Diagnostic, Note, Severity
 from warplens.project.settings import FileCheckSuite
-from warplens.source.text import readable
 from warplens.toolchain.builder import Builder, Job
 from warplens.toolchain.filecheck import Complaint, filecheck
 from warplens.toolchain.locate import MissingTool
@@ -51,5 +50,5 @@ def _failure(complaint: Complaint, places: Places) -> Diagnostic:
     if complaint.line:
         at = Message(Severity.ERROR, "", str(document.path), complaint.line, complaint.byte_column)
         span = replace(span, column=min(places.of_message(at)[1].column, span.end))
-    notes = tuple(Note(document.path, span, readable(note)) for note in complaint.notes)
-    return Diagnostic(document.path, span, Severity.ERROR, Code.FILECHECK, readable(complaint.text), notes)
+    notes = tuple(Note(document.path, span, note) for note in complaint.notes)
+    return Diagnostic(document.path, span, Severity.ERROR, Code.FILECHECK, complaint.text, notes)

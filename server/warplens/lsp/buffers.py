@@ -9,7 +9,7 @@ from pathlib import Path
 
 from warplens.ide.view import Snapshot, View
 from warplens.lsp.positions import Columns, path_of
-from warplens.source.text import Lines, encode, normalise
+from warplens.source.text import Lines, normalise
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +22,7 @@ class Text:
 
     @cached_property
     def lines(self) -> Lines:
-        return Lines(normalise(encode(self.written).decode("utf-8", "surrogateescape")))
+        return Lines(normalise(self.written))
 
 
 @dataclass(eq=False)

@@ -28,13 +28,6 @@ def decode(data: bytes) -> str:
     return normalise(to_text(data))
 
 
-def encode(text: str) -> bytes:
-    try:
-        return text.encode("utf-8", "surrogateescape")
-    except UnicodeEncodeError:  # An editor can send half of a surrogate pair.
-        return text.encode("utf-8", "replace")
-
-
 def normalise(text: str) -> str:
     """No BOM, and a line feed for each line ending. Lines and columns keep their numbers."""
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
