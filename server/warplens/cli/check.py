@@ -7,11 +7,9 @@ from typing import TYPE_CHECKING
 
 from warplens.analysis.result import Status
 from warplens.cli.check_text import print_report, summary_line
-from warplens.cli.compiling import add_compile_arguments, by_name, diagnostic_text, note_lines, print_json
-from warplens.cli.progress import progress_bar
+from warplens.cli.compiling import add_compile_arguments, diagnostic_text, note_lines, print_json, run_command
 from warplens.commands import check
 from warplens.commands.context import Context
-from warplens.commands.options import read_options
 from warplens.model import Code, Diagnostic, Severity
 
 if TYPE_CHECKING:
@@ -29,8 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace, context: Context) -> int:
-    with progress_bar() as progress:
-        report = check.run(read_options(by_name(options), check.OPTIONS), replace(context, progress=progress))
+    report = run_command(check.run, check.OPTIONS, options, context)
     if options.format == "json":
         print_json(check.to_json(report, context))
     elif options.format == "junit":

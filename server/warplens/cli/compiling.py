@@ -1,12 +1,19 @@
-"""The arguments that say how to compile, and diagnostics on a terminal."""
+"""What the subcommands that compile share: their arguments, their run, and diagnostics on a terminal."""
 
 import argparse
 import json
 import re
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeVar
 
+from warplens.cli.progress import progress_bar
 from warplens.commands.context import Context, Json
+from warplens.commands.options import read_options
 from warplens.model import Code, Diagnostic, Note
+from warplens.project.schema import S
 
+_R = TypeVar("_R")
 _CONTROL = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f]")
 
 
@@ -20,8 +27,9 @@ def add_compile_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Words after -- are further flags for nvcc."
 
 
-def by_name(options: argparse.Namespace) -> dict[str, object]:
-    return {**vars(options), "flags": options.passed_on}
+def run_command(run: Callable[[S, Context], _R], schema: type[S], given: argparse.Namespace, context: Context) -> _R:
+    with progress_bar() as progress:
+        return run(read_options({**vars(given), "flags": given.passed_on}, schema), replace(context, progress=progress))
 
 
 def print_json(report: Json) -> None:

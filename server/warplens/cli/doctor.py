@@ -3,10 +3,9 @@
 import argparse
 from itertools import groupby
 
-from warplens.cli.compiling import add_compile_arguments, by_name, print_json, printable
+from warplens.cli.compiling import add_compile_arguments, print_json, printable, run_command
 from warplens.commands import doctor
 from warplens.commands.context import Context
-from warplens.commands.options import read_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace, context: Context) -> int:
-    report = doctor.run(read_options(by_name(options), doctor.OPTIONS), context)
+    report = run_command(doctor.run, doctor.OPTIONS, options, context)
     if options.format == "json":
         print_json(doctor.to_json(report, context))
     else:

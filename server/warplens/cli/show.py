@@ -2,14 +2,11 @@
 
 import argparse
 import sys
-from dataclasses import replace
 from pathlib import Path
 
-from warplens.cli.compiling import add_compile_arguments, by_name, diagnostic_text, print_json, printable
-from warplens.cli.progress import progress_bar
+from warplens.cli.compiling import add_compile_arguments, diagnostic_text, print_json, printable, run_command
 from warplens.commands import show
 from warplens.commands.context import Context
-from warplens.commands.options import read_options
 
 _SOURCE_WIDTH = 56
 
@@ -24,8 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace, context: Context) -> int:
-    with progress_bar() as progress:
-        report = show.run(read_options(by_name(options), show.OPTIONS), replace(context, progress=progress))
+    report = run_command(show.run, show.OPTIONS, options, context)
     if options.format == "json":
         print_json(show.to_json(report, context))
     else:

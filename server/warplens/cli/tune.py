@@ -3,14 +3,13 @@
 import argparse
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
-from warplens.cli.compiling import add_compile_arguments, by_name, diagnostic_text, print_json
-from warplens.cli.progress import progress_bar
+from warplens.cli.compiling import add_compile_arguments, diagnostic_text, print_json, run_command
 from warplens.cli.tune_text import print_ending, print_row, table_lines
 from warplens.commands import tune
 from warplens.commands.context import Context
-from warplens.commands.options import read_options
 from warplens.model import Code
 
 if TYPE_CHECKING:
@@ -35,14 +34,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace, context: Context) -> int:
-    asked, is_text = read_options(by_name(options), tune.TuneOptions), options.format == "text"
-    with progress_bar() as progress:
-        report = tune.run(
-            asked,
-            replace(context, progress=progress),
-            lambda row: print_row(row, options.verbose) if is_text else None,
-        )
-    if is_text:
+    printing = partial(tune.run, on_row=partial(print_row, verbose=options.verbose))
+    report = run_command(printing if options.format == "text" else tune.run, tune.OPTIONS, options, context)
+    if options.format == "text":
         print_ending(report, context)
     elif options.format == "json":
         print_json(tune.to_json(report, context))
