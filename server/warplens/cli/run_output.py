@@ -12,7 +12,7 @@ from warplens.cli.progress import progress_bar
 from warplens.commands.context import Context, counted
 from warplens.commands.options import read_options
 from warplens.commands.run_report import RunReport, bandwidths_of, ignore, to_json
-from warplens.runs.results import Place, RankResult, Result, name_ranks
+from warplens.runs.results import Place, RankResult, TestResult, name_ranks
 
 SHOWN_LINES = 40
 _WORDS = {"passed": "OK", "failed": "FAIL", "timeout": "TIMEOUT", "skipped": "SKIP", "listed": "LIST"}
@@ -52,7 +52,7 @@ class _Text:
         self._context, self._verbose = context, verbose
         self._suite: str | None = None
 
-    def show(self, result: Result) -> None:
+    def show(self, result: TestResult) -> None:
         verdict = result.verdict
         lines = [] if result.suite == self._suite else [f"=== {result.suite} ==="]
         self._suite = result.suite
@@ -67,7 +67,7 @@ class _Text:
             lines.append(f"  {timing.bytes:12} {timing.seconds * 1e6:12.1f} {algorithm:13.3f} {bus:13.3f}")
         print(_printable("\n".join(lines)), flush=True)
 
-    def explain(self, result: Result) -> Iterator[str]:
+    def explain(self, result: TestResult) -> Iterator[str]:
         if result.place:
             yield f"  {self._where(result.place)}"
         yield from self._block("", result.verdict.details)

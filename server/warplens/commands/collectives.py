@@ -13,7 +13,7 @@ from warplens.project.suite_tables import Timeout, distinct_ranks
 from warplens.runs.collectives import BACKENDS, OPS, Collectives, parse_sizes
 from warplens.runs.job import SuiteRun
 from warplens.runs.launchers import resolve_launcher
-from warplens.runs.results import Result, Test, Verdict
+from warplens.runs.results import Test, TestResult, TestVerdict
 from warplens.runs.selection import Selection
 from warplens.runs.suites import Suite
 
@@ -69,7 +69,9 @@ def run(options: CollectivesOptions, context: Context, on_result: OnResult = ign
             if asked or (launcher and worker):
                 raise
             report.expect(1)
-            report.finished(Result(backend, suite.kind, None, Test(backend, backend), Verdict("skipped", str(missing))))
+            report.finished(
+                TestResult(backend, suite.kind, None, Test(backend, backend), TestVerdict("skipped", str(missing)))
+            )
             continue
         for count in distinct_ranks(options.ranks) or DEFAULT_RANKS:
             job = SuiteRun(suite, count, find_worker, Selection(), report, context.cancel)

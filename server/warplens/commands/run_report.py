@@ -8,12 +8,12 @@ from warplens.commands.context import Context, Json, counted
 from warplens.commands.diagnostics import diagnostic_json
 from warplens.model import Code, Diagnostic, Note, Severity, Span
 from warplens.runs.collectives import bandwidths
-from warplens.runs.results import Place, RankResult, Result, Timing
+from warplens.runs.results import Place, RankResult, TestResult, Timing
 
-OnResult = Callable[[Result], None]
+OnResult = Callable[[TestResult], None]
 
 
-def ignore(result: Result) -> None:
+def ignore(result: TestResult) -> None:
     """The OnResult of a caller that waits for the whole report."""
 
 
@@ -25,7 +25,7 @@ class RunReport:
     on_result: OnResult = ignore
     listing: bool = False
     fail_on_skip: bool = False
-    results: list[Result] = field(default_factory=list)
+    results: list[TestResult] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
     _expected: int = 0
     _failures: int = 0
@@ -37,7 +37,7 @@ class RunReport:
         so_far = f" ({self._failures} failed so far)" if self._failures else ""
         self.context.progress(len(self.results), self._expected, what + so_far)
 
-    def finished(self, result: Result) -> None:
+    def finished(self, result: TestResult) -> None:
         self.results.append(result)
         self._failures += result.verdict.is_failure
         self.on_result(result)
@@ -87,7 +87,7 @@ def to_json(report: RunReport, context: Context) -> Json:
     }
 
 
-def result_json(result: Result, context: Context) -> Json:
+def result_json(result: TestResult, context: Context) -> Json:
     def placed(place: Place | None) -> Json:
         return {"path": place and context.shown(place.path), "line": place and place.line}
 
@@ -114,16 +114,16 @@ def result_json(result: Result, context: Context) -> Json:
     }
 
 
-def bandwidths_of(result: Result, timing: Timing) -> tuple[float, float]:
+def bandwidths_of(result: TestResult, timing: Timing) -> tuple[float, float]:
     return bandwidths(result.test.name.partition("[")[0], timing)
 
 
-def _measurement(result: Result, timing: Timing) -> Json:
+def _measurement(result: TestResult, timing: Timing) -> Json:
     algorithm, bus = bandwidths_of(result, timing)
     return {"bytes": timing.bytes, "seconds": timing.seconds, "algbw": algorithm, "busbw": bus}
 
 
-def failure_of(result: Result) -> Diagnostic | None:
+def failure_of(result: TestResult) -> Diagnostic | None:
     if not result.verdict.is_failure or result.place is None:
         return None
     notes = tuple(

@@ -15,7 +15,7 @@ from warplens.devices import Device
 from warplens.model import Code, Diagnostic, UserError
 from warplens.project.files import cuda_files
 from warplens.project.stamps import read_limited
-from warplens.runs.results import Place, Result, Test, Verdict
+from warplens.runs.results import Place, Test, TestResult, TestVerdict
 from warplens.runs.selection import Selection
 from warplens.source.table import Kind
 from warplens.source.text import MAX_SOURCE_BYTES, Unreadable
@@ -67,7 +67,7 @@ class _TuningTests:
         try:
             tests, errors = self._collect(path, suite)
         except Unreadable as problem:
-            self._finish(suite, Test(suite, suite, Place(path, 1)), Verdict("failed", str(problem)))
+            self._finish(suite, Test(suite, suite, Place(path, 1)), TestVerdict("failed", str(problem)))
             return
         selection = replace(self.selection, ids=frozenset()) if suite in self.selection.ids else self.selection
         tests = {key: test for key, test in tests.items() if selection.wants(test)}
@@ -77,7 +77,9 @@ class _TuningTests:
             self._verify(path, suite, tests)
             return
         for test in tests.values():
-            self._finish(suite, test, Verdict("listed") if self._gpus else Verdict("skipped", "needs an NVIDIA GPU"))
+            self._finish(
+                suite, test, TestVerdict("listed") if self._gpus else TestVerdict("skipped", "needs an NVIDIA GPU")
+            )
 
     def _collect(self, path: Path, suite: str) -> tuple[dict[RowKey, Test], list[Diagnostic]]:
         document = load(Request(path, self.report.context.texts.get(path)))
@@ -99,13 +101,13 @@ class _TuningTests:
             details = "\n".join(f"{each.path.name}:{each.span.line}: {each.message}" for each in errors)
             place = Place(errors[0].path, errors[0].span.line)
             self.report.expect(1)
-            self._finish(suite, whole, Verdict("failed", errors[0].message, place, details if errors[1:] else ""))
+            self._finish(suite, whole, TestVerdict("failed", errors[0].message, place, details if errors[1:] else ""))
 
     def _verify(self, path: Path, suite: str, tests: dict[RowKey, Test]) -> None:
         left, report = dict(tests), self.report
 
         def finished(row: Row) -> None:
-            verdict = Verdict("failed", row.problem) if row.problem else Verdict("passed")
+            verdict = TestVerdict("failed", row.problem) if row.problem else TestVerdict("passed")
             self._finish(suite, left.pop(row.key), replace(verdict, seconds=row.seconds))
 
         context = replace(report.context, progress=lambda done, total, doing: report.doing(doing))
@@ -120,7 +122,7 @@ class _TuningTests:
         except UserError as error:
             problem = str(error)
         for test in left.values():
-            self._finish(suite, test, Verdict("failed", problem))
+            self._finish(suite, test, TestVerdict("failed", problem))
 
-    def _finish(self, suite: str, test: Test, verdict: Verdict) -> None:
-        self.report.finished(Result(suite, KIND, None, test, verdict))
+    def _finish(self, suite: str, test: Test, verdict: TestVerdict) -> None:
+        self.report.finished(TestResult(suite, KIND, None, test, verdict))

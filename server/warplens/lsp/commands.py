@@ -60,7 +60,9 @@ def command_request(session: Session, params: types.ExecuteCommandParams) -> Wor
                 report = module.run(read_options(named, module.OPTIONS), context)
         if name == "tune" and path:
             with session.lock:
-                session.board.put(Tuning(path), report.diagnostics, {path: texts[path].lines} if path in texts else {})
+                session.diagnostics.put(
+                    Tuning(path), report.diagnostics, {path: texts[path].lines} if path in texts else {}
+                )
         # Our own extension draws the report. Other editors throw it away.
         if not editor.abilities.client_commands and report.headline:
             editor.say(types.MessageType.Info if report.ok else types.MessageType.Warning, report.headline)

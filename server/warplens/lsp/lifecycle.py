@@ -66,7 +66,7 @@ def register(server: LanguageServer, session: Session, checker: Checker, look_at
 
     def close(uri: str) -> None:
         if buffer := buffers.get(uri):
-            session.board.drop(lambda producer: producer == Tuning(buffer.path))
+            session.diagnostics.drop(lambda producer: producer == Tuning(buffer.path))
             checker.close(buffer)
             buffers.close(buffer)
 
@@ -93,7 +93,7 @@ def register(server: LanguageServer, session: Session, checker: Checker, look_at
             if buffer := buffers.get(params.text_document.uri):
                 if params.text is not None and params.text != buffer.text.written:
                     buffer.text = Text(params.text, buffer.text.version)
-                session.board.drop(lambda producer: producer == Tuning(buffer.path))
+                session.diagnostics.drop(lambda producer: producer == Tuning(buffer.path))
                 checker.check(buffer)
         look_at_disk.set()
 

@@ -25,7 +25,7 @@ class Session:
         """Guards all that changes here, and is never held while a program runs. Notified when verdicts settle."""
         self.editor = editor
         self.buffers = OpenFiles(folder)
-        self.board = DiagnosticCollection(self.buffers, editor)
+        self.diagnostics = DiagnosticCollection(self.buffers, editor)
         self.builder = Builder(primed=True)
         self.options = Options()
         self.trusted = False
@@ -46,12 +46,12 @@ class Session:
         # An early list with no error reads as a pass. Unless it clears a failure, it waits for the checks that remain.
         is_news = any(each.is_error for each in (*analysis.diagnostics, *(earlier.diagnostics if earlier else ())))
         if analysis.is_final or is_news or (earlier and not waiting):
-            self.board.versions[buffer.uri] = text.version
+            self.diagnostics.versions[buffer.uri] = text.version
             diagnostics = of_analysis(snapshot.analysis, self.options.hide_compiler)
             if analysis.document and not any(each.is_error for each in diagnostics):
                 spans = (each.span for each in analysis.document.directives if each.line in waiting)
                 diagnostics += (analysis.document.info(span, Code.PENDING, "waiting for ptxas") for span in spans)
-            self.board.put(buffer, diagnostics, {buffer.path: text.lines})
+            self.diagnostics.put(buffer, diagnostics, {buffer.path: text.lines})
         buffer.is_built_behind = True
         if snapshot.has_code and analysis.artifacts:
             self.keep_code(buffer, text, snapshot)
@@ -73,8 +73,8 @@ class Session:
     def forget(self, buffer: OpenFile) -> None:
         """Take back all that was said of a buffer that is closed or excluded."""
         buffer.latest = buffer.built = buffer.previous = None
-        self.board.versions.pop(buffer.uri, None)
-        self.board.put(buffer, (), {buffer.path: buffer.text.lines})
+        self.diagnostics.versions.pop(buffer.uri, None)
+        self.diagnostics.put(buffer, (), {buffer.path: buffer.text.lines})
 
     def tell(
         self, buffer: OpenFile, text: Text, state: str, analysis: Analysis | None = None, message: str | None = None

@@ -14,7 +14,7 @@ from warplens.lsp.editor import Token
 from warplens.lsp.session import Session
 from warplens.project.files import is_header
 from warplens.project.settings import FILE_NAME, find_settings
-from warplens.runs.results import Result
+from warplens.runs.results import TestResult
 
 TEST_RESULT = "warplens/testResult"
 
@@ -44,12 +44,12 @@ def run(
         arguments["paths"] = [str(path)]
     ran: set[_Test] = set()
 
-    def finished(result: Result) -> None:
+    def finished(result: TestResult) -> None:
         session.editor.notify(TEST_RESULT, {"token": token, "test": result_json(result, context)})
         if not is_listing:
             ran.add(producer := _Test(is_builtin, context.folder, result.suite, result.test.id, result.ranks))
             with session.lock:
-                session.board.put(producer, filter(None, [failure_of(result)]), {})
+                session.diagnostics.put(producer, filter(None, [failure_of(result)]), {})
 
     command: ModuleType = collectives if is_builtin else test
     report: RunReport = command.run(read_options(arguments, command.OPTIONS), context, finished)
@@ -65,7 +65,7 @@ def run(
         )
 
     with session.lock:
-        session.board.drop(is_gone)
+        session.diagnostics.drop(is_gone)
     return report
 
 

@@ -15,7 +15,7 @@ from warplens.runs.launchers import is_remote, resolve_launcher
 from warplens.runs.offers import Offer, WorldFault, collect
 from warplens.runs.python import ISOLATED
 from warplens.runs.requirements import Host, unmet
-from warplens.runs.results import Result, Test, Verdict
+from warplens.runs.results import Test, TestResult, TestVerdict
 from warplens.runs.runners import Harness
 from warplens.runs.selection import Selection
 from warplens.runs.suites import Suite
@@ -28,7 +28,7 @@ class Listener(Protocol):
 
     def doing(self, what: str) -> None: ...
 
-    def finished(self, result: Result) -> None: ...
+    def finished(self, result: TestResult) -> None: ...
 
 
 @dataclass
@@ -46,7 +46,7 @@ class SuiteRun:
         self._env = {**os.environ, **self.suite.expanded_env(os.environ)}
         self._remote = self.ranks is not None and is_remote(self.suite.launcher, self._env)
         self._whole = Test(self.suite.name, self.suite.name)
-        self._title = Result(self.suite.name, "", self.ranks, self._whole, Verdict("listed")).title
+        self._title = TestResult(self.suite.name, "", self.ranks, self._whole, TestVerdict("listed")).title
         self._pending: dict[str, Test] | None = None
         self._job_hosts: list[Host] | None = None
         self._sound_libraries: set[str] = set()
@@ -59,7 +59,7 @@ class SuiteRun:
                 if reason := self._run_in_one_world():
                     return self._skip_all(reason)
         except UserError as error:
-            self._end_all(Verdict("failed", str(error)))
+            self._end_all(TestVerdict("failed", str(error)))
         except WorldFault as fault:
             self._end_all(fault.verdict)
 
@@ -73,9 +73,9 @@ class SuiteRun:
                 with suppress(UserError):
                     offers = self._offers(replace(self._launch(), listing=True))
             self._take(offers)
-            self._end_all(Verdict("listed"))
+            self._end_all(TestVerdict("listed"))
         except UserError as error:
-            self._end_all(Verdict("failed", str(error)))
+            self._end_all(TestVerdict("failed", str(error)))
         except WorldFault as fault:
             self._end_all(fault.verdict)
 
@@ -98,7 +98,7 @@ class SuiteRun:
             self._finish(*held[:2])
         return None
 
-    def _follow(self, world: World, plan: list[Test]) -> tuple[Test, Verdict, set[str]] | None:
+    def _follow(self, world: World, plan: list[Test]) -> tuple[Test, TestVerdict, set[str]] | None:
         """Run the plan until the world is spoilt. Returns a last verdict if its MPI libraries must be checked first."""
         left, held = {test.id: test for test in plan}, None
         if not left:
@@ -121,7 +121,7 @@ class SuiteRun:
         self._await_exit(world)
         return held
 
-    def _next_verdict(self, world: World, left: dict[str, Test]) -> tuple[Test, Verdict]:
+    def _next_verdict(self, world: World, left: dict[str, Test]) -> tuple[Test, TestVerdict]:
         def current(test_id: str | None) -> Test:
             return left.get(test_id or "") or next(iter(left.values()))
 
@@ -135,7 +135,7 @@ class SuiteRun:
         while True:
             world.gather(limit, lambda test_id: self.listener.doing(f"{self._title}: {current(test_id).name}"))
             if reason := wrong_world(world):
-                raise WorldFault(Verdict("failed", reason))
+                raise WorldFault(TestVerdict("failed", reason))
             test = current(world.current)
             verdict = judge(world, test, limit(world.current))
             if verdict.is_failure or not all(rank.answer and rank.answer.get("early") for rank in world.ranks):
@@ -168,7 +168,7 @@ class SuiteRun:
                         replace(verdict, reason=f"can't check the world's size in {library}: {verdict.reason}")
                     )
                 if reason := wrong_world(world):
-                    raise WorldFault(Verdict("failed", f"{reason} The library is {library}"))
+                    raise WorldFault(TestVerdict("failed", f"{reason} The library is {library}"))
             self._sound_libraries.add(library)
 
     def _take(self, offers: list[Offer]) -> list[Test]:
@@ -179,15 +179,15 @@ class SuiteRun:
             self.listener.expect(len(wanted))
             if not offers:
                 self._pending = None
-                raise WorldFault(Verdict("failed", f"{self.suite.runner} found no tests"))
+                raise WorldFault(TestVerdict("failed", f"{self.suite.runner} found no tests"))
         offered = {offer.test.id: offer for offer in offers}
         for test in list(self._pending.values()):
             if test.id not in offered:
-                self._finish(test, Verdict("failed", "a fresh world did not collect this test again"))
+                self._finish(test, TestVerdict("failed", "a fresh world did not collect this test again"))
             elif settled := offered[test.id].settled:
                 self._finish(test, settled)
             elif reason := self._unmet(test):
-                self._finish(test, Verdict("skipped", reason))
+                self._finish(test, TestVerdict("skipped", reason))
         return list(self._pending.values())
 
     def _wants(self, offer: Offer) -> bool:
@@ -204,20 +204,20 @@ class SuiteRun:
             if offers:
                 self._pending = {offer.test.id: offer.test for offer in offers if self._wants(offer)}
                 self.listener.expect(len(self._pending))
-        self._end_all(Verdict("skipped", reason))
+        self._end_all(TestVerdict("skipped", reason))
 
-    def _end_all(self, verdict: Verdict) -> None:
+    def _end_all(self, verdict: TestVerdict) -> None:
         if self._pending is None:
             self._pending = {self._whole.id: self._whole}
             self.listener.expect(1)
         for test in list(self._pending.values()):
             self._finish(test, verdict)
 
-    def _finish(self, test: Test, verdict: Verdict) -> None:
+    def _finish(self, test: Test, verdict: TestVerdict) -> None:
         if self._pending and self._pending.get(test.id) is test:
             del self._pending[test.id]
         placed = test if test.place else replace(test, place=self.suite.place)
-        self.listener.finished(Result(self.suite.name, self.suite.kind, self.ranks, placed, verdict))
+        self.listener.finished(TestResult(self.suite.name, self.suite.kind, self.ranks, placed, verdict))
 
     def _unmet(self, test: Test) -> str | None:
         rules = [rule for rule in self.suite.rules if test is not self._whole and rule.fits(test.id, test.name)]
@@ -239,7 +239,7 @@ class SuiteRun:
         except UserError as error:
             said = [line.strip() for line in world.launcher_output.splitlines() if any(map(str.isalpha, line))]
             reason = f"{error}: {said[-1] if 'Traceback' in said[0] else said[0]}"[:1000] if said else str(error)
-            raise WorldFault(Verdict("failed", reason, details=world.launcher_output)) from error
+            raise WorldFault(TestVerdict("failed", reason, details=world.launcher_output)) from error
 
     def _alone(self) -> WorldSpec:
         """One process with no launcher, which is enough to list tests."""

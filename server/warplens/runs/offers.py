@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from warplens.runs.places import find_place
 from warplens.runs.requirements import parse_requirement
-from warplens.runs.results import RankResult, Test, Verdict, name_ranks
+from warplens.runs.results import RankResult, Test, TestVerdict, name_ranks
 from warplens.runs.verdicts import judge, place_of
 from warplens.runs.workers.mailbox import Message
 from warplens.runs.world import World
@@ -13,14 +13,14 @@ from warplens.runs.world import World
 class WorldFault(Exception):
     """No test of this world can be run or believed."""
 
-    def __init__(self, verdict: Verdict) -> None:
+    def __init__(self, verdict: TestVerdict) -> None:
         self.verdict = verdict
 
 
 @dataclass(frozen=True, slots=True)
 class Offer:
     test: Test
-    settled: Verdict | None
+    settled: TestVerdict | None
     """The verdict of one that will not run, such as a file that can't be imported."""
 
 
@@ -42,7 +42,7 @@ def collect(world: World, seconds: float) -> list[Offer]:
             rank.answer = {**odd[0], "path": None}
     verdict = judge(world, Test("", ""), seconds)
     if verdict.status in ("passed", "skipped"):
-        raise WorldFault(Verdict("failed", _difference([set(tests or ()) for tests in offered])))
+        raise WorldFault(TestVerdict("failed", _difference([set(tests or ()) for tests in offered])))
     raise WorldFault(replace(verdict, reason=f"while collecting tests: {verdict.reason}"))
 
 
@@ -57,8 +57,8 @@ def _offer(world: World, offered: Message) -> Offer:
     requires = tuple(filter(None, map(parse_requirement, offered.get("requires", ()))))
     test = Test(offered["id"], offered["name"], place_of(offered, folder), tuple(offered.get("labels", ())), requires)
     if offered.get("status") != "failed":
-        return Offer(test, Verdict("skipped", offered["reason"]) if "status" in offered else None)
+        return Offer(test, TestVerdict("skipped", offered["reason"]) if "status" in offered else None)
     reason, details = offered["reason"], offered["details"]
     place = find_place(details, folder, test.place.path if test.place else None)
     ranks = tuple(RankResult(rank.number, "failed", reason, place, details, rank.output) for rank in world.ranks)
-    return Offer(test, Verdict("failed", reason, place, per_rank=ranks))
+    return Offer(test, TestVerdict("failed", reason, place, per_rank=ranks))

@@ -47,7 +47,7 @@ class Timing:
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class TestVerdict:
     status: Status
     reason: str = ""
     place: Place | None = None
@@ -66,12 +66,12 @@ class Verdict:
 
 
 @dataclass(frozen=True, slots=True)
-class Result:
+class TestResult:
     suite: str
     kind: str
     ranks: int | None
     test: Test
-    verdict: Verdict
+    verdict: TestVerdict
 
     @property
     def place(self) -> Place | None:

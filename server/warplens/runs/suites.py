@@ -21,7 +21,7 @@ _VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
 @dataclass(frozen=True, slots=True)
-class Rule:
+class TestRule:
     """A [[suite.test]] table."""
 
     match: str
@@ -49,7 +49,7 @@ class Suite:
     timeout: float = 600
     env: Mapping[str, str] = field(default_factory=dict)
     fail_regex: str | None = None
-    rules: tuple[Rule, ...] = ()
+    rules: tuple[TestRule, ...] = ()
     place: Place | None = None
     """Its table in the settings."""
 
@@ -106,9 +106,9 @@ def _suite(table: SuiteTable, where: str, folder: Path, place: Place | None) -> 
     )
 
 
-def _rule(values: Mapping[str, object], where: str) -> Rule:
+def _rule(values: Mapping[str, object], where: str) -> TestRule:
     table = convert(values, RuleTable, where)
-    return Rule(table.match, _requirements(table.requires, where), table.timeout)
+    return TestRule(table.match, _requirements(table.requires, where), table.timeout)
 
 
 def _requirements(texts: tuple[str, ...], where: str) -> tuple[Requirement, ...]:

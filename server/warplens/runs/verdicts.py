@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from warplens.runs.places import find_place, without_harness
-from warplens.runs.results import Place, RankResult, RankStatus, Test, Timing, Verdict, name_ranks
+from warplens.runs.results import Place, RankResult, RankStatus, Test, TestVerdict, Timing, name_ranks
 from warplens.runs.workers.mailbox import Message
 from warplens.runs.workers.program import ending
 from warplens.runs.world import Rank, World
@@ -22,13 +22,13 @@ _ABORTED = "called MPI_Abort"
 _BLAMED = ("failed", "crashed")
 
 
-def judge(world: World, test: Test, limit: float) -> Verdict:
+def judge(world: World, test: Test, limit: float) -> TestVerdict:
     """A step passes only if every rank says so."""
     ranks = _blame([_rank_result(world, rank, test) for rank in world.ranks])
     by_status: dict[RankStatus, list[RankResult]] = {}
     for rank in ranks:
         by_status.setdefault(rank.status, []).append(rank)
-    verdict = Verdict("failed", per_rank=tuple(ranks))
+    verdict = TestVerdict("failed", per_rank=tuple(ranks))
     if world.launcher_status is not None:
         verdict = replace(verdict, details=world.launcher_output)
     if culprits := [rank for rank in ranks if rank.status in _BLAMED]:
