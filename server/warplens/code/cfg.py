@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 
-from warplens.code.instructions import Form, Instruction, Statement
+from warplens.code.instructions import AsmStatement, Form, Instruction
 
 BRANCHES = frozenset(("bra", "brx", "BRA", "BRX", "BRXU", "JMP", "JMX", "JMXU"))
 _EXITS = frozenset(("ret", "exit", "trap", "EXIT", "RET", "KILL", "BPT"))
@@ -82,7 +82,7 @@ def falls_through(instruction: Instruction) -> bool:
     return instruction.op not in _EXITS and not is_branch(instruction)
 
 
-def flow_graph(statements: Sequence[Statement], labels: Mapping[str, int]) -> FlowGraph:
+def flow_graph(statements: Sequence[AsmStatement], labels: Mapping[str, int]) -> FlowGraph:
     """`labels` are those of SASS, which stand beside its text: the index of the instruction that follows each."""
     instructions = [each for each in statements if isinstance(each, Instruction)]
     targets = _targets(statements, labels)
@@ -106,9 +106,9 @@ def flow_graph(statements: Sequence[Statement], labels: Mapping[str, int]) -> Fl
     return FlowGraph(tuple(blocks.values()), _loops(roots), targets)
 
 
-def _targets(statements: Sequence[Statement], labels: Mapping[str, int]) -> dict[int, tuple[int, ...]]:
+def _targets(statements: Sequence[AsmStatement], labels: Mapping[str, int]) -> dict[int, tuple[int, ...]]:
     # Inline assembly uses one label again and again, each time inside braces of its own.
-    places: dict[tuple[tuple[int, ...], str], int | Statement] = {((), name): at for name, at in labels.items()}
+    places: dict[tuple[tuple[int, ...], str], int | AsmStatement] = {((), name): at for name, at in labels.items()}
     count, label = 0, ""
     for each in statements:
         if each.form is Form.LABEL:
@@ -117,7 +117,7 @@ def _targets(statements: Sequence[Statement], labels: Mapping[str, int]) -> dict
             places[each.scope, label] = each
         count += each.form is Form.INSTRUCTION
 
-    def named_in(text: str, scope: tuple[int, ...]) -> Iterator[int | Statement]:
+    def named_in(text: str, scope: tuple[int, ...]) -> Iterator[int | AsmStatement]:
         for name in _LABEL.findall(text):
             seen = (places.get((scope[:depth], name)) for depth in range(len(scope), -1, -1))
             if (place := next((each for each in seen if each is not None), None)) is not None:
@@ -127,7 +127,9 @@ def _targets(statements: Sequence[Statement], labels: Mapping[str, int]) -> dict
     for each in statements:
         if isinstance(each, Instruction) and (each.op in BRANCHES or each.op == "CALL"):
             named = list(named_in(each.operand_text, each.scope))
-            named += [at for table in named if isinstance(table, Statement) for at in named_in(table.text, table.scope)]
+            named += [
+                at for table in named if isinstance(table, AsmStatement) for at in named_in(table.text, table.scope)
+            ]
             targets[each.index] = tuple(at for at in named if isinstance(at, int))
     return targets
 

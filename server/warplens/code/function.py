@@ -8,7 +8,15 @@ from functools import cached_property
 from itertools import accumulate
 
 from warplens.code.cfg import FlowGraph, Loop, flow_graph
-from warplens.code.instructions import COMMENT, Instruction, Origin, Statement, Storage, read_statements, read_storage
+from warplens.code.instructions import (
+    COMMENT,
+    AsmStatement,
+    Instruction,
+    Origin,
+    Storage,
+    read_statements,
+    read_storage,
+)
 from warplens.code.names import Name, name_of
 
 SYMBOL = re.compile(r"[A-Za-z_$%][\w$]*")
@@ -52,7 +60,7 @@ class Function:
         return bisect_right(self.starts, offset) - 1
 
     @cached_property
-    def statements(self) -> tuple[Statement, ...]:
+    def statements(self) -> tuple[AsmStatement, ...]:
         return tuple(read_statements(self.text, self.starts[self.body], self.line_at, self.origins))
 
     @cached_property

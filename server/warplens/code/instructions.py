@@ -77,7 +77,7 @@ class Form(Enum):
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Statement:
+class AsmStatement:
     form: Form
     text: str
     """On one line, with single blanks and no comments."""
@@ -90,7 +90,7 @@ class Statement:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Instruction(Statement):
+class Instruction(AsmStatement):
     index: int
     """Its place among the function's instructions."""
     guard: Guard | None
@@ -119,7 +119,7 @@ class Instruction(Statement):
 
 def read_statements(
     text: str, start: int, line_at: Callable[[int], int], origins: tuple[tuple[Origin, ...], ...]
-) -> Iterator[Statement]:
+) -> Iterator[AsmStatement]:
     """Inline assembly can put several on a line, and a call spreads over many."""
     scope: tuple[int, ...] = ()
     count = 0
@@ -130,9 +130,9 @@ def read_statements(
             words, line = COMMENT.sub(" ", found[0]).split(), line_at(found.start())
             place = (*found.span(), line, scope)
             if found["label"]:
-                yield Statement(Form.LABEL, "".join(words), *place)
+                yield AsmStatement(Form.LABEL, "".join(words), *place)
             elif words[0][0] == ".":
-                yield Statement(Form.DECLARATION, " ".join(words), *place)
+                yield AsmStatement(Form.DECLARATION, " ".join(words), *place)
             elif parts := _INSTRUCTION.fullmatch(" ".join(words)):
                 guard = Guard(parts[2], bool(parts[1])) if parts[2] else None
                 opcode = opcode_of(parts[3].replace(" ", ""))

@@ -60,13 +60,13 @@ def run(options: CollectivesOptions, context: Context, on_result: OnResult = ign
             requires=collectives.requirements(),
             timeout=options.timeout,
         )
-        find_worker, worker = cache(partial(collectives.worker, suite, project)), None
+        find_harness, harness = cache(partial(collectives.harness, suite, project)), None
         try:
-            worker = find_worker()
-            resolve_launcher(suite.launcher, {**os.environ, **worker.env}, suite.folder, worker.python.path)
+            harness = find_harness()
+            resolve_launcher(suite.launcher, {**os.environ, **harness.env}, suite.folder, harness.python.path)
         except UserError as missing:
             # What was asked for by name must be there; of the rest, a machine has what it has.
-            if asked or (launcher and worker):
+            if asked or (launcher and harness):
                 raise
             report.expect(1)
             report.finished(
@@ -74,6 +74,6 @@ def run(options: CollectivesOptions, context: Context, on_result: OnResult = ign
             )
             continue
         for count in distinct_ranks(options.ranks) or DEFAULT_RANKS:
-            job = SuiteRun(suite, count, find_worker, Selection(), report, context.cancel)
+            job = SuiteRun(suite, count, find_harness, Selection(), report, context.cancel)
             (job.list_tests if report.listing else job.run)()
     return report

@@ -16,7 +16,7 @@ from warplens.project.schema import Text
 from warplens.project.settings import FILE_NAME, Settings, find_settings
 from warplens.project.suite_tables import SuiteKind, distinct_ranks
 from warplens.runs.job import SuiteRun
-from warplens.runs.runners import worker_for
+from warplens.runs.runners import harness_for
 from warplens.runs.selection import Selection
 from warplens.runs.suites import Suite, read_suites, runner_at
 
@@ -68,11 +68,11 @@ def run(options: TestOptions, context: Context, on_result: OnResult = ignore) ->
         # A fault of the whole suite has its name as id, and asking for that runs the suite again.
         ids = frozenset() if suite.name in asked.ids else asked.ids
         selection = replace(asked, ids=choice.ids or ids, within=choice.within)
-        find_worker = cache(partial(worker_for, suite, project_of(choice.settings, context)))
+        find_harness = cache(partial(harness_for, suite, project_of(choice.settings, context)))
         if (ranks or launcher) and not (takes_ranks and (ranks or suite.ranks)):
             report.remarks.append(f"{suite.name} has no 'ranks', so it ran once, with no launcher")
         for count in (ranks if takes_ranks else ()) or suite.ranks or (None,):
-            job = SuiteRun(suite, count, find_worker, selection, report, context.cancel, pretended)
+            job = SuiteRun(suite, count, find_harness, selection, report, context.cancel, pretended)
             (job.list_tests if report.listing else job.run)()
     if tuned:
         from warplens.commands.tuning_tests import run_tuning_tests

@@ -31,7 +31,7 @@ class Collectives:
             return ()
         return (Requirement("gpu") if self.share_gpu else Requirement("gpu-per-rank", per_rank=True),)
 
-    def worker(self, suite: Suite, project: Project) -> Harness:
+    def harness(self, suite: Suite, project: Project) -> Harness:
         modules = BACKENDS[self.backend]
         python = project.python_with(modules, os.environ)
         if python is None:

@@ -35,7 +35,7 @@ class Listener(Protocol):
 class SuiteRun:
     suite: Suite
     ranks: int | None
-    find_worker: Callable[[], Harness]
+    find_harness: Callable[[], Harness]
     """Raises UserError if the runner is missing, which matters only if the requirements are met."""
     selection: Selection
     listener: Listener
@@ -71,7 +71,7 @@ class SuiteRun:
             # A file may skip itself, or fail to import, for want of the world that it would be run in.
             if self.ranks and not self._remote and any(offer.settled and _is_file(offer.test) for offer in offers):
                 with suppress(UserError):
-                    offers = self._offers(replace(self._launch(), listing=True))
+                    offers = self._offers(replace(self._spec(), listing=True))
             self._take(offers)
             self._end_all(TestVerdict("listed"))
         except UserError as error:
@@ -81,17 +81,17 @@ class SuiteRun:
 
     def _run_in_one_world(self) -> str | None:
         """Returns why not, if the hosts that the job was given don't meet the suite's requirements."""
-        launch = self._launch()
+        spec = self._spec()
         self.listener.doing(f"{self._title}: {'waiting for the launcher' if self._remote else 'starting'}")
         has_needs = self.suite.requires or self.suite.rules or self.suite.runner == "ctest"
-        with open_world(launch, self.cancel, probe=self._remote and bool(has_needs)) as world:
+        with open_world(spec, self.cancel, probe=self._remote and bool(has_needs)) as world:
             self._meet(world)
             self._job_hosts = world.hosts() if self._remote else None
             if reason := self._unmet(self._whole):
                 return reason
             self.listener.doing(f"{self._title}: collecting")
             plan = self._take(collect(world, self._start_seconds))
-            held = self._follow(world, plan[:1] if self.ranks and launch.worker.runs_programs else plan)
+            held = self._follow(world, plan[:1] if self.ranks and spec.harness.runs_programs else plan)
         # Only now, because the check is a launch too and may need the same nodes.
         if held:
             self._check_libraries(held[2])
@@ -156,8 +156,8 @@ class SuiteRun:
     def _check_libraries(self, libraries: set[str]) -> None:
         """Start each in a world like the program's, which can't be asked for its size."""
         for library in sorted(libraries):
-            worker = replace(self._worker, command=(*ISOLATED, "mpi_world"), options={"library": library})
-            with open_world(replace(self._launch(), worker=worker, fail_regex=None), self.cancel) as world:
+            harness = replace(self._harness, command=(*ISOLATED, "mpi_world"), options={"library": library})
+            with open_world(replace(self._spec(), harness=harness, fail_regex=None), self.cancel) as world:
                 self._meet(world)
                 collect(world, self._start_seconds)
                 world.order("plan", ids=[library])
@@ -227,9 +227,9 @@ class SuiteRun:
             return None
         return unmet(needs, self._job_hosts or [Host(self.ranks or 1, self._gpus_here)])
 
-    def _offers(self, launch: WorldSpec) -> list[Offer]:
+    def _offers(self, spec: WorldSpec) -> list[Offer]:
         self.listener.doing(f"{self._title}: collecting")
-        with open_world(launch, self.cancel) as world:
+        with open_world(spec, self.cancel) as world:
             self._meet(world)
             return collect(world, self._start_seconds)
 
@@ -243,17 +243,17 @@ class SuiteRun:
 
     def _alone(self) -> WorldSpec:
         """One process with no launcher, which is enough to list tests."""
-        return WorldSpec(self._worker, self.suite.folder, ranks=self.ranks and 1, listing=True)
+        return WorldSpec(self._harness, self.suite.folder, ranks=self.ranks and 1, listing=True)
 
-    def _launch(self) -> WorldSpec:
-        worker, suite = self._worker, self.suite
-        env = {**os.environ, **worker.env}
-        launcher = resolve_launcher(suite.launcher, env, suite.folder, worker.python.path) if self.ranks else None
-        return WorldSpec(worker, suite.folder, launcher, self.ranks, self._remote, suite.fail_regex)
+    def _spec(self) -> WorldSpec:
+        harness, suite = self._harness, self.suite
+        env = {**os.environ, **harness.env}
+        launcher = resolve_launcher(suite.launcher, env, suite.folder, harness.python.path) if self.ranks else None
+        return WorldSpec(harness, suite.folder, launcher, self.ranks, self._remote, suite.fail_regex)
 
     @cached_property
-    def _worker(self) -> Harness:
-        return self.find_worker()
+    def _harness(self) -> Harness:
+        return self.find_harness()
 
     @cached_property
     def _gpus_here(self) -> tuple[Device, ...]:
@@ -261,7 +261,7 @@ class SuiteRun:
 
     @property
     def _start_seconds(self) -> float:
-        return max(self.suite.timeout, self._worker.least_start_seconds)
+        return max(self.suite.timeout, self._harness.least_start_seconds)
 
 
 def _is_file(test: Test) -> bool:

@@ -53,7 +53,7 @@ def _difference(found: list[set[str]]) -> str:
 
 
 def _offer(world: World, offered: Message) -> Offer:
-    folder = world.launch.folder
+    folder = world.spec.folder
     requires = tuple(filter(None, map(parse_requirement, offered.get("requires", ()))))
     test = Test(offered["id"], offered["name"], place_of(offered, folder), tuple(offered.get("labels", ())), requires)
     if offered.get("status") != "failed":

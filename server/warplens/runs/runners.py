@@ -41,12 +41,12 @@ class Project:
         return next((python for python in reversed(candidates) if python.has(modules, env, self.cancel)), None)
 
 
-def worker_for(suite: Suite, project: Project) -> Harness:
+def harness_for(suite: Suite, project: Project) -> Harness:
     return with_env(_RUNNERS[suite.runner](suite, project, _env(suite, project.python)), suite)
 
 
-def with_env(worker: Harness, suite: Suite) -> Harness:
-    return replace(worker, env=_changes(suite, worker.python))
+def with_env(harness: Harness, suite: Suite) -> Harness:
+    return replace(harness, env=_changes(suite, harness.python))
 
 
 def _changes(suite: Suite, python: Python) -> dict[str, str]:

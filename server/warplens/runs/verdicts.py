@@ -44,19 +44,19 @@ def judge(world: World, test: Test, limit: float) -> TestVerdict:
             reason += f" from {name_ranks(rank.rank for rank in hung)}"
         return replace(verdict, status="timeout", reason=reason, place=hung[0].place)
     if "waiting" in by_status:
-        who = "the launcher" if world.launch.launcher else "the test's monitor"
+        who = "the launcher" if world.spec.launcher else "the test's monitor"
         return replace(verdict, reason=f"{who} {ending(world.launcher_status or 0)} before every rank had reported")
     return replace(verdict, status="passed", timings=_timings([rank.answer or {} for rank in world.ranks]))
 
 
 def wrong_world(world: World) -> str | None:
     """Why the ranks' library disagrees with their launcher, if it does."""
-    sizes = {(rank.answer or {}).get("world") for rank in world.ranks} - {None, world.launch.ranks}
-    if not sizes or not world.launch.launcher:
+    sizes = {(rank.answer or {}).get("world") for rank in world.ranks} - {None, world.spec.ranks}
+    if not sizes or not world.spec.launcher:
         return None
-    launcher = " ".join(world.launch.launcher.command(len(world.ranks)))
+    launcher = " ".join(world.spec.launcher.command(len(world.ranks)))
     return (
-        f"asked for a world of size {world.launch.ranks}, but the ranks' library has one of size {sizes.pop()};"
+        f"asked for a world of size {world.spec.ranks}, but the ranks' library has one of size {sizes.pop()};"
         f" is the launcher ({launcher}) of another MPI than the library?"
     )
 
@@ -69,11 +69,11 @@ def _rank_result(world: World, rank: Rank, test: Test) -> RankResult:
     answer, own = rank.answer or {}, test.place.path if test.place else None
     status, reason = _status(world, rank)
     details = answer.get("details", "") if rank.answer else without_harness(rank.stacks)
-    place = place_of(answer, world.launch.folder)
+    place = place_of(answer, world.spec.folder)
     if own and rank.line and not place:
         place = Place(own, rank.line)
     if status not in ("passed", "skipped") and not place:
-        folder = world.launch.worker.folder or world.launch.folder
+        folder = world.spec.harness.folder or world.spec.folder
         place = find_place(details, folder, own) or find_place(rank.output, folder, own)
     if (
         status in _BLAMED
@@ -128,7 +128,7 @@ def _reasons(world: World, culprits: list[RankResult]) -> str:
     first = culprits[0]
     alike = [rank.rank for rank in culprits if rank.reason == first.reason]
     others = [rank.rank for rank in culprits if rank.reason != first.reason]
-    if world.launch.ranks is None:
+    if world.spec.ranks is None:
         return first.reason
     also = f" (also failed: {name_ranks(others)})" if others else ""
     hint = "; is the launcher of another MPI than the library?" if _INIT_FAILED.search(first.output) else ""

@@ -35,7 +35,7 @@ _STALE = ("RANK", "WORLD_SIZE", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "TORCHELASTI
 class WorldSpec:
     """`launcher` and `ranks` are None for one process that is told of no world."""
 
-    worker: Harness
+    harness: Harness
     folder: Path
     launcher: Launcher | None = None
     ranks: int | None = None
@@ -75,9 +75,9 @@ class Rank:
 
 
 class World:
-    def __init__(self, launch: WorldSpec, folder: Path, child: Child, cancel: Cancel) -> None:
-        self.launch = launch
-        self.ranks = [Rank(number) for number in range(launch.ranks or 1)]
+    def __init__(self, spec: WorldSpec, folder: Path, child: Child, cancel: Cancel) -> None:
+        self.spec = spec
+        self.ranks = [Rank(number) for number in range(spec.ranks or 1)]
         self.launcher_output = ""
         self.launcher_status: int | None = None
         self.current: str | None = None
@@ -94,7 +94,7 @@ class World:
     def meet(self, seconds: float) -> None:
         """Wait for every rank to start. Raises UserError unless they form a world of the asked size."""
         asked = len(self.ranks)
-        deadline = float("inf") if self.launch.remote else time.monotonic() + seconds
+        deadline = float("inf") if self.spec.remote else time.monotonic() + seconds
         while True:
             hellos = [hello for rank in self.ranks for hello in rank.hellos]
             for hello in hellos:
@@ -174,7 +174,7 @@ class World:
         """A rank that answers only now was late all the same, and may have been disturbed by the question."""
         busy = [rank for rank in self.ranks if rank.is_busy]
         self._send("stacks")
-        deadline = self._last_news + (4.0 if patient and self.launch.worker.runs_programs else 0.7)
+        deadline = self._last_news + (4.0 if patient and self.spec.harness.runs_programs else 0.7)
         while time.monotonic() < deadline and self.launcher_status is None:
             if all(rank.stacks or not rank.is_busy for rank in busy) and time.monotonic() > self._last_news + 0.05:
                 break
@@ -217,12 +217,12 @@ class World:
     def close(self) -> None:
         """Monitors end their own workers, on whatever host. A job still in a queue ends with its launcher."""
         self._send("stop")
-        self._await_monitors(10.0 if self.launch.remote else 3.0)
+        self._await_monitors(10.0 if self.spec.remote else 3.0)
         # Some launchers linger for a second over ranks that ended without MPI_Finalize.
         with suppress(subprocess.TimeoutExpired):
-            self._child.popen.wait(3.0 if self.launch.remote and self.ranks[0].left else 0.2)
+            self._child.popen.wait(3.0 if self.spec.remote and self.ranks[0].left else 0.2)
         if self._child.popen.returncode is None:
-            self._child.end_tree(grace=5.0 if self.launch.remote else 1.0)
+            self._child.end_tree(grace=5.0 if self.spec.remote else 1.0)
         if not all(rank.left for rank in self.ranks):
             _kill_marked(str(self._folder))
         for bell in (self._bell, *self._their_bells):
@@ -230,43 +230,43 @@ class World:
 
 
 @contextmanager
-def open_world(launch: WorldSpec, cancel: Cancel, *, probe: bool = False) -> Iterator[World]:
+def open_world(spec: WorldSpec, cancel: Cancel, *, probe: bool = False) -> Iterator[World]:
     """With `probe`, each rank looks for its GPUs, for `World.hosts`."""
-    worker = launch.worker
+    harness = spec.harness
     with ExitStack() as cleanup:
-        folder = cleanup.enter_context(_shared_folder() if launch.remote else scratch_folder())
-        places = {"folder": str(launch.folder), "scratch": str(folder)}
-        options = {**worker.options, **places, "ranks": launch.ranks, "listing": launch.listing}
+        folder = cleanup.enter_context(_shared_folder() if spec.remote else scratch_folder())
+        places = {"folder": str(spec.folder), "scratch": str(folder)}
+        options = {**harness.options, **places, "ranks": spec.ranks, "listing": spec.listing}
         job = {
-            "command": worker.command,
-            "env": dict(worker.env),
+            "command": harness.command,
+            "env": dict(harness.env),
             "options": options,
-            "ranks": launch.ranks,
-            "fail_regex": launch.fail_regex,
+            "ranks": spec.ranks,
+            "fail_regex": spec.fail_regex,
             "probe": PROBE if probe else None,
         }
         (folder / "job.json").write_text(json.dumps(job))
         # Made now, because NFS remembers for a while that a file was missing.
-        for name in ("orders", *(f"rank-{number}" for number in range(launch.ranks or 1))):
+        for name in ("orders", *(f"rank-{number}" for number in range(spec.ranks or 1))):
             (folder / name).touch()
-        for name in () if launch.remote else ("bell", *(f"bell-{number}" for number in range(launch.ranks or 1))):
+        for name in () if spec.remote else ("bell", *(f"bell-{number}" for number in range(spec.ranks or 1))):
             os.mkfifo(folder / name)
-        prefix = launch.launcher.command(launch.ranks) if launch.launcher and launch.ranks else []
+        prefix = spec.launcher.command(spec.ranks) if spec.launcher and spec.ranks else []
         command = [*prefix, *ISOLATED, "rank", str(folder)]
         try:
-            child = Child(command, cwd=launch.folder, env=_env(launch, folder), stderr=subprocess.STDOUT)
+            child = Child(command, cwd=spec.folder, env=_env(spec, folder), stderr=subprocess.STDOUT)
         except OSError as error:
             raise UserError(f"{command[0]} can't be run: {error.strerror}") from error
-        world = World(launch, folder, cleanup.enter_context(child), cancel)
+        world = World(spec, folder, cleanup.enter_context(child), cancel)
         cleanup.callback(world.close)
         yield world
 
 
-def _env(launch: WorldSpec, folder: Path) -> Mapping[str, str]:
-    env = {**os.environ, **launch.worker.env, MARK: str(folder)}
-    if launch.ranks is None:
+def _env(spec: WorldSpec, folder: Path) -> Mapping[str, str]:
+    env = {**os.environ, **spec.harness.env, MARK: str(folder)}
+    if spec.ranks is None:
         return env
-    defaults = OPEN_MPI_DEFAULTS | ({} if launch.remote else LOOPBACK_DEFAULTS)
+    defaults = OPEN_MPI_DEFAULTS | ({} if spec.remote else LOOPBACK_DEFAULTS)
     return {name: value for name, value in (defaults | env).items() if name not in _STALE}
 
 
