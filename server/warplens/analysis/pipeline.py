@@ -6,9 +6,7 @@ from pathlib import Path
 
 from warplens.analysis.artifacts import Artifacts, assemble, compile_variant, disassemble, in_parallel
 from warplens.analysis.binding import Binding
-from warplens.analysis.inputs import Inputs, read_inputs
-from warplens.analysis.inputs import Request as Request
-from warplens.analysis.inputs import load as load
+from warplens.analysis.inputs import Inputs, Request, read_inputs
 from warplens.analysis.judge import judge_kernel, settle
 from warplens.analysis.kernel_diagnostics import kernel_diagnostics
 from warplens.analysis.messages import toolchain_diagnostics

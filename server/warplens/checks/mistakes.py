@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from warplens.checks.matching import CHAINED, is_positive
 from warplens.checks.patterns import compile_pattern
+from warplens.code.names import Name
 from warplens.code.targets import Target
 from warplens.model import Fix
 from warplens.source.attach import Kernel
@@ -54,7 +55,7 @@ def _malformed(directive: Directive, kernel: Kernel) -> Mistake | None:
         return Mistake(f"KERNEL stands inside '{kernel.item.name}'; move it, with its checks, outside any function")
     if directive.kind is Kind.INSTANCE:
         if not is_argument_list(argument):
-            inner = argument.partition("<")[2].removesuffix(">") or argument.removesuffix(">")
+            inner = (Name.parse(argument).arguments[1:] or argument).removesuffix(">")
             fix = Fix(f"Change to <{inner}>", directive.argument_span, f"<{inner}>")
             problem = "INSTANCE takes one list of template arguments in angle brackets, such as <float, 4>"
             return Mistake(problem, fix if is_argument_list(fix.text) else None)

@@ -12,7 +12,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from warplens.analysis.file_options import read_file_options
-from warplens.analysis.pipeline import Request, load
+from warplens.analysis.inputs import Request, load
 from warplens.commands.compiling import CompileOptions, Compiling
 from warplens.commands.context import Context, Json, counted
 from warplens.commands.diagnostics import diagnostic_json

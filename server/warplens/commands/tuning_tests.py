@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from warplens.analysis.pipeline import Request, load
+from warplens.analysis.inputs import Request, load
 from warplens.commands import tune
 from warplens.commands.context import Context
 from warplens.commands.run_report import RunReport

@@ -4,7 +4,7 @@ import threading
 from collections import Counter
 from pathlib import Path
 
-from warplens.analysis.pipeline import Request
+from warplens.analysis.inputs import Request
 from warplens.analysis.result import Analysis, Status
 from warplens.ide.revision import only_checks_differ, same_code, waiting_lines, with_earlier_findings
 from warplens.ide.view import Snapshot
