@@ -1,4 +1,4 @@
-"""RunReport `test` and `collectives` as text while they run, or as JSON or JUnit when they end."""
+"""Report `test` and `collectives` as text while they run, or as JSON or JUnit when they end."""
 
 import argparse
 import re

@@ -15,7 +15,7 @@ from warplens.lsp.editor import Editor
 from warplens.lsp.positions import Columns
 from warplens.model import Diagnostic, Note, Severity, Span
 from warplens.project.files import read_source
-from warplens.source.text import Lines, Unreadable, readable
+from warplens.source.text import Lines, Unreadable
 
 MOST_SHOWN = 5000
 """For one file. The gravest come first."""
@@ -100,12 +100,12 @@ class DiagnosticCollection:
 
     def _convert(self, diagnostic: Diagnostic, batch: _Batch) -> types.Diagnostic:
         notes = [
-            types.DiagnosticRelatedInformation(self._location(note.path, note.span, batch), readable(note.message))
+            types.DiagnosticRelatedInformation(self._location(note.path, note.span, batch), note.message)
             for note in diagnostic.notes
         ]
         return types.Diagnostic(
             range=self._location(diagnostic.path, diagnostic.span, batch).range,
-            message=readable(diagnostic.message),
+            message=diagnostic.message,
             severity=_SEVERITIES[diagnostic.severity],
             code=diagnostic.code,
             source="warplens",
