@@ -81,6 +81,11 @@ def test_bytes_that_are_not_utf_8_never_reach_the_editor(client, tmp_path):
     assert client.command("check")["results"][0]["path"] == "café.cu"
 
 
+def test_half_a_surrogate_pair_is_one_character(client, tmp_path):
+    uri = client.open((tmp_path / "a.cu").as_uri(), "/* \ud83d */ " + FAILING)
+    assert [each["range"] for each in client.settled(uri)] == [stretch(0, 11, 25)]
+
+
 @pytest.mark.parametrize("encoding", ENCODINGS)
 def test_random_incremental_edits_give_the_editors_text(encoding):
     chance, pieces = random.Random(3), ["a", "é", "😀", "\f", "\v", "\x85", "\u2028", "\t", "\n", "\r\n"]

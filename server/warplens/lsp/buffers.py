@@ -11,6 +11,8 @@ from warplens.ide.view import Snapshot, View
 from warplens.lsp.positions import Columns, path_of
 from warplens.source.text import Lines, normalise
 
+_HALF_PAIR = re.compile("[\ud800-\udc7f\udd00-\udfff]")
+
 
 @dataclass(frozen=True, eq=False)
 class Text:
@@ -19,6 +21,11 @@ class Text:
     written: str
     """As the editor has it, with its line endings."""
     version: int
+
+    def __post_init__(self) -> None:
+        # Half of a pair stands for no byte. It is saved as this character, which takes the same room.
+        if not self.written.isascii():
+            object.__setattr__(self, "written", _HALF_PAIR.sub("\ufffd", self.written))
 
     @cached_property
     def lines(self) -> Lines:
