@@ -7,7 +7,7 @@ from functools import lru_cache
 from warplens.code.opcodes import PTX_OPCODES
 from warplens.model import Fix, Span
 from warplens.source.selectors import Selector, parse_selector
-from warplens.source.spelling import closest
+from warplens.source.spelling import Misspelling, closest
 from warplens.source.table import CHECK_KINDS, SPECS, Kind, Spec
 
 MAX_DIRECTIVE_CHARACTERS = 4000
@@ -76,6 +76,15 @@ class Directive:
 
     def mistaken(self, message: str, fix: Fix | None = None) -> "Directive":
         return replace(self, mistake=Mistake(message, fix))
+
+
+def mistake_in(directive: Directive, problem: str | ValueError) -> Mistake:
+    """With a fix, if a word of its argument is misspelt."""
+    if isinstance(problem, Misspelling) and (word := re.search(rf"\b{re.escape(problem.word)}\b", directive.argument)):
+        column = directive.argument_span.column
+        span = Span(directive.line, column + word.start(), column + word.end())
+        return Mistake(str(problem), Fix(f"Change to {problem.guess}", span, problem.guess))
+    return Mistake(str(problem))
 
 
 def read_directive(text: str, span: Span) -> Directive | None:

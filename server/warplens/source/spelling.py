@@ -4,6 +4,12 @@ from collections.abc import Iterable
 from difflib import SequenceMatcher
 
 
+class Misspelling(ValueError):
+    def __init__(self, problem: str, word: str, guess: str) -> None:
+        super().__init__(f"{problem}; did you mean {guess}?")
+        self.word, self.guess = word, guess
+
+
 def distance(a: str, b: str) -> int:
     """How many letters are wrong, missing or out of place."""
     return max(len(a), len(b)) - sum(block.size for block in SequenceMatcher(None, a, b).get_matching_blocks())

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from warplens.source.document import Document
 from warplens.source.items import Item
-from warplens.source.tuning.lines import BUFFERS, WRITTEN, hint
+from warplens.source.tuning.lines import BUFFERS, WRITTEN, unknown_word
 from warplens.source.tuning.types import Type, read_type
 
 
@@ -41,8 +41,8 @@ def misfit(name: str, kind: str, wanted: Type) -> str | None:
     return None
 
 
-def not_taken(name: str, kernel: str, taken: tuple[str, ...]) -> str:
-    return f"'{kernel}' has no parameter or __constant__ symbol '{name}'; {hint(name, taken)}"
+def not_taken(name: str, kernel: str, taken: tuple[str, ...]) -> ValueError:
+    return unknown_word(f"'{kernel}' has no parameter or __constant__ symbol '{name}'", name, taken)
 
 
 def not_given(name: str, kernel: str, wanted: Type) -> str:

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from warplens.source.directives import Directive
-from warplens.source.spelling import closest
+from warplens.source.spelling import Misspelling, closest
 from warplens.source.tuning.expressions import Expression, parse_expression
 
 MODES = {
@@ -112,17 +112,18 @@ def _pairs(parts: list[str], example: str, keys: tuple[str, ...] = ()) -> dict[s
         if not (found := _PAIR.fullmatch(part)):
             raise ValueError(f"'{part}' is no name with a value; write it like '{example}'")
         if keys and found[1] not in keys:
-            raise ValueError(f"unknown name '{found[1]}'; {hint(found[1], keys)}")
+            raise unknown_word(f"unknown name '{found[1]}'", found[1], keys)
         if found[1] in pairs:
             raise ValueError(f"{found[1]} is given twice")
         pairs[found[1]] = found[2]
     return pairs
 
 
-def hint(word: str, choices: tuple[str, ...]) -> str:
+def unknown_word(problem: str, word: str, choices: tuple[str, ...]) -> ValueError:
     by_lower = {each.lower(): each for each in choices}
-    guess = closest(word.lower(), by_lower, 2 if len(word) > 4 else 1 if len(word) > 2 else 0)
-    return f"did you mean {by_lower[guess]}?" if guess else f"the names are {', '.join(choices[:20]) or 'none'}"
+    if guess := closest(word.lower(), by_lower, 2 if len(word) > 4 else 1 if len(word) > 2 else 0):
+        return Misspelling(problem, word, by_lower[guess])
+    return ValueError(f"{problem}; the names are {', '.join(choices[:20]) or 'none'}")
 
 
 def read_sizes(directive: Directive) -> Sizes:
@@ -161,7 +162,7 @@ def _given(directive: Directive, name: str, text: str) -> Given:
     kind = call[1] if call else text
     if kind not in BUFFERS:
         if call and (guess := closest(kind, BUFFERS, 2)):
-            raise ValueError(f"unknown function '{kind}'; did you mean {guess}?")
+            raise Misspelling(f"unknown function '{kind}'", kind, guess)
         return Given(directive, name, "scalar", parse_expression(text))
     if not call or not call[2].strip():
         raise ValueError(f"{kind} needs a number of elements, as in {name} = {kind}(n)")

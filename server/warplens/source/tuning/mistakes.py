@@ -6,14 +6,13 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
 
-from warplens.model import Fix, Span
 from warplens.source.attach import Kernel
-from warplens.source.directives import Directive, Mistake
+from warplens.source.directives import Directive, Mistake, mistake_in
 from warplens.source.document import Document
 from warplens.source.table import Kind
 from warplens.source.tuning.expressions import Expression
 from warplens.source.tuning.fit import misfit, not_given, not_taken, written_parameters
-from warplens.source.tuning.lines import hint
+from warplens.source.tuning.lines import unknown_word
 from warplens.source.tuning.space import (
     MAX_CONFIGURATIONS,
     LineError,
@@ -24,7 +23,7 @@ from warplens.source.tuning.space import (
 )
 from warplens.source.tuning.spec import DEVICE_NAMES, Instance, TuneSpec, read_specs
 
-_Found = Iterator[tuple[Directive, str]]
+_Found = Iterator[tuple[Directive, str | ValueError]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,17 +48,9 @@ def review_specs(document: Document) -> FileSpecs:
         # A line that can't be read may be what names or defines the thing that seems to be missing.
         if not any(each.unread for each in (spec, *spec.users)):
             found += (*_names(spec), *_signature(spec, document), *_completeness(spec))
-        for directive, message in found or _space(spec):
-            mistakes.setdefault(directive, directive.mistake or Mistake(message, _respelling(directive, message)))
+        for directive, problem in found or _space(spec):
+            mistakes.setdefault(directive, directive.mistake or mistake_in(directive, problem))
     return FileSpecs(tuple(specs), mistakes)
-
-
-def _respelling(directive: Directive, message: str) -> Fix | None:
-    guess = re.search(r"'(\w+)'[^']*did you mean (\w+)\?$", message)
-    if not guess or not (word := re.search(rf"\b{guess[1]}\b", directive.argument)):
-        return None
-    column = directive.argument_span.column
-    return Fix(f"Change to {guess[2]}", Span(directive.line, column + word.start(), column + word.end()), guess[2])
 
 
 def _redefinitions(document: Document) -> dict[str, int]:
@@ -113,7 +104,7 @@ def _names(spec: TuneSpec) -> _Found:
 
 def _unknown(directive: Directive, expression: Expression, known: list[str], words: Collection[str]) -> _Found:
     for name in sorted(expression.names.difference(known, words)):
-        yield directive, f"unknown name '{name}'; {hint(name, tuple(known))}"
+        yield directive, unknown_word(f"unknown name '{name}'", name, tuple(known))
 
 
 def _signature(spec: TuneSpec, document: Document) -> _Found:

@@ -21,7 +21,7 @@ Size = dict[str, Number]
 class LineError(Exception):
     """A TUNE line can't be followed."""
 
-    def __init__(self, directive: Directive, message: str) -> None:
+    def __init__(self, directive: Directive, message: str | ValueError) -> None:
         super().__init__(message)
         self.directive = directive
 

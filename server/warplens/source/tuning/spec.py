@@ -24,13 +24,13 @@ from warplens.source.tuning.lines import (
     PythonName,
     Setting,
     Sizes,
-    hint,
     read_approval,
     read_arguments,
     read_launch,
     read_mode,
     read_other,
     read_sizes,
+    unknown_word,
 )
 
 DEVICE_NAMES = ("cc", "sms", "smem_limit")
@@ -72,7 +72,7 @@ class TuneSpec:
     rivals: list[Other] = field(default_factory=list)
     users: list["TuneSpec"] = field(default_factory=list)
     """Those that name this one as their reference or rival."""
-    unread: dict[Directive, str] = field(default_factory=dict)
+    unread: dict[Directive, ValueError] = field(default_factory=dict)
     """The lines that were left out, with what is wrong with each."""
 
     @property
@@ -148,7 +148,7 @@ def read_specs(document: Document) -> list[TuneSpec]:
                     try:
                         _take(spec, directive, by_name)
                     except ValueError as error:
-                        spec.unread[directive] = str(error)
+                        spec.unread[directive] = error
     return specs
 
 
@@ -228,7 +228,7 @@ def _instance_named(named: KernelName, by_name: dict[str, list[TuneSpec]]) -> In
         if Name.parse(instance.name).answers_to(named.name)
     ]
     if not found:
-        raise ValueError(f"this file has no kernel named '{named.name}'; {hint(plain, tuple(by_name))}")
+        raise unknown_word(f"this file has no kernel named '{named.name}'", plain, tuple(by_name))
     if named.arguments:
         spelled = ((each, each.arguments or Name.parse(each.name).arguments) for each in found)
         if not (found := [each for each, arguments in spelled if same_arguments(arguments, named.arguments)]):
