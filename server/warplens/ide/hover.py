@@ -1,6 +1,5 @@
 """What the pointer is on: a directive, a kernel's name, or a line that made code."""
 
-import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -17,9 +16,8 @@ from warplens.ide.markdown import code, counted, listing, table
 from warplens.ide.opcodes import mix, opcodes
 from warplens.ide.view import EDITED, Excerpt, Snapshot, View
 from warplens.model import Span
-from warplens.project.files import read_source
 from warplens.source.attach import Kernel
-from warplens.source.text import Lines, Unreadable
+from warplens.source.text import Lines
 
 _MOST_FUNCTIONS = 6
 _MOST_LINES = 40
@@ -48,20 +46,10 @@ def hover(view: View, place: Span, sass_language: str = "sass") -> Hover | None:
     return Hover(span, "\n\n".join([*view.stale_notice(built), *parts])) if parts else None
 
 
-def header_hover(view: View, place: Span, others: Sequence[View], sass_language: str = "sass") -> Hover | None:
-    """A header's inline functions have code only in the open files that use them."""
-    real = os.path.realpath(view.path)
-    users = [
-        (other.built, spelled)
-        for other in others
-        if other.built and not other.is_rechecking and not other.is_built_behind
-        for spelled in {path for each in other.built.analysis.artifacts.values() for path in each.module.files.values()}
-        if spelled.endswith(view.path.name) and os.path.realpath(spelled) == real
-    ]
-    try:
-        saved = Lines(read_source(view.path)) if users else view.lines
-    except Unreadable:
-        return None
+def header_hover(
+    view: View, saved: Lines, place: Span, users: Sequence[tuple[Snapshot, str]], sass_language: str = "sass"
+) -> Hover | None:
+    """A header's inline functions have code only in its `users`, made of its `saved` text. Each has a path for it."""
     line = line_map(saved, view.lines).to_old(place.line) or 0
     made = (
         (built, parts)

@@ -7,18 +7,15 @@ from dataclasses import dataclass
 from warplens.analysis.result import Result, Skip, Status
 from warplens.checks.verdict import Verdict
 from warplens.code.function import Function
-from warplens.code.names import Name
 from warplens.code.resources import Resources
 from warplens.code.targets import Target
 from warplens.ide.linemap import line_map
 from warplens.ide.markdown import counted
 from warplens.ide.view import Snapshot, View
-from warplens.source.table import Kind
 from warplens.source.text import readable
 
 MARKS = {Status.FAILED: "✗", Status.PENDING: "…", Status.PASSED: "✓", Status.SKIPPED: "○"}
 """The gravest first."""
-_MOST_WINNERS = 2
 _NUMBERED = re.compile(r"\$L__BB[0-9]+|__local_depot[0-9]+|callseq [0-9]+|prototype_[0-9]+|\$str(?:\$[0-9]+)?")
 """These are numbered through the file, so a kernel that is added above changes them."""
 _USES: dict[str, Callable[[Resources], int]] = {
@@ -58,22 +55,6 @@ def verdict_lenses(snapshot: Snapshot, previous: Snapshot | None) -> Iterator[Le
         for (mark, text), group in groups.items():
             title = f"{mark} {', '.join(str(each.target) for each in group)}: {readable(text)}"
             yield Lens(kernel.item.first_line, title, group[0].name, group[0].target)
-
-
-def tuning_lenses(snapshot: Snapshot) -> Iterator[Lens]:
-    """Each stored winner, or else an offer to tune."""
-    document = snapshot.analysis.document
-    if not document or not document.of_kind(Kind.TUNE):
-        return
-    from warplens.tune.stored import stored_winners, tuned_kernels
-
-    winners = sorted(stored_winners(snapshot.analysis), key=lambda each: not each.is_stale)
-    for item in (kernel.item for kernel in tuned_kernels(document)):
-        own = [each for each in winners if each.line == item.name_span.line]
-        titles = [each.title if each.is_stale else f"tuned: {each.title}" for each in own[:_MOST_WINNERS]]
-        titles += [f"and {len(own) - _MOST_WINNERS} more"] * (len(own) > _MOST_WINNERS)
-        name = Name.parse(own[0].kernel).qualified if own else item.name
-        yield from (Lens(item.first_line, readable(title), name) for title in titles or ["Tune this kernel"])
 
 
 def placed(view: View, snapshot: Snapshot, lenses: Sequence[Lens]) -> Sequence[Lens]:

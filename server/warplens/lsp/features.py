@@ -1,7 +1,10 @@
 """The requests that read a view of one file: each converts its place, asks `ide`, and converts the answer."""
 
+import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from lsprotocol import types
@@ -9,11 +12,14 @@ from pygls.lsp.server import LanguageServer
 
 from warplens.ide.completion import Choice, Sort, complete
 from warplens.ide.hover import header_hover, hover
-from warplens.ide.lenses import Lens, hints, placed, tuning_lenses, verdict_lenses
+from warplens.ide.lenses import Lens, hints, placed, verdict_lenses
 from warplens.ide.view import Snapshot, View
 from warplens.lsp.positions import Columns
 from warplens.lsp.session import Session
+from warplens.lsp.winners import tuning_lenses
 from warplens.lsp.wire import Wire
+from warplens.project.files import read_source
+from warplens.source.text import Lines, Unreadable
 
 _KINDS = {
     Sort.DIRECTIVE: types.CompletionItemKind.Keyword,
@@ -61,11 +67,12 @@ def register(server: LanguageServer, wire: Wire, session: Session) -> None:
             return None
         # To VS Code, "sass" is a dialect of CSS.
         language = "cuda-sass" if session.editor.abilities.client_commands else "sass"
-        if not (found := hover(file.view, place, language)):
-            with session.lock:
-                others = [each.view() for each in session.buffers if each.path != file.view.path]
-            if not (found := header_hover(file.view, place, others, language)):
-                return None
+        found = hover(file.view, place, language)
+        if not found and (users := _users(session, file.view.path)):
+            with suppress(Unreadable):
+                found = header_hover(file.view, Lines(read_source(file.view.path)), place, users, language)
+        if not found:
+            return None
         contents = types.MarkupContent(types.MarkupKind.Markdown, found.markdown)
         return types.Hover(contents, file.columns.range(file.view.lines, found.span))
 
@@ -106,6 +113,20 @@ def register(server: LanguageServer, wire: Wire, session: Session) -> None:
             {"position": {"line": each.line - 1, "character": end}, "label": each.label, "paddingLeft": True}
             for each, end in ends
         ]
+
+
+def _users(session: Session, header: Path) -> list[tuple[Snapshot, str]]:
+    """The open files whose current code has some of a header's, each with its line info's path for that."""
+    with session.lock:
+        others = [each.view() for each in session.buffers if each.path != header]
+    real = os.path.realpath(header)
+    return [
+        (other.built, spelled)
+        for other in others
+        if other.built and not other.is_rechecking and not other.is_built_behind
+        for spelled in {path for each in other.built.analysis.artifacts.values() for path in each.module.files.values()}
+        if spelled.endswith(header.name) and os.path.realpath(spelled) == real
+    ]
 
 
 def _range(line: int, start: int, end: int) -> Json:
