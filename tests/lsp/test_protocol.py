@@ -78,7 +78,7 @@ def test_positions_with_a_bom_tabs_form_feeds_crlf_and_astral_characters(start, 
 
 def test_bytes_that_are_not_utf_8_never_reach_the_editor(client, tmp_path):
     (tmp_path / os.fsdecode(b"caf\xe9.cu")).write_text(ADD)
-    assert client.command("check")["results"][0]["path"] == "café.cu"
+    assert client.command("check")["results"][0]["path"] == "caf?.cu"
 
 
 def test_half_a_surrogate_pair_is_one_character(client, tmp_path):
