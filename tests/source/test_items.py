@@ -4,7 +4,7 @@ import pytest
 
 from warplens.source.attach import attach
 from warplens.source.document import read_document
-from warplens.source.head import find_head
+from warplens.source.preamble import find_preamble
 from warplens.source.text import MAX_SOURCE_BYTES, Unreadable, decode
 
 
@@ -93,7 +93,7 @@ def test_nesting_has_a_limit(opening):
     ],
 )
 def test_head(text, open_conditionals):
-    head = find_head(text.replace("|", ""))
+    head = find_preamble(text.replace("|", ""))
     assert (head.text, head.open_conditionals) == (text.partition("|")[0], open_conditionals)
 
 
@@ -107,4 +107,4 @@ def test_head(text, open_conditionals):
     ],
 )
 def test_no_head(text):
-    assert find_head(text) is None
+    assert find_preamble(text) is None

@@ -53,9 +53,9 @@ def prime(builder, analysis):
     """Returns the ids of the parked processes once priming has come to rest."""
     for unit in (each.unit for each in analysis.artifacts.values()):
         builder.prime(unit)
-    seats = builder._primer._seats
-    wait_for(lambda: all(seat.parked and not seat.is_wanted for seat in list(seats.values())))
-    return builder._primer.parked_process_ids()
+    seats = builder._primer._parkings
+    wait_for(lambda: all(parking.parked and not parking.is_wanted for parking in list(seats.values())))
+    return [each for parking in list(seats.values()) for each in parking.parked.process_ids]
 
 
 def kernel(value):

@@ -1,6 +1,7 @@
 """Pick the subcommand, and turn its outcome into an exit status."""
 
 import argparse
+import atexit
 import gc
 import io
 import os
@@ -55,6 +56,7 @@ def _interrupt(number: int, frame: object) -> None:
 def spare_the_collector() -> None:
     """An analysis makes many objects and few cycles. At the default rate, looking for those outgrows the work."""
     gc.set_threshold(100_000)
+    atexit.register(gc.freeze)  # Or the interpreter's exit takes a tenth of a cached check.
 
 
 def main(words: Sequence[str] | None = None) -> int:

@@ -1,7 +1,6 @@
 """Find the word that a mistyped one was meant to be."""
 
 from collections.abc import Iterable
-from difflib import SequenceMatcher
 
 
 class Misspelling(ValueError):
@@ -12,6 +11,8 @@ class Misspelling(ValueError):
 
 def distance(a: str, b: str) -> int:
     """How many letters are wrong, missing or out of place."""
+    from difflib import SequenceMatcher
+
     return max(len(a), len(b)) - sum(block.size for block in SequenceMatcher(None, a, b).get_matching_blocks())
 
 

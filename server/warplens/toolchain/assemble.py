@@ -40,14 +40,8 @@ def assemble(ptx: str, unit: Unit, steps: Plan, cancel: Cancel, low_priority: bo
 def disassemble(cubin: bytes, nvdisasm: str, unit: Unit, steps: Plan, cancel: Cancel, low_priority: bool) -> str:
     with scratch_folder() as scratch:
         (scratch / "input.cubin").write_bytes(cubin)
-        command = [
-            nvdisasm,
-            "--print-code",
-            "--print-line-info-inline",
-            "--print-line-info-ptx",
-            str(scratch / "input.cubin"),
-        ]
-        return _output(command, unit, steps, cancel, low_priority)
+        command = [nvdisasm, "--print-code", "--print-line-info-inline", "--print-line-info-ptx"]
+        return _output([*command, str(scratch / "input.cubin")], unit, steps, cancel, low_priority)
 
 
 def fatbin_plan(unit: Unit) -> Plan:

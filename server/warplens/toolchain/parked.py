@@ -15,17 +15,11 @@ from contextlib import ExitStack, contextmanager
 
 from warplens.encoding import to_bytes, to_text
 from warplens.process import Cancel, Child, scratch_folder
-from warplens.source.head import Head
-from warplens.toolchain.compile import (
-    cicc_command,
-    preprocessor_command,
-    read_output,
-    too_slow,
-    write_source,
-)
+from warplens.source.preamble import Preamble
+from warplens.toolchain.compile import cicc_command, preprocessor_command, read_output, too_slow, write_source
 from warplens.toolchain.dependencies import is_volatile
 from warplens.toolchain.preprocessed import split_search_list
-from warplens.toolchain.split import ExpandedHead, InDoubt, cut_body, including, opening, wrapper
+from warplens.toolchain.split import ExpandedPreamble, InDoubt, cut_body, including, opening, wrapper
 from warplens.toolchain.steps import Plan
 from warplens.toolchain.unit import Compiled, Unit
 
@@ -40,7 +34,7 @@ _BRAKE_MESSAGE = re.compile(rf"^{_BRAKE_FILE}\([0-9]+\): remark.*\n(?: .*\n)*\n?
 
 
 class Parked:
-    def __init__(self, unit: Unit, steps: Plan, head: Head, expanded: ExpandedHead, cancel: Cancel) -> None:
+    def __init__(self, unit: Unit, steps: Plan, head: Preamble, expanded: ExpandedPreamble, cancel: Cancel) -> None:
         """Returns when both programs wait. Raises InDoubt, OSError and Cancelled."""
         self._unit, self._head, self.expanded = unit, head, expanded
         self._children: list[Child] = []

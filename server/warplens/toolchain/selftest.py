@@ -5,12 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from warplens.process import Cancel, scratch_folder
-from warplens.source.head import find_head
+from warplens.source.preamble import find_preamble
 from warplens.toolchain.cache import DiskCache, key_of
 from warplens.toolchain.compile import compile_plainly, compile_plan
 from warplens.toolchain.locate import MissingTool, NoToolchain
 from warplens.toolchain.parked import Parked
-from warplens.toolchain.split import InDoubt, expand_head
+from warplens.toolchain.split import InDoubt, expand_preamble
 from warplens.toolchain.steps import Plan, Refused
 from warplens.toolchain.unit import Unit
 
@@ -55,7 +55,7 @@ def self_test(unit: Unit, steps: Plan, disk: DiskCache | None, cancel: Cancel) -
 
 
 def _compare(like: Unit, cancel: Cancel) -> str:
-    head = find_head(_PROBE)
+    head = find_preamble(_PROBE)
     assert head is not None
     host = tuple(flag for flag in like.flags if flag.name in ("-ccbin", "-allow-unsupported-compiler"))
     unit = replace(like, path=Path("/warplens-probe.cu"), text=_PROBE, cache_text=_PROBE, flags=host, overlays=())
@@ -63,7 +63,7 @@ def _compare(like: Unit, cancel: Cancel) -> str:
         steps = compile_plan(unit)
         plain = compile_plainly(unit, steps, cancel)
         with scratch_folder() as scratch:
-            parked = Parked(unit, steps, head, expand_head(unit, steps, head, scratch, cancel), cancel)
+            parked = Parked(unit, steps, head, expand_preamble(unit, steps, head, scratch, cancel), cancel)
             try:
                 primed = parked.compile(_PROBE[len(head.text) :], cancel, low_priority=False)
             finally:

@@ -7,7 +7,7 @@ from pathlib import Path
 from warplens.encoding import to_bytes
 from warplens.process import Cancel
 from warplens.project.stamps import stamp
-from warplens.source.head import Head
+from warplens.source.preamble import Preamble
 from warplens.toolchain.compile import includes_itself, preprocess
 from warplens.toolchain.dependencies import Dependencies
 from warplens.toolchain.preprocessed import Preprocessed, line_directive, read_preprocessed
@@ -20,7 +20,7 @@ class InDoubt(Exception):
 
 
 @dataclass(frozen=True, slots=True)
-class ExpandedHead:
+class ExpandedPreamble:
     """A head as preprocessed. It serves one body after another while its dependencies are current."""
 
     file: Path
@@ -37,13 +37,13 @@ class ExpandedHead:
         return all(stamp(path) == files[path][0] for path in files) and self.dependencies.are_current()
 
 
-def expand_head(unit: Unit, steps: Plan, head: Head, scratch: Path, cancel: Cancel) -> ExpandedHead:
+def expand_preamble(unit: Unit, steps: Plan, head: Preamble, scratch: Path, cancel: Cancel) -> ExpandedPreamble:
     source = to_bytes(head.text + "#endif\n" * head.open_conditionals)
     done, read, dependencies = preprocess(unit, steps, scratch, source, cancel, False)
     if not dependencies.is_repeatable or includes_itself(unit, read):
         raise InDoubt("the head doesn't preprocess alone, or its headers are changing")
     (scratch / "head.ii").write_bytes(done.stdout)
-    return ExpandedHead(scratch / "head.ii", read, dependencies)
+    return ExpandedPreamble(scratch / "head.ii", read, dependencies)
 
 
 def including(body: Path) -> bytes:
@@ -52,12 +52,12 @@ def including(body: Path) -> bytes:
     return f'#include "{body}"\n'.encode()
 
 
-def wrapper(head: Head, body: Path) -> bytes:
+def wrapper(head: Preamble, body: Path) -> bytes:
     """The preprocessor's input. A conditional can't span files, so each that is open is closed here."""
     return to_bytes(head.text) + including(body) + b"#endif\n" * head.open_conditionals
 
 
-def opening(head: Head, unit: Unit) -> bytes:
+def opening(head: Preamble, unit: Unit) -> bytes:
     """What the body's file starts with, to go on where the head ends."""
     return b"#if 1\n" * head.open_conditionals + line_directive(head.text.count("\n") + 1, str(unit.path))
 

@@ -14,11 +14,11 @@ from pathlib import Path
 
 from warplens.encoding import to_bytes, to_text
 from warplens.process import Cancel, Child, run, scratch_folder
-from warplens.source.head import Head
+from warplens.source.preamble import Preamble
 from warplens.toolchain.compile import cicc_command, preprocessor_command, read_output, too_slow, write_source
 from warplens.toolchain.dependencies import is_volatile
 from warplens.toolchain.preprocessed import split_search_list
-from warplens.toolchain.split import InDoubt, cut_body, expand_head, including, opening, wrapper
+from warplens.toolchain.split import InDoubt, cut_body, expand_preamble, including, opening, wrapper
 from warplens.toolchain.steps import Plan
 from warplens.toolchain.unit import Compiled, Unit
 
@@ -70,11 +70,11 @@ class _Server:
 class Forked:
     """For one thread. Its methods raise InDoubt, OSError, Refused and Cancelled."""
 
-    def __init__(self, unit: Unit, steps: Plan, head: Head, cancel: Cancel, held: ExitStack) -> None:
+    def __init__(self, unit: Unit, steps: Plan, head: Preamble, cancel: Cancel, held: ExitStack) -> None:
         """`unit` has the flags that all bodies share. Closing `held` ends the programs."""
         self.unit, self.steps, self.head = unit, steps, head
         self._scratch = scratch = held.enter_context(scratch_folder())
-        self._expanded = expand_head(unit, steps, head, scratch, cancel)
+        self._expanded = expand_preamble(unit, steps, head, scratch, cancel)
         self._mentions: dict[str, bool] = {}
         self._held, self._cancel = held, cancel
 

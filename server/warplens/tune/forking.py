@@ -6,7 +6,7 @@ from dataclasses import replace
 from warplens.code.canonical import canonical
 from warplens.model import UserError
 from warplens.process import Cancel
-from warplens.source.head import find_head
+from warplens.source.preamble import find_preamble
 from warplens.toolchain.compile import compile_plainly
 from warplens.toolchain.split import InDoubt
 from warplens.toolchain.steps import Plan, Refused
@@ -57,7 +57,7 @@ class Forker:
         forked = self._forked
         if not (forked and forked.suits(shared, steps)):
             self.close()
-            if self._starts >= _MOST_STARTS or not (head := find_head(unit.text)):
+            if self._starts >= _MOST_STARTS or not (head := find_preamble(unit.text)):
                 return None
             self._starts += 1
             forked = self._forked = Forked(shared, steps, head, cancel, self._held)

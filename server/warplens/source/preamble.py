@@ -1,4 +1,4 @@
-"""Split a file after its last `#include`: the head is slow to compile and rarely changes."""
+"""Split a file after its last `#include`: the preamble is slow to compile and rarely changes."""
 
 import re
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ _BOUND_TO_ITS_FILE = re.compile(
 
 
 @dataclass(frozen=True, slots=True)
-class Head:
+class Preamble:
     text: str
     """Whole lines, ending outside any brace and comment."""
     open_conditionals: int
@@ -26,8 +26,8 @@ class Head:
         return None
 
 
-def find_head(text: str) -> Head | None:
-    head: Head | None = Head("", 0)
+def find_preamble(text: str) -> Preamble | None:
+    head: Preamble | None = Preamble("", 0)
     in_first_branch: list[bool] = []
     braces, is_between_declarations, follows_include, is_renumbered = 0, True, False, False
     for token in lex(text).code:
@@ -49,5 +49,5 @@ def find_head(text: str) -> Head | None:
         is_better = is_needed or head is None or len(in_first_branch) < head.open_conditionals
         is_clear = not braces and is_between_declarations and all(in_first_branch) and not is_renumbered
         if follows_include and is_better and is_clear and token.end < len(text):
-            head = Head(text[: token.end + 1], len(in_first_branch))
+            head = Preamble(text[: token.end + 1], len(in_first_branch))
     return head if head and head.body_of(text) is not None else None
