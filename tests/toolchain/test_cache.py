@@ -9,8 +9,8 @@ import pytest
 from tests.kernels import analysed, statuses, write
 from warplens.analysis.inputs import Request
 from warplens.analysis.pipeline import analyse
+from warplens.project.cache import DiskCache, key_of
 from warplens.toolchain.builder import Builder, Job, NotCached
-from warplens.toolchain.cache import DiskCache, key_of
 
 SOURCE = """\
 // FLAGS: -Iearly -Imissing -Ilate

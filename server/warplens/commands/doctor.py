@@ -16,11 +16,11 @@ from warplens.encoding import to_text
 from warplens.model import UserError
 from warplens.process import run as run_program
 from warplens.project.build import Build, build_for
+from warplens.project.cache import MAX_BYTES, DiskCache, cache_folder
 from warplens.runs.launchers import find_launchers
 from warplens.runs.suites import read_suites
 from warplens.source.text import Unreadable
 from warplens.toolchain.assemble import ptxas_plan
-from warplens.toolchain.cache import MAX_BYTES, DiskCache, cache_folder
 from warplens.toolchain.compile import compile_plainly, compile_plan
 from warplens.toolchain.locate import MissingTool, find_filecheck, find_nvcc, find_tool
 from warplens.toolchain.selftest import self_test

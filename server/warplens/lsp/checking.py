@@ -19,11 +19,11 @@ from warplens.lsp.wire import log
 from warplens.lsp.worker import FileTask, FileWorker, Urgency
 from warplens.model import Code, UserError
 from warplens.process import Cancel, Cancelled
+from warplens.project.dependencies import Dependencies
 from warplens.project.files import is_saved
 from warplens.project.stamps import stamp
 from warplens.source.text import Unreadable
 from warplens.toolchain.builder import Job, NotCached
-from warplens.toolchain.dependencies import Dependencies
 from warplens.toolchain.locate import NoToolchain
 from warplens.toolchain.steps import Refused
 

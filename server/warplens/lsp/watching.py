@@ -13,9 +13,9 @@ from pathlib import Path
 from warplens.analysis.result import Analysis
 from warplens.model import UserError
 from warplens.project import database, settings
+from warplens.project.dependencies import Dependencies, Stamps
 from warplens.project.stamps import stamp
 from warplens.source.table import Kind
-from warplens.toolchain.dependencies import Dependencies, Stamps
 from warplens.toolchain.steps import Refused
 
 

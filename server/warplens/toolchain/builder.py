@@ -13,9 +13,9 @@ import msgspec
 from warplens.code.ptx import Module, for_assembler
 from warplens.code.sass import read_sass
 from warplens.process import Cancel
+from warplens.project.cache import DiskCache, cache_folder, key_of
 from warplens.project.stamps import stamp
 from warplens.toolchain import assemble, shim
-from warplens.toolchain.cache import DiskCache, cache_folder, key_of
 from warplens.toolchain.compile import compile_plainly, compile_plan
 from warplens.toolchain.locate import NoToolchain, find_tool
 from warplens.toolchain.memo import Memo

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from warplens.encoding import to_bytes, to_text
 from warplens.process import Cancel, Finished, run, scratch_folder
+from warplens.project.dependencies import Dependencies, is_volatile
 from warplens.project.files import is_saved
 from warplens.project.flags import Flag
 from warplens.project.options import PLAIN_VALUE
 from warplens.toolchain import shim
-from warplens.toolchain.dependencies import Dependencies, is_volatile
 from warplens.toolchain.preprocessed import Preprocessed, line_directive, read_preprocessed, split_search_list
 from warplens.toolchain.steps import STEM, Plan, Refused, plan
 from warplens.toolchain.unit import Compiled, Unit

@@ -9,8 +9,8 @@ import psutil
 
 from warplens.code.targets import Target
 from warplens.process import Cancel, Cancelled, scratch_folder
+from warplens.project.cache import DiskCache
 from warplens.source.preamble import Preamble, find_preamble
-from warplens.toolchain.cache import DiskCache
 from warplens.toolchain.locate import MissingTool
 from warplens.toolchain.parked import Parked
 from warplens.toolchain.selftest import has_passed, self_test

@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from warplens.process import Cancel, scratch_folder
+from warplens.project.cache import DiskCache, key_of
 from warplens.source.preamble import find_preamble
-from warplens.toolchain.cache import DiskCache, key_of
 from warplens.toolchain.compile import compile_plainly, compile_plan
 from warplens.toolchain.locate import MissingTool, NoToolchain
 from warplens.toolchain.parked import Parked

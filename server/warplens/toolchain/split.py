@@ -6,10 +6,10 @@ from pathlib import Path
 
 from warplens.encoding import to_bytes
 from warplens.process import Cancel
+from warplens.project.dependencies import Dependencies
 from warplens.project.stamps import stamp
 from warplens.source.preamble import Preamble
 from warplens.toolchain.compile import includes_itself, preprocess
-from warplens.toolchain.dependencies import Dependencies
 from warplens.toolchain.preprocessed import Preprocessed, line_directive, read_preprocessed
 from warplens.toolchain.steps import Plan
 from warplens.toolchain.unit import Compiled, Unit

@@ -14,8 +14,8 @@ from pathlib import Path
 
 from warplens.encoding import to_text
 from warplens.process import run, scratch_folder
+from warplens.project.dependencies import Dependencies
 from warplens.project.stamps import Stamp, stamp
-from warplens.toolchain.dependencies import Dependencies
 from warplens.toolchain.locate import HOW_TO_INSTALL, MissingTool, NoToolchain, Nvcc, absolute_only, which
 
 STEM = "WARPLENS_FILE"

@@ -9,8 +9,8 @@ from pathlib import Path
 from warplens.code.ptx import Module, read_ptx
 from warplens.code.resources import Resources, read_resources
 from warplens.code.targets import Target
+from warplens.project.dependencies import Dependencies
 from warplens.project.flags import Flag
-from warplens.toolchain.dependencies import Dependencies
 from warplens.toolchain.locate import Nvcc
 from warplens.toolchain.messages import Message, read_messages
 

@@ -14,9 +14,9 @@ from pathlib import Path
 
 from warplens.encoding import to_bytes, to_text
 from warplens.process import Cancel, Child, run, scratch_folder
+from warplens.project.dependencies import is_volatile
 from warplens.source.preamble import Preamble
 from warplens.toolchain.compile import cicc_command, preprocessor_command, read_output, too_slow, write_source
-from warplens.toolchain.dependencies import is_volatile
 from warplens.toolchain.preprocessed import split_search_list
 from warplens.toolchain.split import InDoubt, cut_body, expand_preamble, including, opening, wrapper
 from warplens.toolchain.steps import Plan
