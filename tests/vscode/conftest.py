@@ -1,6 +1,7 @@
 """Build the extension and its tests once, and run them. The tests themselves are in vscode-client/test."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import pytest
 from tests.support import ROOT, TOOLS, missing, program
 
 CLIENT = ROOT / "vscode-client"
+PATIENCE = 1800
 
 
 def run(*command, env=None):
@@ -26,11 +28,12 @@ def run(*command, env=None):
         start_new_session=True,
     ) as process:
         try:
-            output, _ = process.communicate(timeout=560)
+            output, _ = process.communicate(timeout=PATIENCE)
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGTERM)
-    assert process.returncode == 0, output
+    if process.returncode:
+        pytest.fail(output, pytrace=False)
     return output
 
 
@@ -72,9 +75,11 @@ def vsix(npm, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def extensions(code_server, vsix, tmp_path_factory):
-    """A folder of extensions, with ours installed."""
+def extensions(node_test, code_server, vsix, tmp_path_factory):
+    """A folder of extensions, with ours installed, and the one through which scenarios call VS Code."""
     home = tmp_path_factory.mktemp("code-server")
+    driver = shutil.copytree(CLIENT / "out/browser/driver", home / "all/driver")
+    shutil.copy(CLIENT / "test/browser/driver/package.json", driver)
     entry = code_server / "share/code-server/out/node/entry.js"
     folders = ["--config", home / "config.yaml", "--user-data-dir", home / "data", "--extensions-dir", home / "all"]
     env = {"EXTENSIONS_GALLERY": "{}", "HOME": str(home)}

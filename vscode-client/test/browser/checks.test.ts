@@ -40,58 +40,56 @@ const bench = workbench({
     "odd.cu": `/* 😀 */\t// CHECK: <img src=x>\\[a\\]\\(command:b\\)\r\n${FILL}`,
   },
 });
-const source = (): Locator => bench.editor("axpy.cu").and(bench.page.locator(':not([data-uri^="warplens-code"])'));
-const lens = (editor: string, text: string | RegExp): Locator =>
-  bench.editor(editor).locator(".codelens-decoration a").filter({ hasText: text });
+const source = (): Locator => bench.editor("axpy.cu");
+const lens = bench.lens.bind(bench);
 const squiggles = (): Locator => bench.page.locator(".squiggly-error");
-const press = (key: string): Promise<void> => bench.page.keyboard.press(key);
 
 test("ordinary C++ starts no server", async () => {
   await bench.open("plain.h");
   await bench.command("Warplens: Show Log");
   await bench.page.locator(".panel .output-view").waitFor();
   assert.equal(bench.log(), "");
-  await press("Control+j");
-  await press("Control+b");
+  await bench.execute("workbench.action.closePanel");
+  await bench.execute("workbench.action.closeSidebar");
 });
 
 test("a failed check is underlined, and the log names the server", async () => {
   await bench.open("axpy.cu");
   await bench.status("2 failed, 4 passed");
   await squiggles().first().waitFor();
-  assert.match(bench.log(), /Using \S*\/warplens, from PATH\. The workspace is trusted/);
-  await lens("axpy.cu", /failed/)
-    .first()
-    .waitFor();
+  await eventually(() => assert.match(bench.log(), /Using \S*\/warplens, from PATH\. The workspace is trusted/));
+  await lens("axpy.cu", /failed/).waitFor();
 });
 
 test("hovers show a line's PTX, and what a pattern missed", async () => {
-  await bench.hover(source(), "value = x", /ld\.global\.f32/);
-  await bench.screenshots("hover-line", () => bench.hover(source(), "value = x", /ld\.global\.f32/));
-  await bench.screenshots("hover-kernel", () => bench.hover(source(), "axpy", /regs|registers/));
-  await bench.hover(source(), "global.v4.f32", /found 0 time/);
-  await bench.screenshots("hover-check", () => bench.hover(source(), "global.v4.f32", /found 0 time/));
+  await bench.hover("axpy.cu", "value = x", /ld\.global\.f32/);
+  await bench.screenshots("hover-line", () => bench.hover("axpy.cu", "value = x", /ld\.global\.f32/));
+  await bench.screenshots("hover-kernel", () => bench.hover("axpy.cu", "axpy", /regs|registers/));
+  await bench.hover("axpy.cu", "global.v4.f32", /found 0 time/);
+  await bench.screenshots("hover-check", () => bench.hover("axpy.cu", "global.v4.f32", /found 0 time/));
 });
 
 test("the side view follows the cursor, in both directions", async () => {
-  await bench.click(source(), "value = x");
+  await bench.moveTo("axpy.cu", "value = x");
   await bench.page.getByRole("button", { name: "Open PTX to the Side" }).click();
   const view = bench.editor("axpy.cu.ptx");
   await lens("axpy.cu.ptx", "axpy on sm_80").waitFor();
   await eventually(async () => assert.match((await bench.linked(view)).join("\n"), /ld\.global\.f32/));
   assert.doesNotMatch((await bench.linked(view)).join("\n"), /fma/);
   const margin = bench.line(view, "fma.rn").locator("[class*=TextEditorDecorationType]").first();
-  assert.equal(await margin.evaluate((element) => getComputedStyle(element, "::before").content), '"20"');
+  await eventually(async () =>
+    assert.equal(await margin.evaluate((element) => getComputedStyle(element, "::before").content), '"20"'),
+  );
   await bench.screenshots("side-view");
 
-  await bench.click(view, "fma.rn");
+  await bench.moveTo("axpy.cu.ptx", "fma.rn");
   await eventually(async () => assert.deepEqual(await bench.linked(source()), ["y[i] += a * value;"]));
-  await bench.click(source(), "out[threadIdx");
+  await bench.moveTo("axpy.cu", "out[threadIdx");
   await lens("axpy.cu.ptx", /copy<float4?> on sm_80/).waitFor();
 });
 
 test("the side view has a choice of instance and target, and SASS", async () => {
-  await lens("axpy.cu.ptx", " on sm_80").click();
+  await bench.follow("axpy.cu.ptx", " on sm_80");
   await bench.page
     .locator(".quick-input-list .monaco-list-row")
     .filter({ hasText: /copy<float4>sm_90/ })
@@ -99,27 +97,21 @@ test("the side view has a choice of instance and target, and SASS", async () => 
   await lens("axpy.cu.ptx", "copy<float4> on sm_90").waitFor();
   await bench.line(bench.editor("axpy.cu.ptx"), "ld.global.nc.v4").waitFor();
 
-  await lens("axpy.cu.ptx", "PTX").click();
+  await bench.follow("axpy.cu.ptx", "PTX");
   const view = bench.editor("axpy.cu.cuda-sass");
   await lens("axpy.cu.cuda-sass", "copy<float4> on sm_90").waitFor();
   await bench.line(view, "LDG.E.128").waitFor();
-  await bench.click(source(), "a * value");
+  await bench.moveTo("axpy.cu", "a * value");
   await eventually(async () => assert.match((await bench.linked(view)).join("\n"), /FFMA/));
   await bench.screenshots("sass");
-  await lens("axpy.cu.cuda-sass", "SASS").click();
+  await bench.follow("axpy.cu.cuda-sass", "SASS");
   await lens("axpy.cu.ptx", "axpy on sm_90").waitFor();
 });
 
 test("the quick fix clears the failure", async () => {
-  await bench.click(source(), "global.v4.f32");
-  const fix = bench.page.locator(".action-widget .monaco-list-row").filter({ hasText: "ld.global.f32" }).first();
-  await eventually(async () => {
-    await press("Escape");
-    await press("Control+.");
-    await fix.waitFor({ timeout: 4000 });
-  });
+  await bench.quickFix("axpy.cu", "global.v4.f32", "ld.global.f32");
   await bench.screenshots("fix");
-  await press("Enter");
+  await bench.execute("acceptSelectedCodeAction");
   await bench.line(source(), "CHECK: ld.global.f32").waitFor();
   await bench.save();
   await bench.status("6 passed");
@@ -129,14 +121,11 @@ test("the quick fix clears the failure", async () => {
 
 test("the side view keeps its lines through an edit, follows the save, and shows the diff", async () => {
   const view = bench.editor("axpy.cu.ptx");
-  await bench.click(source(), "value = x");
-  await press("End");
-  await press("Enter");
-  await bench.page.keyboard.insertText("value = sqrtf(value);");
+  await bench.replace("axpy.cu", "x[i];", "x[i];\n    value = sqrtf(value);");
   await bench.status("6 passed before the edit");
-  await bench.click(view, "fma.rn");
+  await bench.moveTo("axpy.cu.ptx", "fma.rn");
   await eventually(async () => assert.deepEqual(await bench.linked(source()), ["y[i] += a * value;"]));
-  await bench.click(source(), "sqrtf");
+  await bench.moveTo("axpy.cu", "sqrtf");
   await bench.save();
   await bench.line(view, "sqrt.rn.f32").waitFor();
   await lens("axpy.cu.ptx", "changed").waitFor();
@@ -148,8 +137,7 @@ test("the side view keeps its lines through an edit, follows the save, and shows
 });
 
 test("while the file is broken, the side view keeps the last code and says so", async () => {
-  await bench.click(source(), "sqrtf", 2);
-  await bench.page.keyboard.insertText("undefined_function");
+  await bench.replace("axpy.cu", "sqrtf", "undefined_function");
   await bench.save();
   await bench.status("6 failed");
   await bench.command("Warplens: Open PTX to the Side");
@@ -166,12 +154,13 @@ test("a header is checked if it holds a kernel or gets one, and else left alone"
   await squiggles().first().waitFor();
 
   await bench.open("later.h");
-  await bench.page.keyboard.insertText(`// CHECK: st.global\n${FILL}`);
+  await bench.type(`// CHECK: st.global\n${FILL}`);
   await bench.save();
   await bench.status("1 passed");
 
   await bench.open("plain.h");
-  await bench.page.locator(".statusbar-item").filter({ hasText: "Warplens" }).waitFor({ state: "hidden" });
+  await bench.status("");
+  await bench.editor("plain.h").waitFor();
   assert.equal(await squiggles().count(), 0);
 });
 
@@ -182,7 +171,7 @@ test("a pattern stays text in a hover and on a page, and is underlined where it 
     const { x } = await bench.point(bench.line(bench.editor("odd.cu"), "CHECK"), "C");
     assert.ok(Math.abs(((await squiggles().first().boundingBox())?.x ?? 0) - x) < 4);
   });
-  const hover = await bench.hover(bench.editor("odd.cu"), "img", /<img src=x>/);
+  const hover = await bench.hover("odd.cu", "img", /<img src=x>/);
   assert.equal(await hover.locator('img, a[data-href="command:b"]').count(), 0);
 
   await bench.command("Warplens: Check All Files");
@@ -196,7 +185,7 @@ test("a pattern stays text in a hover and on a page, and is underlined where it 
 
 test("a changed setting takes effect with no restart", async () => {
   await bench.open("later.h");
-  bench.write(".vscode/settings.json", JSON.stringify({ "warplens.arch": ["sm_80", "sm_86", "sm_90"] }));
+  await bench.set("warplens.arch", ["sm_80", "sm_86", "sm_90"]);
   await bench.status("3 passed");
   assert.equal(bench.log().match(/Using /g)?.length, 1);
 });

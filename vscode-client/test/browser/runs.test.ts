@@ -17,11 +17,13 @@ runner = "pytest"
 paths = ["test_teams.py"]
 ranks = [1, 2]
 launcher = "mpi"
+timeout = 3000
 
 [[suite]]
 name = "slow"
 runner = "pytest"
 paths = ["test_slow.py"]
+timeout = 3000
 `;
 const TEAMS = `from mpi4py import MPI
 
@@ -37,12 +39,20 @@ def test_gather():
     assert WORLD.rank != 1, "<img src=x> is odd"
     WORLD.barrier()
 `;
+/** Holds a run back until the scenario has seen its progress. */
+const GATE = `import os, time
+
+
+def pytest_runtest_setup():
+    while not os.path.exists("go"):
+        time.sleep(0.1)
+`;
 const SLOW = `import os, pathlib, time
 
 
 def test_waits():
     pathlib.Path("pid").write_text(str(os.getpid()))
-    time.sleep(300)
+    time.sleep(3000)
 `;
 const SUM = `// TUNE-LAUNCH: grid = cdiv(n, 256), block = 256
 __global__ void plain(float* out, const float* in, int n) {
@@ -67,7 +77,13 @@ __global__ void staged(float* out, const float* in, int n) {
 `;
 
 const bench = workbench({
-  files: { "comm/warplens.toml": SETTINGS, "comm/test_teams.py": TEAMS, "comm/test_slow.py": SLOW, "staged.cu": SUM },
+  files: {
+    "comm/warplens.toml": SETTINGS,
+    "comm/test_teams.py": TEAMS,
+    "comm/test_slow.py": SLOW,
+    "comm/conftest.py": GATE,
+    "staged.cu": SUM,
+  },
   settings: { "warplens.collectives.ranks": [1, 2], "warplens.collectives.bytes": "1K:1M" },
   env: { CUDA_VISIBLE_DEVICES: "" },
 });
@@ -77,7 +93,7 @@ const cells = (name: string): Promise<string[]> =>
   bench.webview.locator("tr").filter({ hasText: name }).first().locator("td").allInnerTexts();
 
 test("the Testing view lists suites, tests and numbers of ranks", async () => {
-  await bench.open("test_teams.py");
+  await bench.open("comm/test_teams.py");
   await bench.command("Testing: Focus on Test Explorer View");
   for (const label of [/\bcomm\b/, /\bteams\b/, /\btest_gather\b/]) {
     await item(label).waitFor();
@@ -90,7 +106,9 @@ test("the Testing view lists suites, tests and numbers of ranks", async () => {
 test("a suite run from the palette shows the failing rank", async () => {
   await bench.command("Warplens: Run Collectives Tests");
   await bench.choice("The project's suites").click();
-  await bench.toast("Collectives tests").getByRole("button", { name: "Cancel" }).waitFor();
+  await (await bench.notice("Collectives tests")).getByRole("button", { name: "Cancel" }).waitFor();
+  await bench.execute("notifications.hideList");
+  bench.write("comm/go", "");
 
   const failure = bench.webview.locator(".failure");
   await failure.waitFor();
@@ -122,7 +140,7 @@ test("Cancel ends the test's process, keeps what had finished, and is no pass", 
   const file = join(bench.folder, "comm", "pid");
   await bench.command("Warplens: Run Tests");
   await eventually(() => assert.ok(Number(readFileSync(file, "utf8"))));
-  await bench.toast("test_waits").getByRole("button", { name: "Cancel" }).click();
+  await bench.answer("test_waits", "Cancel");
   await eventually(() => assert.ok(!existsSync(`/proc/${readFileSync(file, "utf8")}`)));
   await bench.webview.getByText("The run was cancelled").waitFor();
   assert.match(await bench.webview.locator(".summary").innerText(), /^Not passed: 4 passed/);
@@ -137,19 +155,14 @@ test("this machine's collectives are charted by message size", async () => {
   assert.match(await bench.webview.locator(".summary").innerText(), /^Passed/);
   assert.match((await chart.locator("circle").last().textContent()) ?? "", /^1 MiB: [\d.]+ GB\/s/);
   // The style sheet got past the content security policy.
-  assert.equal(
-    await chart
-      .locator("polyline")
-      .last()
-      .evaluate((line) => getComputedStyle(line).fill),
-    "none",
-  );
+  const curve = chart.locator("polyline").last();
+  await eventually(async () => assert.equal(await curve.evaluate((line) => getComputedStyle(line).fill), "none"));
   await bench.screenshots("bandwidth");
   await bench.closeEditors();
 });
 
 test("with no GPU, Tune Kernel offers the plan, which gives each rejection's reason", async () => {
-  await bench.command("View: Toggle Primary Side Bar Visibility");
+  await bench.execute("workbench.action.closeSidebar");
   await bench.open("staged.cu");
   await bench.command("Warplens: Tune Kernel");
   await bench.choice("h100").click();

@@ -8,7 +8,7 @@ import { eventually, workbench } from "./workbench";
 
 const OURS = join(dirname(given("PYTHON")), "warplens");
 const WITHOUT_OURS = (process.env.PATH ?? "").split(delimiter).filter((each) => !existsSync(join(each, "warplens")));
-const INSTALL_MS = 400_000;
+const INSTALL_MS = 900_000;
 
 const bench = workbench({
   files: {
@@ -26,13 +26,13 @@ const hasProjectRun = (): boolean => existsSync(join(bench.folder, "ran"));
 test("untrusted, the project's own server is passed over, and the carried one is offered", async () => {
   await bench.open("fill.cu");
   await bench.status("no server");
-  await bench.toast("The project has one, which is used once you trust").waitFor();
+  await bench.notice("The project has one, which is used once you trust");
   await bench.screenshots("offer");
   assert.ok(!hasProjectRun());
 });
 
 test("the carried wheel installs and checks the file, without the workspace's flags", async () => {
-  await bench.toast("needs its server").getByRole("button", { name: "Install" }).click();
+  await bench.answer("needs its server", "Install");
   await eventually(
     () => assert.match(bench.log(), /from the copy that the extension installed\. The workspace is not trusted/),
     INSTALL_MS,
@@ -47,12 +47,12 @@ test("untrusted, tests and tuning say how to trust", async () => {
     ["Tune Kernel", "Tuning"],
   ] as const) {
     await bench.command(`Warplens: ${command}`);
-    await bench.toast(`${doing} runs this project's code`).waitFor();
+    await bench.notice(`${doing} runs this project's code`);
   }
 });
 
 test("once trusted, the project's server and flags are used", async () => {
-  await bench.toast("Tuning runs").getByRole("button", { name: "Manage Trust" }).click();
+  await bench.answer("Tuning runs", "Manage Trust");
   await bench.page
     .locator(".workspace-trust-editor")
     .getByRole("button", { name: /^Trust(?! Parent)/ })
@@ -67,19 +67,19 @@ test("once trusted, the project's server and flags are used", async () => {
 });
 
 test("a setting that names no program, or one that is no server, is an error until it is mended", async () => {
-  const name = (path: string): void =>
-    bench.write(".vscode/settings.json", JSON.stringify({ "warplens.serverPath": path }));
-  name("tools/[x](command:y)");
-  await bench.toast("which is not a program").waitFor();
-  assert.equal(await bench.toast("which is not a program").locator(".notification-list-item-message a").count(), 0);
+  const name = (path: string): Promise<void> => bench.set("warplens.serverPath", path);
+  await bench.set("warplens.flags", []);
+  await name("tools/[x](command:y)");
+  const notice = await bench.notice("which is not a program");
+  assert.equal(await notice.locator(".notification-list-item-message a").count(), 0);
   await bench.status("no server");
 
   bench.write("broken", "#!/bin/sh\necho 'No module named pygls' >&2\nexit 1\n", 0o755);
-  name("./broken");
-  await bench.toast(/does not run.*No module named pygls/).waitFor();
+  await name("./broken");
+  await bench.notice(/does not run.*No module named pygls/);
   await bench.screenshots("no-server");
 
-  name("${workspaceFolder}/.venv/bin/warplens");
+  await name("${workspaceFolder}/.venv/bin/warplens");
   await bench.status("1 passed");
-  assert.match(bench.log(), /from the setting warplens\.serverPath/);
+  await eventually(() => assert.match(bench.log(), /from the setting warplens\.serverPath/));
 });

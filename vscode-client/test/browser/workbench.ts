@@ -1,19 +1,30 @@
-/** A real VS Code with the .vsix installed, served by code-server and driven through Chromium. */
+/**
+ * A real VS Code with the .vsix installed, served by code-server and shown in Chromium.
+ *
+ * A scenario acts through the API, the palette and buttons, and reads what the window shows. It sends no keys and no
+ * clicks at coordinates: those go astray whenever the focus or a lens moves first.
+ */
 
 import assert from "node:assert/strict";
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { type IncomingMessage, request } from "node:http";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
+import { json } from "node:stream/consumers";
 import { after, afterEach, before, beforeEach, type TestContext } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 
 import { type Browser, chromium, type FrameLocator, type Locator, type Page } from "playwright-core";
+import type * as vscode from "vscode";
 
 import { given } from "../given";
 
-const PATIENCE_MS = 60_000;
+/** Only ends a scenario that has failed, so it is far above what any step takes on a busy machine. */
+const PATIENCE_MS = Number(process.env.WARPLENS_PATIENCE ?? 240) * 1000;
+/** How long a list that VS Code fills only as it opens is watched, before it is opened anew. */
+const GLANCE = { timeout: 5000 };
 const QUIET = {
   "telemetry.telemetryLevel": "off",
   "chat.disableAIFeatures": true,
@@ -25,6 +36,8 @@ const QUIET = {
   "workbench.tips.enabled": false,
   "workbench.secondarySideBar.defaultVisibility": "hidden",
   "workbench.reduceMotion": "on",
+  "workbench.quickOpen.closeOnFocusLost": false,
+  "workbench.editor.enablePreview": false,
   "extensions.ignoreRecommendations": true,
   "security.workspace.trust.startupPrompt": "never",
   "editor.minimap.enabled": false,
@@ -46,7 +59,7 @@ export interface Options {
   prepare?: (bench: Workbench) => void;
 }
 
-/** Retry until the check throws no more. */
+/** Wait until the check throws no more. */
 export async function eventually(check: () => unknown, patience = PATIENCE_MS): Promise<void> {
   for (const deadline = Date.now() + patience; ;) {
     try {
@@ -80,6 +93,7 @@ export class Workbench {
   readonly scratch = mkdtempSync(join(tmpdir(), "warplens-"));
   readonly folder = join(this.scratch, "my kernels 100%");
   page!: Page;
+  private readonly driver = join(this.scratch, "driver");
   private server?: ChildProcess;
   private browser?: Browser;
 
@@ -105,6 +119,7 @@ export class Workbench {
       EXTENSIONS_GALLERY: "{}",
       XDG_DATA_HOME: this.scratch,
       NODE_TEST_CONTEXT: undefined,
+      WARPLENS_TEST_DRIVER: this.driver,
     };
     this.server = spawn(join(home, "bin/node"), words, { env: { ...process.env, ...own, ...env } });
     let said = "";
@@ -112,6 +127,7 @@ export class Workbench {
       stream?.on("data", (data: Buffer) => (said += data.toString()));
     this.browser = await chromium.launch({
       executablePath: given("CHROMIUM"),
+      timeout: PATIENCE_MS,
       args: [
         ...["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"],
         ...["--disable-gpu", "--disable-lcd-text", "--host-resolver-rules=MAP * ~NOTFOUND , EXCLUDE 127.0.0.1"],
@@ -121,12 +137,9 @@ export class Workbench {
     await eventually(() => assert.ok(address(), said));
     this.page = await this.browser.newPage({ viewport: { width: 1400, height: 800 }, colorScheme: "dark" });
     this.page.setDefaultTimeout(PATIENCE_MS);
-    this.page.setDefaultNavigationTimeout(3 * PATIENCE_MS);
     await this.page.goto(`${String(address())}/?folder=${encodeURIComponent(this.folder)}`);
-    await this.page
-      .locator(".explorer-item")
-      .first()
-      .waitFor({ timeout: 3 * PATIENCE_MS });
+    await this.page.locator(".explorer-item").first().waitFor();
+    await eventually(() => this.api(() => true));
   }
 
   async stop(): Promise<void> {
@@ -151,27 +164,50 @@ export class Workbench {
     return names.map((name) => readFileSync(join(logs, name), "utf8")).join("");
   }
 
-  /** Run a command of the palette, by its whole title. */
-  async command(title: string): Promise<void> {
-    await this.quickOpen(`>${title}`, title);
-  }
-
-  async open(name: string): Promise<void> {
-    await this.quickOpen(name, name);
-    await this.page.locator(`.editor-group-container.active .monaco-editor.focused[data-uri$="${name}"]`).waitFor();
-  }
-
-  /** The list fills late at times, as when the extension has only just been activated. */
-  private async quickOpen(typed: string, label: string): Promise<void> {
-    const input = this.page.locator(".quick-input-box input");
-    await eventually(async () => {
-      await this.page.keyboard.press("Escape");
-      await this.page.locator(".titlebar-container").click({ position: { x: 300, y: 10 } });
-      await this.page.keyboard.press("F1");
-      await input.fill(typed, { timeout: 5000 });
-      await this.choice(label).waitFor({ timeout: 5000 });
+  /** Run a function in the extension host. It sees nothing but its arguments, which like its result travel as JSON. */
+  async api<A extends unknown[], T>(work: (code: typeof vscode, ...values: A) => T, ...values: A): Promise<Awaited<T>> {
+    const call = request({
+      socketPath: this.driver,
+      method: "POST",
+      agent: false,
+      signal: AbortSignal.timeout(PATIENCE_MS),
     });
-    await this.choice(label).click();
+    call.end(`(code) => (${work.toString()})(code, ...${JSON.stringify(values)})`);
+    const [response] = (await once(call, "response")) as [IncomingMessage];
+    const { value, error } = (await json(response)) as { value: Awaited<T>; error?: string };
+    if (error !== undefined) throw new Error(error);
+    return value;
+  }
+
+  /** Run a command by its id, to its end. */
+  async execute(id: string, ...values: unknown[]): Promise<void> {
+    await this.api((code, name, all) => code.commands.executeCommand(name, ...all).then(() => true), id, values);
+  }
+
+  /** Start a command from the palette, by its whole title, once the palette has it. */
+  async command(title: string): Promise<void> {
+    // One that the keyboard opened stays, and may cover what the command shows.
+    await this.execute("editor.action.hideHover");
+    await eventually(async () => {
+      await this.execute("workbench.action.closeQuickOpen");
+      await this.execute("workbench.action.quickOpen", `>${title}`);
+      await this.choice(title).waitFor(GLANCE);
+    });
+    await this.choice(title).click();
+  }
+
+  /** In the first group of editors. */
+  async open(name: string): Promise<void> {
+    await this.api(
+      (code, file) =>
+        code.window.showTextDocument(code.Uri.file(file), { viewColumn: code.ViewColumn.One }).then(() => true),
+      join(this.folder, name),
+    );
+  }
+
+  /** Change a setting of the workspace. */
+  async set(key: string, value: unknown): Promise<void> {
+    await this.api((code, name, to) => code.workspace.getConfiguration().update(name, to, false), key, value);
   }
 
   choice(label: string): Locator {
@@ -181,9 +217,33 @@ export class Workbench {
       .first();
   }
 
-  /** The editor of the file whose URI has this in it. */
+  /** The editor of the file whose path ends in this. That of a side view ends in `.cu.ptx` or `.cu.cuda-sass`. */
   editor(name: string): Locator {
-    return this.page.locator(`.editor-instance > .monaco-editor[data-uri*="${name}"]`);
+    return this.page.locator(`.editor-instance > .monaco-editor:is([data-uri$="${name}"], [data-uri*="${name}?"])`);
+  }
+
+  lens(name: string, text: string | RegExp): Locator {
+    return this.editor(name).locator(".codelens-decoration > *").filter({ hasText: text }).first();
+  }
+
+  /** Start a lens's command. A click could miss, since lenses are drawn anew at each change, and scroll. */
+  async follow(name: string, text: string): Promise<void> {
+    await this.lens(name, text).waitFor();
+    await eventually(() =>
+      this.api(
+        async (code, wanted) => {
+          const editor = code.window.visibleTextEditors.find(({ document }) => document.uri.path.endsWith(wanted.name));
+          const all = await code.commands.executeCommand<vscode.CodeLens[]>(
+            "vscode.executeCodeLensProvider",
+            editor?.document.uri,
+          );
+          const found = all.find(({ command }) => command?.title.includes(wanted.text))?.command;
+          if (!found) throw new Error(`no lens of ${wanted.name} says '${wanted.text}'`);
+          void code.commands.executeCommand(found.command, ...((found.arguments ?? []) as unknown[]));
+        },
+        { name, text },
+      ),
+    );
   }
 
   line(editor: Locator, text: string): Locator {
@@ -204,37 +264,85 @@ export class Workbench {
     }, text);
   }
 
-  /** A lens that comes or goes moves the lines, so this waits until they stand still. */
-  async click(editor: Locator, text: string, clickCount = 1): Promise<void> {
-    const where = (): Promise<{ x: number; y: number }> => this.point(this.line(editor, text), text);
-    let point = await where();
-    await eventually(async () => {
-      const earlier = point;
-      await sleep(400);
-      point = await where();
-      assert.deepEqual(point, earlier);
-    });
-    await this.page.mouse.click(point.x, point.y, { clickCount });
+  /** Focus an editor that is on show, and put the cursor in the middle of some text, once it has that. */
+  async moveTo(name: string, text: string): Promise<void> {
+    const middle = Math.floor(text.length / 2);
+    await this.select(name, text, middle, middle);
   }
 
-  /** Right after a click into another group, VS Code can drop the key. */
+  /** Type over some text. */
+  async replace(name: string, text: string, by: string): Promise<void> {
+    await this.select(name, text, 0, text.length);
+    await this.type(by);
+  }
+
+  private async select(name: string, text: string, from: number, to: number): Promise<void> {
+    await eventually(() =>
+      this.api(
+        async (code, wanted) => {
+          const editor = code.window.visibleTextEditors.find(({ document }) => document.uri.path.endsWith(wanted.name));
+          const offset = editor?.document.getText().indexOf(wanted.text) ?? -1;
+          if (!editor || offset < 0) throw new Error(`no editor of ${wanted.name} shows '${wanted.text}'`);
+          const { document, viewColumn } = editor;
+          const active = await code.window.showTextDocument(document, { viewColumn });
+          active.selection = new code.Selection(
+            document.positionAt(offset + wanted.from),
+            document.positionAt(offset + wanted.to),
+          );
+          active.revealRange(active.selection);
+        },
+        { name, text, from, to },
+      ),
+    );
+  }
+
+  /** At the cursor of the active editor. */
+  async type(text: string): Promise<void> {
+    const isDone = await this.api((code, typed) => {
+      const editor = code.window.activeTextEditor;
+      return editor?.edit((edit) => edit.replace(editor.selection, typed));
+    }, text);
+    assert.ok(isDone, "no editor took the text");
+  }
+
+  /** What Ctrl+S does. */
   async save(): Promise<void> {
-    await eventually(async () => {
-      await sleep(400);
-      await this.page.keyboard.press("Control+s");
-      await this.page.locator(".editor-group-container.active .tab.active:not(.dirty)").waitFor({ timeout: 3000 });
-    });
+    await this.execute("workbench.action.files.save");
   }
 
-  async hover(editor: Locator, text: string, expected: RegExp): Promise<Locator> {
+  /** Moves the cursor there. */
+  async hover(name: string, text: string, expected: RegExp): Promise<Locator> {
     const hover = this.page.locator(".monaco-hover:not(.hidden)").filter({ hasText: expected }).first();
     await eventually(async () => {
-      await this.page.mouse.move(0, 400);
-      const { x, y } = await this.point(this.line(editor, text), text);
-      await this.page.mouse.move(x, y, { steps: 3 });
-      await hover.waitFor({ timeout: 4000 });
+      await this.moveTo(name, text);
+      await this.execute("editor.action.hideHover");
+      await this.execute("editor.action.showHover", { focus: "noAutoFocus" });
+      await hover.waitFor(GLANCE);
     });
     return hover;
+  }
+
+  /** Open the list of quick fixes at some text, once it has this one, and give its row. */
+  async quickFix(name: string, text: string, title: string): Promise<Locator> {
+    const row = this.page.locator(".action-widget .monaco-list-row").filter({ hasText: title }).first();
+    await eventually(async () => {
+      await this.execute("hideCodeActionWidget");
+      await this.moveTo(name, text);
+      await this.execute("editor.action.quickFix");
+      await row.waitFor(GLANCE);
+    });
+    return row;
+  }
+
+  /** What Problems holds, each as "file:line message". */
+  async problems(): Promise<string[]> {
+    return this.api((code) =>
+      code.languages
+        .getDiagnostics()
+        .flatMap(([uri, all]) =>
+          all.map((each) => `${code.workspace.asRelativePath(uri)}:${each.range.start.line + 1} ${each.message}`),
+        ),
+    );
   }
 
   /** The text of the lines that have the background of linked lines, from the top. */
@@ -247,15 +355,36 @@ export class Workbench {
     });
   }
 
-  async status(text: string): Promise<void> {
-    await this.page
-      .locator(".statusbar-item")
-      .filter({ hasText: `Warplens: ${text}` })
-      .waitFor();
+  /** Wait until the status bar item says this after "Warplens: ". A string must be all of it. */
+  async status(text: string | RegExp): Promise<void> {
+    const item = this.page.locator('[id="warplens.warplens.status"]');
+    await eventually(async () => {
+      const said = (await item.allInnerTexts())
+        .join("")
+        .replace(/^.*Warplens: /s, "")
+        .trim();
+      if (typeof text === "string") assert.equal(said, text);
+      else assert.match(said, text);
+    });
   }
 
-  toast(text: string | RegExp): Locator {
-    return this.page.locator(".notification-toast").filter({ hasText: text });
+  /** Wait for a notification, in their list: a toast goes away by itself. The list stays open. */
+  async notice(text: string | RegExp): Promise<Locator> {
+    const notice = this.page
+      .locator(".notifications-center.visible .notification-list-item")
+      .filter({ hasText: text })
+      .first();
+    await eventually(async () => {
+      await this.execute("notifications.showList");
+      await notice.waitFor(GLANCE);
+    });
+    return notice;
+  }
+
+  /** Press a button of a notification. */
+  async answer(text: string | RegExp, button: string): Promise<void> {
+    await (await this.notice(text)).getByRole("button", { name: button, exact: true }).click();
+    await this.execute("notifications.hideList");
   }
 
   get webview(): FrameLocator {
@@ -263,7 +392,7 @@ export class Workbench {
   }
 
   async closeEditors(): Promise<void> {
-    await this.command("View: Close All Editors");
+    await this.execute("workbench.action.closeAllEditors");
     await eventually(async () => assert.equal(await this.page.locator(".tabs-container .tab").count(), 0));
   }
 
