@@ -7,10 +7,11 @@ from pathlib import Path
 
 from warplens.code.targets import DEFAULT_TARGET, Target
 from warplens.model import Severity, UserError
-from warplens.project.database import FILE_NAME, CompileCommand, Database, databases_above, load_database
+from warplens.project.database import CompileCommand, Database, databases_above, load_database
+from warplens.project.entries import FlagSet, Recipe, flag_sets
 from warplens.project.files import fits_glob, include_folder, is_header
 from warplens.project.flags import Flag, ReadFlags, Source, read_flags
-from warplens.project.includers import entry_for_header
+from warplens.project.includers import entries_through, entry_for_header
 from warplens.project.settings import HOW_TO_TRUST, FileCheckSuite, Settings, find_settings
 
 DEFAULT_COMPILE_SECONDS = 300.0
@@ -37,8 +38,8 @@ class Build:
     targets_origin: str
     flags: tuple[Flag, ...]
     """Those that follow the database's."""
-    database_flags: Mapping[Target | None, tuple[Flag, ...]]
-    """A file may be built once for each target. None stands for any other target."""
+    flag_sets: tuple[FlagSet, ...]
+    """Of the database and the environment."""
     entry: CompileCommand | None
     timeout: float
     primed: bool
@@ -46,9 +47,27 @@ class Build:
     notes: tuple[tuple[Severity, str], ...]
     inputs: tuple[Path, ...]
     """The files that all this was read from."""
+    through: tuple[Path, ...] = ()
+    """The sources whose entries were taken because they include this file."""
+    machines: Mapping[Target, tuple[Target, ...]] = field(default_factory=dict)
+    """The real targets of each virtual one, where the user chose the targets."""
+
+    def recipes(self, target: Target) -> tuple[Recipe, ...]:
+        """A target that the build doesn't make is built as its first one is."""
+        like = target if any(target in each.targets for each in self.flag_sets) else None
+        like = like or next(iter(self.flag_sets[0].targets), None)
+        return tuple(
+            Recipe(
+                each.name,
+                (*each.before, *self.flags, *each.after),
+                self.machines.get(target, each.targets.get(target, ())) or (target,),
+            )
+            for each in self.flag_sets
+            if like is None or like in each.targets
+        )
 
     def flags_for(self, target: Target) -> tuple[Flag, ...]:
-        return self.database_flags.get(target, self.database_flags.get(None, ())) + self.flags
+        return self.recipes(target)[0].flags
 
 
 @dataclass(slots=True)
@@ -62,7 +81,7 @@ class _Findings:
             raise UserError(f"{origin}: {found.faults[0]}")
         if found.refused:
             self.ignored(", ".join(found.refused), origin)
-        self.notes += ((Severity.INFO, f"{origin}: {note}") for note in found.notes)
+        self.notes += ((severity, f"{origin}: {note}") for severity, note in found.notes)
         self.inputs += found.files
         return found
 
@@ -99,20 +118,21 @@ def build_for(path: Path, choices: Choices) -> Build:
 
     chosen = next((each.compile_commands for each in layers if each.compile_commands), None)
     entries, origin, is_covered = _entries(path, chosen, findings)
-    database_flags: dict[Target | None, tuple[Flag, ...]] = {}
-    for entry in entries:
-        found = findings.read(entry.words, entry.folder, origin, Source.DATABASE, choices.trusted)
-        for key in (None, *found.targets):
-            database_flags.setdefault(key, tuple(found.flags))
+    sets = flag_sets(entries, origin, choices.trusted, findings.read, findings.notes)
     if not is_covered and (folder := include_folder(path, project.path)):
         flags.append(Flag("-I", str(folder), "the nearest include/ folder"))
 
-    candidates = [(tuple(target for target, _ in suite.prefixes), project.origin)] if suite else []
+    candidates: list[tuple[Mapping[Target, tuple[Target, ...]], str]] = []
+    if suite:
+        candidates.append(({target: () for target, _ in suite.prefixes}, project.origin))
     for layer in layers:
-        in_flags = tuple(target for each, found in read if each is layer for target in found.targets)
-        candidates.append((layer.arch or in_flags, layer.origin))
-    candidates += [(tuple(filter(None, database_flags)), origin), ((DEFAULT_TARGET,), "the default")]
-    targets, targets_origin = next(each for each in candidates if each[0])
+        in_flags = ReadFlags(
+            target_words=[word for each, found in read if each is layer for word in found.target_words]
+        )
+        candidates.append((dict.fromkeys(layer.arch, ()) or in_flags.machines, layer.origin))
+    machines, targets_origin = next((each for each in candidates if each[0]), ({}, ""))
+    targets = [*machines] or [target for each in sets for target in each.targets] or [DEFAULT_TARGET]
+    targets_origin = targets_origin or next((each.targets_origin for each in sets if each.targets), "") or "the default"
     return Build(
         settings=project,
         nvcc=compiler.nvcc if compiler else None,
@@ -120,25 +140,26 @@ def build_for(path: Path, choices: Choices) -> Build:
         targets=tuple(dict.fromkeys(targets)),
         targets_origin=targets_origin,
         flags=tuple(flags),
-        database_flags=database_flags,
+        flag_sets=sets,
         entry=entries[0] if entries else None,
         timeout=next((each.compile_timeout for each in layers if each.compile_timeout), DEFAULT_COMPILE_SECONDS),
         primed=next((each.primed for each in layers if each.primed is not None), True),
         filecheck=suite,
         notes=tuple(dict.fromkeys(findings.notes)),
         inputs=tuple(findings.inputs),
+        through=tuple(dict.fromkeys(each.file for each in entries if is_covered and not _is_same(each.file, path))),
+        machines=machines,
     )
+
+
+def _is_same(one: Path, other: Path) -> bool:
+    return os.path.realpath(one) == os.path.realpath(other)
 
 
 def _entries(path: Path, chosen: Path | None, findings: _Findings) -> tuple[list[CompileCommand], str, bool]:
     """The entries to take flags from, where they stand, and whether they really compile this file."""
-    places = (
-        [chosen / FILE_NAME if os.path.isdir(chosen) or not chosen.suffix else chosen]
-        if chosen
-        else databases_above(path)
-    )
     databases: list[Database] = []
-    for place in places:
+    for place in databases_above(path, chosen):
         findings.inputs.append(place)
         databases.append(database := load_database(place))
         if entries := database.entries_for(path):
@@ -151,6 +172,9 @@ def _entries(path: Path, chosen: Path | None, findings: _Findings) -> tuple[list
         for database, (entry, includes_it) in sorted(borrowed, key=lambda each: not each[1][1])[:1]:
             relation = "which includes this header" if includes_it else "the nearest entry"
             return database.entries_for(entry.file), f"{database.path} ({entry.file.name}, {relation})", includes_it
+    for database in [] if is_header(path) else databases:
+        if entries := entries_through(path, database):
+            return entries, f"{database.path} ({entries[0].file.name}, which includes this file)", True
     for database in databases:
         if gone := database.vanished_namesake(path):
             problem = f"its entry is for {gone}, which no longer exists, so it isn't used; configure the build again"

@@ -3,34 +3,20 @@
 import json
 import os
 import re
-import shlex
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 from warplens.model import UserError
+from warplens.project.command import CompileCommand as CompileCommand
+from warplens.project.command import parse_command
 from warplens.project.stamps import read_limited, version
 
 FILE_NAME = "compile_commands.json"
 MAX_BYTES = 512 << 20
-_NVCC = re.compile(r"nvcc(?:[-_.][\w.]+)?")
-_LAUNCHERS = ("ccache", "sccache", "distcc", "icecc", "buildcache", "env")
-
-
-@dataclass(frozen=True, slots=True)
-class CompileCommand:
-    file: Path
-    folder: Path
-    compiler: str
-    words: tuple[str, ...]
-    """After the compiler."""
-
-    @property
-    def is_nvcc(self) -> bool:
-        return bool(_NVCC.fullmatch(os.path.basename(self.compiler)))
+_MAY_BE_CUDA = re.compile(r"nvcc|hipcc|-x[ =',]*(?:cu|hip)")
 
 
 class Database:
@@ -45,11 +31,14 @@ class Database:
             self._by_name[row["file"].rpartition("/")[2]].append(row)
 
     def entries_for(self, file: Path) -> list[CompileCommand]:
-        """nvcc's own, if it has any: Bear also records the host compiler that nvcc starts."""
+        """Those that compile it; nvcc's own, if it has any: Bear also records the host compiler that nvcc starts."""
         real = os.path.realpath(file)
-        rows = [row for name in {file.name, os.path.basename(real)} for row in self._by_name.get(name, ())]
-        entries = [self.entry(row) for row in rows if os.path.realpath(self.file_of(row)) == real]
-        return [entry for entry in entries if entry.is_nvcc] or entries
+        names = dict.fromkeys((file.name, os.path.basename(real)))
+        rows = [row for name in names for row in self._by_name.get(name, ())]
+        entries = [entry for row in rows if os.path.realpath(self.file_of(row)) == real and (entry := self.entry(row))]
+        ranks = [(entry.is_cuda, entry.runs_nvcc, entry.makes_code) for entry in entries]
+        best = max(ranks, default=None)
+        return [entry for entry, rank in zip(entries, ranks, strict=True) if rank == best]
 
     def vanished_namesake(self, file: Path) -> str | None:
         """A listed file of the same name that no longer exists, as after the project has moved."""
@@ -62,7 +51,7 @@ class Database:
             (self.file_of(row), row)
             for name, rows in self._by_name.items()
             for row in rows
-            if name.endswith(".cu") or "nvcc" in str(row.get("command") or row.get("arguments"))[:300]
+            if name.endswith(".cu") or _MAY_BE_CUDA.search(str(row.get("command") or row.get("arguments")))
         ]
 
     def file_of(self, row: dict[str, Any]) -> str:
@@ -71,24 +60,17 @@ class Database:
     def _folder(self, row: dict[str, Any]) -> str:
         return os.path.join(self.path.parent, str(row.get("directory", ".")).replace("\0", ""))
 
-    def entry(self, row: dict[str, Any]) -> CompileCommand:
-        words = row.get("arguments")
+    def entry(self, row: dict[str, Any]) -> CompileCommand | None:
+        """None if it compiles nothing."""
+        words, line = row.get("arguments"), row.get("command")
         try:
-            if words is None and isinstance(row.get("command"), str):
-                words = shlex.split(row["command"])
-            if not words or not isinstance(words, list) or not all(isinstance(word, str) for word in words):
+            if words is None and isinstance(line, str):
+                words = line
+            elif not isinstance(words, list) or not all(isinstance(word, str) for word in words):
                 raise ValueError('it needs a "command" string or an "arguments" list')
-        except ValueError as error:
+            return parse_command(words, Path(self.file_of(row)), Path(self._folder(row)))
+        except (ValueError, RecursionError) as error:
             raise UserError(f"{self.path}: the entry for {row['file']} is malformed: {error}") from None
-        names = [os.path.basename(word) for word in words]
-        before_flags = next(
-            (index for index, word in enumerate(words) if word.startswith("-") and word != "-E"), len(words)
-        )
-        programs = [
-            index for index in range(before_flags) if names[index] not in _LAUNCHERS and "=" not in words[index]
-        ]
-        start = next((index for index in programs if _NVCC.fullmatch(names[index])), programs[0] if programs else 0)
-        return CompileCommand(Path(self.file_of(row)), Path(self._folder(row)), words[start], tuple(words[start + 1 :]))
 
 
 def load_database(path: Path) -> Database:
@@ -112,8 +94,11 @@ def _load(path: Path, version: object) -> Database:
     return Database(path, rows)
 
 
-def databases_above(file: Path) -> Iterator[Path]:
-    """Nearest first: in each parent folder, then in its build*/."""
+def databases_above(file: Path, chosen: Path | None = None) -> Iterator[Path]:
+    """The one of the settings, or else nearest first: in each parent folder, then in its build*/."""
+    if chosen:
+        yield chosen / FILE_NAME if os.path.isdir(chosen) or not chosen.suffix else chosen
+        return
     for folder in file.parents:
         try:
             builds = sorted(name for name in os.listdir(folder) if name.startswith(("build", "cmake-build")))

@@ -2,13 +2,18 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from warplens.model import UserError
+from warplens.project.database import databases_above, load_database
+from warplens.project.settings import find_settings
 from warplens.project.stamps import read_limited
 from warplens.source.text import MAX_SOURCE_BYTES, Unreadable, decode
 
 HEADER_SUFFIXES = (".cuh", ".h", ".hh", ".hpp", ".hxx", ".inl", ".inc", ".ipp", ".tcc")
+HOST_SUFFIXES = (".cpp", ".cc", ".cxx", ".c++", ".c", ".hip")
 _NOT_SOURCES = ("node_modules", "site-packages", "CMakeFiles", "_deps", "__pycache__")
 _SYSTEM_FOLDERS = ("/", "/usr", "/usr/local", "/opt", "/tmp")
 
@@ -47,9 +52,27 @@ def cuda_files(folder: Path) -> Iterator[Path]:
             and name not in _NOT_SOURCES
             and not os.path.exists(f"{parent}/{name}/pyvenv.cfg")
         )
-        for name in sorted(names):
-            if not name.startswith(".") and name.lower().endswith((".cu", *HEADER_SUFFIXES)):
-                yield Path(parent, name)
+        shown = [name for name in sorted(names) if not name.startswith(".")]
+        hosts = _cuda_among([Path(parent, name) for name in shown if name.lower().endswith(HOST_SUFFIXES)])
+        yield from (
+            Path(parent, name) for name in shown if name in hosts or name.lower().endswith((".cu", *HEADER_SUFFIXES))
+        )
+
+
+def _cuda_among(files: list[Path]) -> set[str]:
+    """The names of one folder's C++ files that a database compiles as CUDA or, with no entry, that hold a kernel."""
+    places = list(databases_above(files[0], find_settings(files[0].parent).compile_commands)) if files else []
+
+    def is_cuda(path: Path) -> bool:
+        # A broken database is reported for the files that need it.
+        with suppress(UserError):
+            if entries := next(filter(None, (load_database(place).entries_for(path) for place in places)), None):
+                return entries[0].is_cuda
+        with suppress(OSError):
+            return b"__global__" in read_limited(path, MAX_SOURCE_BYTES)
+        return False
+
+    return {path.name for path in files if is_cuda(path)}
 
 
 def include_folder(file: Path, settings_file: Path | None) -> Path | None:

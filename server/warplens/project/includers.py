@@ -3,12 +3,14 @@
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from warplens.model import UserError
 from warplens.project.database import CompileCommand, Database
+from warplens.project.files import HEADER_SUFFIXES
 from warplens.project.flags import Source, read_flags
 from warplens.project.stamps import Stamp, read_limited, stamp
 from warplens.source.text import MAX_SOURCE_BYTES
@@ -28,13 +30,31 @@ def entry_for_header(header: Path, database: Database) -> tuple[CompileCommand, 
             entry = database.entry(row)
         except UserError:
             continue  # Another file's fault.
-        if not os.path.isfile(entry.file):
+        if not entry or not os.path.isfile(entry.file):
             continue
         nearest = nearest or entry
         folders, forced = _search_path(entry)
         if _reaches([str(entry.file), *forced], real, folders, searched.setdefault(folders, set())):
             return entry, True
     return (nearest, False) if nearest else None
+
+
+def entries_through(source: Path, database: Database) -> list[CompileCommand]:
+    """The entries that compile a source by including it, as a unity build does."""
+    real, found = os.path.realpath(source), []
+    searched: dict[tuple[str, ...], set[str]] = {}
+    for row in _nearest_rows(database, source):
+        file = database.file_of(row)
+        # Headers seldom include sources, so most entries need no closer look.
+        if all(name.lower().endswith(HEADER_SUFFIXES) or "." not in name for _, name in _includes(file, stamp(file))):
+            continue
+        with suppress(UserError):
+            if entry := database.entry(row):
+                folders = _search_path(entry)[0]
+                if _reaches([file], real, folders, searched.setdefault(folders, set())):
+                    found.append(entry)
+                    del searched[folders]
+    return found
 
 
 @lru_cache(maxsize=32)
@@ -49,7 +69,7 @@ def _nearest_rows(database: Database, header: Path) -> list[dict[str, Any]]:
 
 
 def _search_path(entry: CompileCommand) -> tuple[tuple[str, ...], list[str]]:
-    flags = read_flags(entry.words, entry.folder, "", Source.DATABASE, trusted=False).flags
+    flags = read_flags(entry.words, entry.folder, "", Source.DATABASE if entry.is_nvcc else Source.FOREIGN, False).flags
     folders = tuple(
         flag.value for name in ("-iquote", "-I", "-isystem") for flag in flags if flag.name == name and flag.value
     )

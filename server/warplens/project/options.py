@@ -12,6 +12,8 @@ class Use(Enum):
     """It shapes device code, and is taken only from the user or a trusted project."""
     NOISE = auto()
     """It doesn't shape device code: passed on from the user, dropped from a database."""
+    UNUSUAL = auto()
+    """It may shape device code: passed on from the user, dropped from a database with a warning."""
     OUTPUT = auto()
     """It chooses what nvcc makes and where, which is ours to choose."""
     TARGET = auto()
@@ -37,11 +39,19 @@ _TABLE = {
         device-entity-has-hidden-visibility=, ewp extensible-whole-program, allow-unsupported-compiler,
         w disable-warnings, diag-suppress=, Wno-deprecated-declarations
     """,
-    Use.TRUSTED: "ccbin compiler-bindir=, Xcompiler compiler-options=, G device-debug, Xcicc=, Xcudafe=",
+    Use.TRUSTED: """
+        ccbin compiler-bindir=, Xcompiler compiler-options=, G device-debug, Xcicc=, Xcudafe=, split-compile=,
+        split-compile-extended=
+    """,
     Use.NOISE: """
-        Werror=, diag-error=, diag-warn=, ftemplate-backtrace-limit=, split-compile=, split-compile-extended=,
-        frandom-seed=, opt-info optimization-info=, sanitize=, target-dir target-directory=,
-        ldir libdevice-directory=, e entries=, Wreorder, Wmissing-launch-bounds, forward-unknown-to-host-compiler
+        Werror=, diag-error=, diag-warn=, ftemplate-backtrace-limit=, frandom-seed=, opt-info optimization-info=,
+        Wreorder, Wmissing-launch-bounds, Wdefault-stream-launch, Wext-lambda-captures-this, use-local-env,
+        forward-unknown-to-host-compiler, forward-unknown-to-host-linker, forward-unknown-opts,
+        err-no display-error-number, no-err-no no-display-error-number
+    """,
+    Use.UNUSUAL: """
+        sanitize=, target-dir target-directory=, ldir libdevice-directory=, e entries=, noprof dont-use-profile,
+        no-align-double, astoolspatch compile-as-tools-patch, reloc-ptx relocatable-ptx
     """,
     Use.OUTPUT: """
         o output-file=, odir output-directory=, c compile, ptx, cubin, fatbin, cuda, E preprocess, link, lib, run,
@@ -49,10 +59,14 @@ _TABLE = {
         MT dependency-target-name=, l library=, L library-path=, cudart=, cudadevrt=, Xlinker linker-options=,
         Xnvlink nvlink-options=, Xarchive archive-options=, Xfatbin=, g debug, lineinfo generate-line-info, keep,
         keep-dir=, save-temps, dryrun, v verbose, t threads=, time=, res-usage resource-usage, compress-mode=,
-        src-in-ptx source-in-ptx, brief-diag brief-diagnostics=, code gpu-code=, Wno-deprecated-gpu-targets,
-        dlto dlink-time-opt, fdevice-time-trace=, run-args=, h help, V version, fdevice-syntax-only, optix-ir
+        src-in-ptx source-in-ptx, brief-diag brief-diagnostics=, Wno-deprecated-gpu-targets,
+        dlto dlink-time-opt, fdevice-time-trace=, run-args=, h help, V version, fdevice-syntax-only, optix-ir,
+        lto, ltoir, gen-opt-lto, objtemp objdir-as-tempdir, arbin archiver-binary=, pg profile, no-compress,
+        nodlink no-device-link, hls host-linker-script=, aug-hls augment-host-linker-script, r relocatable-link,
+        jobserver, generate-dependencies-with-compile, generate-nonsystem-dependencies-with-compile,
+        generate-nonsystem-dependencies, generate-dependency-targets, MQ=
     """,
-    Use.TARGET: "arch gpu-architecture=, gencode generate-code=, cuda-gpu-arch offload-arch=",
+    Use.TARGET: "arch gpu-architecture=, code gpu-code=, gencode generate-code=, cuda-gpu-arch offload-arch=",
     Use.OPTIONS_FILE: "optf options-file=",
 }
 
@@ -69,8 +83,8 @@ def _options() -> dict[str, Option]:
 
 OPTIONS = _options()
 PATH_OPTIONS = ("-I", "-isystem", "-iquote", "-idirafter", "-include")
-LIST_OPTIONS = ("-D", "-U", "-I", "-isystem", "-include", "-optf")
-"""nvcc splits their values at commas."""
+LINK_TIME = re.compile(r"--?(?:d?lto|dlink-time-opt)|.*\blto_[0-9].*")
+"""With these, the linker makes the machine code."""
 
 SAFE_FOR_PTXAS = re.compile(
     r"""-O[0-3] | -v | --verbose | -w | --?(?:
@@ -83,10 +97,24 @@ SAFE_FOR_PTXAS = re.compile(
     re.VERBOSE,
 )
 SHAPING_HOST_FLAG = re.compile(
-    r"""-pthread | -m(?:arch|cpu)=[\w.+-]+ | -m(?:no-)?(?:avx|sse|fma|f16c|bmi)[\w.]*
-      | -f(?:no-)?(?:signed-char|unsigned-char|short-wchar|short-enums|exceptions|rtti|openmp|permissive|char8_t)""",
+    r"""-pthread | -m(?:arch|cpu)=[\w.+-]+ | -m(?:no-)?(?:avx|s?sse|fma|f16c|bmi|amx|popcnt|lzcnt)[\w.-]*
+      | -O(?:[0-3sgz]|fast)? | -std=(?:c|gnu)\+\+\w\w | -nostdinc(?:\+\+)? | -Wno-builtin-macro-redefined
+      | -f(?:no-)?(?:signed-char|unsigned-char|short-wchar|short-enums|exceptions|rtti|openmp|permissive|char8_t
+                    |fast-math|finite-math-only|math-errno|concepts|coroutines|sized-deallocation|aligned-new)""",
     re.VERBOSE,
 )
 """Host compiler flags that change types or predefined macros, which device code sees too."""
+HOST_ONLY_FLAG = re.compile(
+    r"""-W.* | -g.* | -M.* | -[lL].* | -w | -E | -S | -pipe | -pedantic.* | -m64 | -mtune=.* | -mcmodel=.* | -rdynamic
+      | -static.* | -shared.* | -pie | -no-canonical-prefixes | --?coverage | --param.* | -m(?:no-)?omit-leaf-.*
+      | -f(?:no-)?(?:PI[CE]|pi[ce]|plt|common|visibility.*|stack-.*|cf-protection.*|diagnostics-.*|color-diagnostics
+                    |message-length=.*|show-.*|max-errors=.*|error-limit=.*|(?:function|data)-sections|omit-frame-.*
+                    |lto.*|fat-lto-objects|use-ld=.*|strict-.*|wrapv|tree-.*|unroll-.*|inline.*|profile-.*|test-coverage
+                    |trapping-math|(?:asynchronous-)?unwind-tables|canonical-system-headers|semantic-interposition
+                    |(?:debug|file|macro)-prefix-map=.*|debug-.*|var-tracking.*|merge-all-constants|gnu-unique
+                    |record-gcc-switches|template-backtrace-limit=.*|delete-null-pointer-checks|time-.*)""",
+    re.VERBOSE,
+)
+"""Those that device code never notices."""
 PLAIN_VALUE = re.compile(r"[\w+.,:=/-]+", re.ASCII)
 """No shell makes anything else of these."""

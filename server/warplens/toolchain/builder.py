@@ -97,7 +97,7 @@ class Builder:
             quick = shortcut.compile(unit, steps, job.cancel, job.low_priority) if shortcut else None
             return quick or compile_plainly(unit, steps, job.cancel, job.low_priority)
 
-        space, flags = shortcut.cache_space if shortcut else "", repr([str(each) for each in unit.flags])
+        space, flags = shortcut.cache_space if shortcut else "", repr([(str(each), each.route) for each in unit.flags])
         texts = [unit.cache_text, *(str(part) for overlay in unit.overlays for part in overlay)]
         key = key_of("ptx", space, steps.identity, str(unit.path), str(unit.folder), flags, *texts)
         return self._cached(key, job, make, Compiled)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +11,7 @@ from warplens.encoding import to_bytes, to_text
 from warplens.process import Cancel, Finished, run, scratch_folder
 from warplens.project.dependencies import Dependencies, is_volatile
 from warplens.project.files import is_saved
-from warplens.project.flags import Flag
+from warplens.project.flags import Flag, Route
 from warplens.project.options import PLAIN_VALUE
 from warplens.toolchain import shim
 from warplens.toolchain.preprocessed import Preprocessed, line_directive, read_preprocessed, split_search_list
@@ -30,6 +30,7 @@ def nvcc_words(flags: Sequence[Flag]) -> list[str]:
     for flag in flags:
         if flag.name not in (*_LISTS, "-U", *_HOST_PATHS) and not _is_odd(flag):
             key = flag if flag.name.startswith(("-X", "-diag", "-Werror")) else flag.name
+            words.pop(key, None)
             words[key] = flag.name if flag.value is None else f"{flag.name}={flag.value}"
     return [*words.values(), "-Wno-deprecated-gpu-targets"]
 
@@ -59,21 +60,27 @@ def compile_plan(unit: Unit) -> Plan:
 def preprocessor_command(unit: Unit, steps: Plan, scratch: Path) -> list[str]:
     """It reads the source from standard input and writes to standard output."""
     words: list[str] = []
+    own = [flag for flag in unit.flags if flag.route is Route.NVCC]
     for word in steps.command(0, scratch)[:-2]:
         if found := _PLACEHOLDER.fullmatch(word):
             name = _LISTS[int(found[1])]
             if not word.startswith("-I"):
                 words.pop()
-            flags = _macros(unit.flags) if name == "-D" else [flag for flag in unit.flags if flag.name == name]
-            words += (part for flag in flags for part in (flag.name, flag.value or ""))
+            flags = _macros(own) if name == "-D" else [flag for flag in own if flag.name == name]
+            words += _spelled(flags)
         elif word == _HOST:
             words += (flag.value or "" for flag in unit.flags if _is_odd(flag))
-            words += (part for flag in unit.flags if flag.name in _HOST_PATHS for part in (flag.name, flag.value or ""))
+            words += _spelled(flag for flag in unit.flags if flag.route is Route.HOST)
         else:
             words.append("-" if word == f"{STEM}.cu" else word)
+    words += _spelled(flag for flag in unit.flags if flag.route is Route.PREPROCESSOR)
     # From version 11, gcc counts columns on the screen, by reading the file on disk.
     is_recent_gcc = any(re.fullmatch(r"--gnu_version=(1[1-9]|[2-9][0-9])[0-9]{4}", word) for word in steps.commands[1])
     return [*words, "-Wp,-v", *["-fdiagnostics-column-unit=byte"] * is_recent_gcc]
+
+
+def _spelled(flags: Iterable[Flag]) -> list[str]:
+    return [part for flag in flags for part in (flag.name, flag.value or "")]
 
 
 def _macros(flags: Sequence[Flag]) -> list[Flag]:

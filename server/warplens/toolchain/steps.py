@@ -15,6 +15,7 @@ from pathlib import Path
 from warplens.encoding import to_text
 from warplens.process import run, scratch_folder
 from warplens.project.dependencies import Dependencies
+from warplens.project.entries import FLAG_VARIABLES
 from warplens.project.stamps import Stamp, stamp
 from warplens.toolchain.locate import HOW_TO_INSTALL, MissingTool, NoToolchain, Nvcc, absolute_only, which
 
@@ -25,7 +26,7 @@ _MOST_PLANS = 256
 _SETTING = re.compile(r"(\w+)=(.*)")
 _TEMPORARY = re.compile(r"(?:\./)?tmpxft_[0-9a-f]+_[0-9a-f]+-")
 _SCRATCH = "WARPLENS_SCRATCH/"
-_NVCC_VARIABLES = ("PATH", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN")
+_NVCC_VARIABLES = ("PATH", "NVCC_CCBIN")
 _GCC_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH", "GCC_EXEC_PREFIX", "COMPILER_PATH", "LD_LIBRARY_PATH")
 
 
@@ -87,11 +88,11 @@ def _environment(settings: Mapping[str, str]) -> dict[str, str]:
     for name in ("PATH", *_GCC_VARIABLES):
         if name in env:
             env[name] = absolute_only(env[name])
-    # These make gcc write a file of its own.
+    # nvcc's flags from the environment are among a Unit's already. The others make gcc write a file of its own.
     return {
         name: value
         for name, value in env.items()
-        if value and not name.endswith(("DEPENDENCIES_OUTPUT", "_DEPENDENCIES"))
+        if value and name not in FLAG_VARIABLES and not name.endswith(("DEPENDENCIES_OUTPUT", "_DEPENDENCIES"))
     }
 
 
