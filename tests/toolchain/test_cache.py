@@ -134,6 +134,22 @@ def test_an_overlay_is_read_under_any_name_of_its_file_and_leaves_the_saved_resu
     assert builder.compile(made.unit, Job(cached_only=True)).ptx == made.compiled.ptx
 
 
+def test_overlays_may_add_hide_and_link_files(cached):
+    (made,), builder, folder = analysed(cached).artifacts.values(), Builder(), cached.parent
+
+    def value(**changes):
+        ptx = builder.compile(replace(made.unit, **changes), Job()).ptx
+        return ptx and int(ptx.partition("%r1, ")[2].partition(";")[0])
+
+    added = {"missing/lib/value.h": '#include "../lib/./near.h"\n', "missing/lib/near.h": "#define VALUE 3\n"}
+    assert value(overlays=tuple((folder / name, text) for name, text in added.items())) == 3
+    assert value(links=((folder / "late/inner.h", ""),)) is None
+    write(folder, {"other/value.h": "#define VALUE 4\n"})
+    assert value(links=((folder / "late/lib", "../other"),)) == 4
+    write(folder, {"other/value.h": "#define VALUE 5\n"})
+    assert (value(links=((folder / "late/lib", "../other"),)), value()) == (5, 1)
+
+
 def test_a_full_disk_is_a_miss(tmp_path):
     cache, key = DiskCache(tmp_path), key_of("a")
     (tmp_path / f"entries-{key[0]}").mkdir()

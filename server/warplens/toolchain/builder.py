@@ -90,7 +90,7 @@ class Builder:
 
     def compile(self, unit: Unit, job: Job) -> Compiled:
         steps = compile_plan(unit)
-        shortcut = self._shortcut if unit.primed and not unit.overlays else None
+        shortcut = self._shortcut if unit.primed and not unit.overlays and not unit.links else None
 
         def make() -> Compiled:
             shim.load(steps, self._disk)
@@ -98,7 +98,7 @@ class Builder:
             return quick or compile_plainly(unit, steps, job.cancel, job.low_priority)
 
         space, flags = shortcut.cache_space if shortcut else "", repr([(str(each), each.route) for each in unit.flags])
-        texts = [unit.cache_text, *(str(part) for overlay in unit.overlays for part in overlay)]
+        texts = [unit.cache_text, *(str(part) for overlay in unit.overlays for part in overlay), repr(unit.links)]
         key = key_of("ptx", space, steps.identity, str(unit.path), str(unit.folder), flags, *texts)
         return self._cached(key, job, make, Compiled)
 

@@ -74,6 +74,8 @@ def preprocessor_command(unit: Unit, steps: Plan, scratch: Path) -> list[str]:
         else:
             words.append("-" if word == f"{STEM}.cu" else word)
     words += _spelled(flag for flag in unit.flags if flag.route is Route.PREPROCESSOR)
+    if unit.folder != unit.path.parent:  # Only overlays can be there.
+        words[1:1] = ["-iquote", str(unit.path.parent)]
     # From version 11, gcc counts columns on the screen, by reading the file on disk.
     is_recent_gcc = any(re.fullmatch(r"--gnu_version=(1[1-9]|[2-9][0-9])[0-9]{4}", word) for word in steps.commands[1])
     return [*words, "-Wp,-v", *["-fdiagnostics-column-unit=byte"] * is_recent_gcc]
@@ -169,7 +171,7 @@ def preprocess(
         dependencies.add_trace(trace, (os.path.join(unit.folder, each) for each in search or ()), installed)
     read = read_preprocessed(done.stdout, str(unit.path), str(unit.folder))
     if not trace:
-        if any(not is_saved(path, text) for path, text in unit.overlays):
+        if unit.links or any(not is_saved(path, text) for path, text in unit.overlays):
             raise Refused(f"{command[0]} can't be made to read a header that isn't saved; save it first")
         dependencies.add_read(filter(os.path.isfile, read.includes)).is_repeatable = False
     dependencies.is_repeatable &= not done.status

@@ -58,7 +58,9 @@ def _compare(like: Unit, cancel: Cancel) -> str:
     head = find_preamble(_PROBE)
     assert head is not None
     host = tuple(flag for flag in like.flags if flag.name in ("-ccbin", "-allow-unsupported-compiler"))
-    unit = replace(like, path=Path("/warplens-probe.cu"), text=_PROBE, cache_text=_PROBE, flags=host, overlays=())
+    unit = replace(
+        like, path=Path("/warplens-probe.cu"), text=_PROBE, cache_text=_PROBE, flags=host, overlays=(), links=()
+    )
     try:
         steps = compile_plan(unit)
         plain = compile_plainly(unit, steps, cancel)

@@ -1,7 +1,7 @@
 /* Preloaded into the host's preprocessor, which can neither say where it looked nor read one file for another.
  *
  * In the folder WARPLENS_FOLDER, `trace` gets each path as a mark, the path and a NUL: + opened, - absent, = resolved,
- * o overlaid. A file `overlay-DEVICE-INODE` there is read in place of the file of that inode. */
+ * o overlaid. The files and links below `overlay` there are seen in place of those at the same path from the root. */
 
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -19,6 +19,7 @@
 
 static const char *folder; /* Unset in a driver or a wrapper, whose own files are no input. */
 static int trace = -1;
+static char overlay[PATH_MAX]; /* Empty if there is none. */
 
 static int open_in_folder(const char *name, int flags) {
     char path[PATH_MAX];
@@ -26,10 +27,47 @@ static int open_in_folder(const char *name, int flags) {
     return syscall(SYS_openat, AT_FDCWD, path, flags, 0600);
 }
 
+static mode_t kind_of(const char *path) {
+    struct stat found;
+    return syscall(SYS_newfstatat, AT_FDCWD, path, &found, AT_SYMLINK_NOFOLLOW) ? 0 : found.st_mode & S_IFMT;
+}
+
+/* Walks a path as the kernel would with the overlay on top. Returns `path` itself if the overlay has no say in it,
+ * and else what to use, within `buffer`, which holds twice PATH_MAX. */
+static const char *overlaid(const char *path, char *buffer) {
+    char rest[2 * PATH_MAX], target[PATH_MAX], *next = rest, *real = stpcpy(buffer, overlay);
+    if (!*overlay || strlen(path) >= PATH_MAX || (*path != '/' && !getcwd(real, PATH_MAX))) return path;
+    if (!strcmp(real, "/")) *real = 0;
+    strcpy(rest, path);
+    int has_say = 0, links = 0;
+    for (char *name; (name = strsep(&next, "/"));) {
+        char *end = real + strlen(real);
+        if (!strcmp(name, "..") && *real) *strrchr(real, '/') = 0;
+        if (!*name || !strcmp(name, ".") || !strcmp(name, "..")) continue;
+        if (end - real + strlen(name) + 2 > PATH_MAX) return path;
+        sprintf(end, "/%s", name);
+        mode_t above = kind_of(buffer), below = kind_of(real), kind = above ? above : below;
+        has_say |= above && (above != S_IFDIR || below != S_IFDIR);
+        if (!kind) return has_say ? real : path;
+        if (kind != S_IFLNK) continue;
+        ssize_t length = readlink(above ? buffer : real, target, sizeof target - 1);
+        size_t left = next ? strlen(next) : 0;
+        if (length < 0 || ++links > 40 || length + left + 2 > sizeof rest) return has_say ? "" : path;
+        memmove(rest + length + 1, next ? next : "", left + 1);
+        next = memcpy(rest, target, length);
+        rest[length] = '/';
+        *(*target == '/' ? real : end) = 0;
+    }
+    return !has_say ? path : kind_of(buffer) ? buffer : real;
+}
+
 __attribute__((constructor)) static void start(void) {
     const char *name = program_invocation_short_name;
-    if ((!strcmp(name, "cc1plus") || strstr(name, "clang")) && (folder = getenv("WARPLENS_FOLDER")))
+    if ((!strcmp(name, "cc1plus") || strstr(name, "clang")) && (folder = getenv("WARPLENS_FOLDER"))) {
         trace = open_in_folder("trace", O_WRONLY | O_CREAT | O_APPEND);
+        snprintf(overlay, sizeof overlay, "%s/overlay", folder);
+        if (!kind_of(overlay)) *overlay = 0;
+    }
 }
 
 static void note(char mark, const char *path) {
@@ -50,24 +88,24 @@ static int noted(int result, const char *path) {
 int open(const char *path, int flags, ...) {
     va_list rest;
     va_start(rest, flags);
-    int mode = va_arg(rest, int), is_input = folder && (flags & O_ACCMODE) == O_RDONLY, overlay;
+    int mode = va_arg(rest, int);
     va_end(rest);
-    if (is_input) note('+', path);
-    int file = syscall(SYS_openat, AT_FDCWD, path, flags, mode);
-    struct stat found;
-    if (!is_input || noted(file, path) < 0 || fstat(file, &found)) return file;
-    char name[64];
-    snprintf(name, sizeof name, "overlay-%llu-%llu", (unsigned long long)found.st_dev, (unsigned long long)found.st_ino);
-    if ((overlay = open_in_folder(name, flags)) < 0) return file;
-    note('o', path);
-    close(file);
-    return overlay;
+    if (!folder || (flags & O_ACCMODE) != O_RDONLY) return syscall(SYS_openat, AT_FDCWD, path, flags, mode);
+    char buffer[2 * PATH_MAX];
+    const char *used = overlaid(path, buffer);
+    if (used != path) note('o', path);
+    if (used != buffer) note('+', used);
+    return noted(syscall(SYS_openat, AT_FDCWD, used, flags, mode), used);
 }
 int open64(const char *, int, ...) __attribute__((alias("open")));
 
 /* clang opens nothing in a folder that it can't stat. The second name is that of glibc before 2.33. */
 int our_stat(const char *path, void *found) __asm__("stat");
-int our_stat(const char *path, void *found) { return noted(syscall(SYS_newfstatat, AT_FDCWD, path, found, 0), path); }
+int our_stat(const char *path, void *found) {
+    char buffer[2 * PATH_MAX];
+    const char *used = overlaid(path, buffer);
+    return noted(syscall(SYS_newfstatat, AT_FDCWD, used, found, 0), used);
+}
 int our_xstat(int version, const char *path, void *found) __asm__("__xstat");
 int our_xstat(int version, const char *path, void *found) { return our_stat(path, found); }
 
@@ -75,6 +113,8 @@ int our_xstat(int version, const char *path, void *found) { return our_stat(path
 char *realpath(const char *path, char *resolved) {
     static char *(*next)(const char *, char *);
     if (!next) next = dlsym(RTLD_NEXT, "realpath");
+    char buffer[2 * PATH_MAX];
+    if (overlaid(path, buffer) != path) return resolved ? strcpy(resolved, path) : strdup(path);
     if ((resolved = next(path, resolved)) && strcmp(path, resolved)) note('=', path);
     return resolved;
 }

@@ -45,12 +45,19 @@ def _unnamed_file() -> int:
 
 def environment(unit: Unit, steps: Plan, scratch: Path) -> dict[str, str]:
     """For a preprocessor that leaves its trace in `scratch`, and reads the unit's overlays."""
+    for path, target in unit.links:
+        with suppress(FileExistsError):
+            _overlay(str(path), scratch).symlink_to(target or "/dev/null/nowhere")
     for path, text in unit.overlays:
-        with suppress(FileNotFoundError):
-            found = os.stat(path)
-            (scratch / f"overlay-{found.st_dev}-{found.st_ino}").write_bytes(to_bytes(text))
+        _overlay(os.path.realpath(path), scratch).write_bytes(to_bytes(text))
     preload = f"{load(steps)} {steps.env.get('LD_PRELOAD', '')}".strip()
     return {**steps.env, "LD_PRELOAD": preload, "WARPLENS_FOLDER": str(scratch)}
+
+
+def _overlay(path: str, scratch: Path) -> Path:
+    place = Path(f"{scratch}/overlay{path}")
+    place.parent.mkdir(parents=True, exist_ok=True)
+    return place
 
 
 def read_trace(scratch: Path, folder: Path) -> dict[str, str]:

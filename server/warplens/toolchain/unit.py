@@ -42,7 +42,9 @@ class Unit:
     primed: bool = False
     """Whether a primed compiler may answer, and should wait for the next edit."""
     overlays: tuple[tuple[Path, str], ...] = ()
-    """Included files, each with the text to read in place of the saved one."""
+    """Included files, each with the text to read in place of the saved one, if there is one."""
+    links: tuple[tuple[Path, str], ...] = ()
+    """Paths that are seen as links to these targets, whatever is there. With an empty target, they are not seen."""
 
     @property
     def folder(self) -> Path:
