@@ -9,11 +9,11 @@ from msgspec import Meta, field
 from warplens.commands.context import Context
 from warplens.commands.options import WHERE
 from warplens.model import UserError
+from warplens.project.python import project_python
 from warplens.project.schema import Schema, Text
 from warplens.project.settings import Settings
 from warplens.project.suite_tables import distinct_ranks
 from warplens.runs.launchers import LAUNCHERS, LauncherChoice
-from warplens.runs.python import project_python
 from warplens.runs.runners import Project
 
 

@@ -11,8 +11,8 @@ from warplens.commands.context import Context
 from warplens.devices import NAMED, Device, describe, find_devices, parse_devices
 from warplens.model import UserError
 from warplens.process import run
+from warplens.project.python import project_python
 from warplens.project.settings import Settings
-from warplens.runs.python import project_python
 from warplens.tune.worker.messages import NEEDED_MODULES
 
 _CAN_BE_A_WORKER = (

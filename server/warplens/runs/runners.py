@@ -8,8 +8,9 @@ from pathlib import Path
 
 from warplens.model import UserError
 from warplens.process import Cancel
+from warplens.project.python import OURS, Python
 from warplens.runs.launchers import find_program
-from warplens.runs.python import ISOLATED, OURS, START, Python
+from warplens.runs.python import ISOLATED, START
 from warplens.runs.suites import Suite
 
 _IMPORT = re.compile(rb"^(?:import|from) (mpi4py|torch)\b", re.MULTILINE)

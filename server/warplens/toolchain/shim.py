@@ -9,8 +9,8 @@ from pathlib import Path
 from warplens.encoding import to_bytes, to_text
 from warplens.process import run, scratch_folder
 from warplens.project.cache import DiskCache, key_of
+from warplens.project.programs import which
 from warplens.project.stamps import stamp
-from warplens.toolchain.locate import which
 from warplens.toolchain.steps import Plan
 from warplens.toolchain.unit import Unit
 

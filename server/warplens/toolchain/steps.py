@@ -16,8 +16,9 @@ from warplens.encoding import to_text
 from warplens.process import run, scratch_folder
 from warplens.project.dependencies import Dependencies
 from warplens.project.entries import FLAG_VARIABLES
+from warplens.project.programs import absolute_only, which
 from warplens.project.stamps import Stamp, stamp
-from warplens.toolchain.locate import HOW_TO_INSTALL, MissingTool, NoToolchain, Nvcc, absolute_only, which
+from warplens.toolchain.locate import HOW_TO_INSTALL, MissingTool, NoToolchain, Nvcc
 
 STEM = "WARPLENS_FILE"
 """The placeholder for the input's name."""
