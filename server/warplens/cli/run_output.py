@@ -11,7 +11,7 @@ from warplens.cli.compiling import print_json
 from warplens.cli.progress import progress_bar
 from warplens.commands.context import Context, counted
 from warplens.commands.options import read_options
-from warplens.commands.run_report import RunReport, bandwidths_of, ignore, to_json
+from warplens.commands.run_report import NO_HOOKS, RunHooks, RunReport, bandwidths_of, to_json
 from warplens.runs.results import Place, RankResult, TestResult, name_ranks
 
 SHOWN_LINES = 40
@@ -33,9 +33,8 @@ def run_and_report(command: ModuleType, options: argparse.Namespace, context: Co
     asked = read_options(vars(options), command.OPTIONS)
     text = _Text(context, options.verbose)
     with progress_bar() as progress:
-        report: RunReport = command.run(
-            asked, replace(context, progress=progress), text.show if options.format == "text" else ignore
-        )
+        hooks = RunHooks(text.show) if options.format == "text" else NO_HOOKS
+        report: RunReport = command.run(asked, replace(context, progress=progress), hooks)
     if options.format == "json":
         print_json(to_json(report, context))
     elif options.format == "junit":

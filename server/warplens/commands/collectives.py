@@ -5,7 +5,7 @@ from functools import cache, partial
 
 from warplens.commands.context import Context
 from warplens.commands.run_options import RunOptions, project_of
-from warplens.commands.run_report import OnResult, RunReport, ignore
+from warplens.commands.run_report import NO_HOOKS, RunHooks, RunReport
 from warplens.model import UserError
 from warplens.project.schema import Text
 from warplens.project.settings import find_settings
@@ -40,10 +40,10 @@ class CollectivesOptions(RunOptions, frozen=True):
 OPTIONS = CollectivesOptions
 
 
-def run(options: CollectivesOptions, context: Context, on_result: OnResult = ignore) -> RunReport:
+def run(options: CollectivesOptions, context: Context, hooks: RunHooks = NO_HOOKS) -> RunReport:
     context.require_trust("Testing collectives")
     share_gpu, launcher = options.share_gpu, options.chosen_launcher(context.folder)
-    report = RunReport(context, on_result, options.listing, options.fail_on_skip, remarks=[SHARED_GPU] * share_gpu)
+    report = RunReport(context, hooks, options.listing, options.fail_on_skip, remarks=[SHARED_GPU] * share_gpu)
     ops, sizes = tuple(dict.fromkeys(options.op)) or OPS, parse_sizes(str(options.bytes or DEFAULT_BYTES))
     asked = options.backend or ("nccl" if share_gpu else None)
     if share_gpu and asked != "nccl":
@@ -74,6 +74,6 @@ def run(options: CollectivesOptions, context: Context, on_result: OnResult = ign
             )
             continue
         for count in distinct_ranks(options.ranks) or DEFAULT_RANKS:
-            job = SuiteRun(suite, count, find_harness, Selection(), report, context.cancel)
+            job = SuiteRun(suite, count, find_harness, Selection(ids=frozenset(ops)), report, context.cancel)
             (job.list_tests if report.listing else job.run)()
     return report

@@ -1,6 +1,6 @@
 """What a command needs from whoever called it, be that the command line or an editor."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
@@ -42,6 +42,10 @@ class Context:
     cancel: Cancel = field(default_factory=Cancel)
     builder: "Builder | None" = None
     """The server's, with what it has compiled already."""
+    excludes: Callable[[Path], bool] = lambda path: False
+    """Whether the editor's settings leave out a file that is found in a folder."""
+    keeps_going: bool = False
+    """Settings that can't be used fail the files of a folder that are under them, and not the whole run."""
 
     def require_trust(self, doing: str) -> None:
         if not self.trusted:

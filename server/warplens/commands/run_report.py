@@ -9,12 +9,23 @@ from warplens.commands.diagnostics import diagnostic_json
 from warplens.model import Code, Diagnostic, Note, Severity, Span
 from warplens.runs.collectives import bandwidths
 from warplens.runs.results import Place, RankResult, TestResult, Timing
+from warplens.runs.selection import Agenda
 
-OnResult = Callable[[TestResult], None]
+
+def _ignore(news: object) -> None:
+    pass
 
 
-def ignore(result: TestResult) -> None:
-    """The OnResult of a caller that waits for the whole report."""
+@dataclass(frozen=True, slots=True)
+class RunHooks:
+    """For a caller that doesn't wait for the whole report."""
+
+    finished: Callable[[TestResult], None] = _ignore
+    planned: Callable[[Agenda], None] = _ignore
+    started: Callable[[TestResult], None] = _ignore
+
+
+NO_HOOKS = RunHooks()
 
 
 @dataclass
@@ -22,7 +33,7 @@ class RunReport:
     """Listens to jobs, and passes their progress on."""
 
     context: Context
-    on_result: OnResult = ignore
+    hooks: RunHooks = NO_HOOKS
     listing: bool = False
     fail_on_skip: bool = False
     results: list[TestResult] = field(default_factory=list)
@@ -33,6 +44,13 @@ class RunReport:
     def expect(self, tests: int) -> None:
         self._expected += tests
 
+    def planned(self, agenda: Agenda) -> None:
+        self.expect(len(agenda.tests))
+        self.hooks.planned(agenda)
+
+    def started(self, entry: TestResult) -> None:
+        self.hooks.started(entry)
+
     def doing(self, what: str) -> None:
         so_far = f" ({self._failures} failed so far)" if self._failures else ""
         self.context.progress(len(self.results), self._expected, what + so_far)
@@ -40,7 +58,7 @@ class RunReport:
     def finished(self, result: TestResult) -> None:
         self.results.append(result)
         self._failures += result.verdict.is_failure
-        self.on_result(result)
+        self.hooks.finished(result)
         self.doing(f"{result.title}: {result.verdict.status}")
 
     def summary(self) -> dict[str, int]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from warplens.commands.context import Context
 from warplens.commands.run_options import RunOptions, project_of
-from warplens.commands.run_report import OnResult, RunReport, ignore
+from warplens.commands.run_report import NO_HOOKS, RunHooks, RunReport
 from warplens.devices import parse_devices
 from warplens.model import UserError
 from warplens.project.files import is_header
@@ -45,8 +45,8 @@ class TestOptions(RunOptions, frozen=True):
 OPTIONS = TestOptions
 
 
-def run(options: TestOptions, context: Context, on_result: OnResult = ignore) -> RunReport:
-    report = RunReport(context, on_result, options.listing, options.fail_on_skip)
+def run(options: TestOptions, context: Context, hooks: RunHooks = NO_HOOKS) -> RunReport:
+    report = RunReport(context, hooks, options.listing, options.fail_on_skip)
     context.require_trust("Listing tests" if report.listing else "Running tests")
     if options.device is not None and not report.listing:
         raise UserError("--device only pretends, so it needs --list")

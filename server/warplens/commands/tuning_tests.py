@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain, filterfalse
 from pathlib import Path
 
 from warplens.analysis.inputs import Request, load
@@ -16,7 +17,7 @@ from warplens.model import Code, Diagnostic, UserError
 from warplens.project.files import cuda_files
 from warplens.project.stamps import read_limited
 from warplens.runs.results import Place, Test, TestResult, TestVerdict
-from warplens.runs.selection import Selection
+from warplens.runs.selection import Agenda, Selection
 from warplens.source.table import Kind
 from warplens.source.text import MAX_SOURCE_BYTES, Unreadable
 from warplens.source.tuning.space import LineError
@@ -38,7 +39,8 @@ def run_tuning_tests(
 
 
 def _tuned_files(paths: Iterable[Path], context: Context) -> Iterator[Path]:
-    for path in dict.fromkeys(file for each in paths for file in (cuda_files(each) if each.is_dir() else [each])):
+    found = (filterfalse(context.excludes, cuda_files(each)) if each.is_dir() else [each] for each in paths)
+    for path in dict.fromkeys(chain.from_iterable(found)):
         try:
             if "TUNE" in context.texts.get(path, "") or b"TUNE" in read_limited(path, MAX_SOURCE_BYTES).replace(
                 b"\0", b""
@@ -71,10 +73,10 @@ class _TuningTests:
             return
         selection = replace(self.selection, ids=frozenset()) if suite in self.selection.ids else self.selection
         tests = {key: test for key, test in tests.items() if selection.wants(test)}
-        self.report.expect(len(tests))
+        self.report.planned(agenda := Agenda(suite, KIND, None, tuple(tests.values()), selection))
         self._fail_file(path, suite, errors)
         if tests and self._gpus and not self.report.listing:
-            self._verify(path, suite, tests)
+            self._verify(path, agenda, tests)
             return
         for test in tests.values():
             self._finish(
@@ -103,13 +105,16 @@ class _TuningTests:
             self.report.expect(1)
             self._finish(suite, whole, TestVerdict("failed", errors[0].message, place, details if errors[1:] else ""))
 
-    def _verify(self, path: Path, suite: str, tests: dict[RowKey, Test]) -> None:
-        left, report = dict(tests), self.report
+    def _verify(self, path: Path, agenda: Agenda, tests: dict[RowKey, Test]) -> None:
+        left, report, suite = dict(tests), self.report, agenda.suite
 
         def finished(row: Row) -> None:
             verdict = TestVerdict("failed", row.problem) if row.problem else TestVerdict("passed")
             self._finish(suite, left.pop(row.key), replace(verdict, seconds=row.seconds))
+            if left:
+                report.started(agenda.entry(next(iter(left.values()))))
 
+        report.started(agenda.entry(agenda.tests[0]))
         context = replace(report.context, progress=lambda done, total, doing: report.doing(doing))
         compiling = tune.TuneOptions().resolve(context)
         task = tune.TuneTask(path, compiling, Wishes(TuneAction.VERIFY), None, tests.__contains__, finished)

@@ -1,22 +1,24 @@
 """Tests and collectives in the editor: where they run, and each result as soon as it is known."""
 
 import os
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
 
 from warplens.commands import collectives, test
 from warplens.commands.context import Context
 from warplens.commands.options import read_options
-from warplens.commands.run_report import RunReport, failure_of, result_json
+from warplens.commands.run_report import RunHooks, RunReport, failure_of, result_json
 from warplens.lsp.editor import Token
 from warplens.lsp.session import Session
 from warplens.project.files import is_header
 from warplens.project.settings import FILE_NAME, find_settings
 from warplens.runs.results import TestResult
+from warplens.runs.selection import Agenda
 
 TEST_RESULT = "warplens/testResult"
+TEST_STATE = "warplens/testState"
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +30,7 @@ class _Test:
     suite: str
     id: str
     ranks: int | None
+    result: TestResult = field(compare=False)
 
 
 def run(
@@ -42,30 +45,39 @@ def run(
     arguments, is_listing = dict(given), bool(given.get("list"))
     if not is_builtin and path and "paths" not in given and _holds_tests(path, given):
         arguments["paths"] = [str(path)]
-    ran: set[_Test] = set()
+    project = is_builtin, context.folder
+
+    def producer(result: TestResult) -> _Test:
+        return _Test(*project, result.suite, result.test.id, result.ranks, result)
+
+    def forget(is_gone: Callable[[_Test], bool]) -> None:
+        with session.lock:
+            session.diagnostics.drop(
+                lambda each: isinstance(each, _Test) and (each.is_builtin, each.folder) == project and is_gone(each)
+            )
+
+    def announce(state: str, entries: Iterable[TestResult]) -> None:
+        tests = [result_json(each, context) for each in entries]
+        session.editor.notify(TEST_STATE, {"token": token, "state": state, "tests": tests})
+
+    def planned(agenda: Agenda) -> None:
+        if not is_listing:
+            forget(lambda each: agenda.outdates(each.result))
+            announce("queued", map(agenda.entry, agenda.tests))
 
     def finished(result: TestResult) -> None:
         session.editor.notify(TEST_RESULT, {"token": token, "test": result_json(result, context)})
         if not is_listing:
-            ran.add(producer := _Test(is_builtin, context.folder, result.suite, result.test.id, result.ranks))
             with session.lock:
-                session.diagnostics.put(producer, filter(None, [failure_of(result)]), {})
+                session.diagnostics.put(producer(result), filter(None, [failure_of(result)]), {})
 
     command: ModuleType = collectives if is_builtin else test
-    report: RunReport = command.run(read_options(arguments, command.OPTIONS), context, finished)
-    suites = {each.suite for each in ran}
-
-    def is_gone(producer: Hashable) -> bool:
-        """A test that the whole run no longer has, or the fault of a suite that has run since."""
-        return (
-            isinstance(producer, _Test)
-            and (producer.is_builtin, producer.folder) == (is_builtin, context.folder)
-            and producer not in ran
-            and (not arguments or (producer.id == producer.suite and producer.suite in suites))
-        )
-
-    with session.lock:
-        session.diagnostics.drop(is_gone)
+    hooks = RunHooks(finished, planned, lambda entry: announce("running", [entry]))
+    report: RunReport = command.run(read_options(arguments, command.OPTIONS), context, hooks)
+    if arguments.keys() <= {"list"}:
+        # Suites and numbers of ranks may be gone too. The tests of TUNE kernels are listed, but run only if named.
+        found = set(map(producer, report.results))
+        forget(lambda each: each not in found and (is_listing or each.result.kind != "tuning"))
     return report
 
 

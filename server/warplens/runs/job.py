@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,7 +17,7 @@ from warplens.runs.python import ISOLATED
 from warplens.runs.requirements import Host, unmet
 from warplens.runs.results import Test, TestResult, TestVerdict
 from warplens.runs.runners import Harness
-from warplens.runs.selection import Selection
+from warplens.runs.selection import Agenda, Selection
 from warplens.runs.suites import Suite
 from warplens.runs.verdicts import judge, wrong_world
 from warplens.runs.world import World, WorldSpec, open_world
@@ -26,7 +26,11 @@ from warplens.runs.world import World, WorldSpec, open_world
 class Listener(Protocol):
     def expect(self, tests: int) -> None: ...
 
+    def planned(self, agenda: Agenda) -> None: ...
+
     def doing(self, what: str) -> None: ...
+
+    def started(self, entry: TestResult) -> None: ...
 
     def finished(self, result: TestResult) -> None: ...
 
@@ -131,9 +135,13 @@ class SuiteRun:
             seconds = own[-1] if own else self.suite.timeout
             return seconds if test_id else max(seconds, self._start_seconds)
 
+        def begin(test_id: str) -> None:
+            self.listener.started(self._result(current(test_id), TestVerdict("listed")))
+            self.listener.doing(f"{self._title}: {current(test_id).name}")
+
         began = time.monotonic()
         while True:
-            world.gather(limit, lambda test_id: self.listener.doing(f"{self._title}: {current(test_id).name}"))
+            world.gather(limit, begin)
             if reason := wrong_world(world):
                 raise WorldFault(TestVerdict("failed", reason))
             test = current(world.current)
@@ -174,12 +182,9 @@ class SuiteRun:
     def _take(self, offers: list[Offer]) -> list[Test]:
         """Settle the offered tests that won't run, and return those that are still to."""
         if self._pending is None:
-            wanted = [offer for offer in offers if self._wants(offer)]
-            self._pending = {offer.test.id: offer.test for offer in wanted}
-            self.listener.expect(len(wanted))
             if not offers:
-                self._pending = None
                 raise WorldFault(TestVerdict("failed", f"{self.suite.runner} found no tests"))
+            self._pending = self._plan(offer.test for offer in offers if self._wants(offer))
         offered = {offer.test.id: offer for offer in offers}
         for test in list(self._pending.values()):
             if test.id not in offered:
@@ -189,6 +194,12 @@ class SuiteRun:
             elif reason := self._unmet(test):
                 self._finish(test, TestVerdict("skipped", reason))
         return list(self._pending.values())
+
+    def _plan(self, tests: Iterable[Test]) -> dict[str, Test]:
+        by_id = {test.id: test for test in tests}
+        placed = tuple(map(self._placed, by_id.values()))
+        self.listener.planned(Agenda(self.suite.name, self.suite.kind, self.ranks, placed, self.selection))
+        return by_id
 
     def _wants(self, offer: Offer) -> bool:
         is_broken = offer.settled is not None and offer.settled.is_failure
@@ -202,22 +213,25 @@ class SuiteRun:
             except (UserError, WorldFault):
                 offers = []
             if offers:
-                self._pending = {offer.test.id: offer.test for offer in offers if self._wants(offer)}
-                self.listener.expect(len(self._pending))
+                self._pending = self._plan(offer.test for offer in offers if self._wants(offer))
         self._end_all(TestVerdict("skipped", reason))
 
     def _end_all(self, verdict: TestVerdict) -> None:
         if self._pending is None:
-            self._pending = {self._whole.id: self._whole}
-            self.listener.expect(1)
+            self._pending = self._plan([self._whole])
         for test in list(self._pending.values()):
             self._finish(test, verdict)
 
     def _finish(self, test: Test, verdict: TestVerdict) -> None:
         if self._pending and self._pending.get(test.id) is test:
             del self._pending[test.id]
-        placed = test if test.place else replace(test, place=self.suite.place)
-        self.listener.finished(TestResult(self.suite.name, self.suite.kind, self.ranks, placed, verdict))
+        self.listener.finished(self._result(test, verdict))
+
+    def _result(self, test: Test, verdict: TestVerdict) -> TestResult:
+        return TestResult(self.suite.name, self.suite.kind, self.ranks, self._placed(test), verdict)
+
+    def _placed(self, test: Test) -> Test:
+        return test if test.place else replace(test, place=self.suite.place)
 
     def _unmet(self, test: Test) -> str | None:
         rules = [rule for rule in self.suite.rules if test is not self._whole and rule.fits(test.id, test.name)]

@@ -1,9 +1,10 @@
 """Which of a suite's tests were asked for."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
-from warplens.runs.results import Test
+from warplens.runs.results import Test, TestResult, TestVerdict
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +29,34 @@ class Selection:
 
     def _is_within(self, test: Test) -> bool:
         return not self.within or not test.place or any(map(test.place.path.is_relative_to, self.within))
+
+
+@dataclass(frozen=True)
+class Agenda:
+    """The tests that one suite is about to report on, for one number of ranks."""
+
+    suite: str
+    kind: str
+    ranks: int | None
+    tests: tuple[Test, ...]
+    selection: Selection
+
+    def entry(self, test: Test) -> TestResult:
+        return TestResult(self.suite, self.kind, self.ranks, test, TestVerdict("listed"))
+
+    def outdates(self, old: TestResult) -> bool:
+        """Whether a result is of a test that is gone, or of a file or suite that did not load then and does now."""
+        if (old.suite, old.ranks) != (self.suite, self.ranks) or old.test.id in self._ids:
+            return False
+        return old.test.id == self.suite or old.test.id in self._parents or self.selection.wants(old.test)
+
+    @cached_property
+    def _ids(self) -> set[str]:
+        return {test.id for test in self.tests}
+
+    @cached_property
+    def _parents(self) -> set[str]:
+        return {parent for test in self.tests for parent in _with_parents(test.id)}
 
 
 def _with_parents(test_id: str) -> list[str]:
