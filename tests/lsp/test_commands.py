@@ -80,17 +80,68 @@ def test_test_failures_stand_on_their_lines_until_that_test_runs_again(client, t
     assert client.diagnostics(uri) == []
 
 
+@pytest.mark.parametrize(
+    "again", [{"paths": ["s"], "kind": "other"}, {"paths": ["s"], "id": ["test_it.py"]}, {"list": True}]
+)
+def test_a_failure_goes_with_its_test_or_its_files_error(client, tmp_path, again):
+    uri = suite(tmp_path, "one")
+    for text in (TESTS, TESTS.replace("test_two():", "test_two()")):
+        (tmp_path / "test_it.py").write_text(text)
+        client.command("runTests")
+        assert len(client.diagnostics(uri)) == 1
+        (tmp_path / "test_it.py").write_text(TESTS.replace("test_one", "helper"))
+        assert client.command("runTests", **again)["ok"]
+        assert client.diagnostics(uri) == []
+
+
+def test_a_check_of_a_folder_reports_closed_files_until_they_change(start, tmp_path):
+    for name in ("a.cu", "vendor/b.cu", "bad/c.cu", "d.cu"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text('#include "h.h"\n' * (name == "d.cu") + FAILING)
+    (tmp_path / "h.h").write_text("")
+    (tmp_path / "bad/warplens.toml").write_text("arch = 1")
+    client = start(settings={"exclude": ["vendor"]})
+    report = client.command("check")
+    assert {each["path"]: each["status"] for each in report["results"]} == dict.fromkeys(
+        ["a.cu", "d.cu", "bad/c.cu"], "failed"
+    )
+    a, d, settings = ((tmp_path / name).as_uri() for name in ("a.cu", "d.cu", "bad/warplens.toml"))
+    assert [brief(client.diagnostics(each)) for each in (d, settings)] == [[(1, "check-failed")], [(0, "settings")]]
+    (tmp_path / "h.h").write_text("#define CHANGED\n")
+    (tmp_path / "bad/warplens.toml").write_text("")
+    until(lambda: not client.diagnostics(d) and not client.diagnostics(settings))
+    assert brief(client.diagnostics(a)) == [(0, "check-failed")]
+    assert client.settled(client.open(tmp_path / "a.cu", ADD)) == []
+
+
+@pytest.mark.parametrize(
+    ("text", "why"),
+    [
+        ("int host();", "the file defines no kernel"),
+        ("template <class T> __global__ void k(T) {}", "a template needs a launch or an INSTANCE line"),
+        ("#ifdef ABSENT\n__global__ void k() {}\n#endif", "left out by the preprocessor"),
+        ("__global__ void k() { broken; }", "the file doesn't compile"),
+    ],
+)
+def test_the_reason_for_no_code_is_the_true_one(client, tmp_path, text, why):
+    client.settled(uri := client.open(tmp_path / "a.cu", text))
+    assert lenses(client, uri) == [f"○ sm_80: no code: {why}"] * ("__global__" in text)
+
+
 def test_a_run_reports_progress_and_is_cancelled_through_it(client, tmp_path):
     uri = suite(tmp_path, "one", "slow")
     asked = client.ask("workspace/executeCommand", {"command": "warplens.runTests", "workDoneToken": "mine"})
     (marker,) = until(lambda: list(tmp_path.glob("pid-*")))
     client.published(uri)
+    client.wait(lambda each: each.params.get("state") == "running" and each.params["tests"][0]["name"] == "test_slow")
     client.notify("window/workDoneProgress/cancel", {"token": "mine"})
     with pytest.raises(Refusal, match="cancelled"):
         client.answer(asked)
     kinds = [each["value"]["kind"] for each in client.said("$/progress") if each["token"] == "mine"]
     assert (kinds[0], set(kinds[1:-1]), kinds[-1]) == ("begin", {"report"}, "end")
     assert brief(client.diagnostics(uri)) == [(3, "test-failed")]
+    states = [(each["state"], [test["name"] for test in each["tests"]]) for each in client.said("warplens/testState")]
+    assert (states[0], states[-1]) == (("queued", ["test_one", "test_two", "test_slow"]), ("running", ["test_slow"]))
     until(lambda: is_gone(int(marker.name[4:])))
 
 

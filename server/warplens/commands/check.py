@@ -3,9 +3,10 @@
 import os
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from itertools import count
+from functools import partial
+from itertools import count, starmap
 from pathlib import Path
 
 from warplens.analysis.artifacts import in_parallel
@@ -13,6 +14,7 @@ from warplens.analysis.inputs import Request, read_inputs
 from warplens.analysis.pipeline import analyse, failed_file
 from warplens.analysis.result import Analysis, Result, Skip, Status
 from warplens.code.names import Name
+from warplens.commands.bad_settings import T, contained
 from warplens.commands.compiling import CompileOptions, Compiling
 from warplens.commands.context import Context, Json, counted
 from warplens.commands.diagnostics import diagnostic_json
@@ -70,13 +72,19 @@ def run(asked: CheckOptions, context: Context) -> CheckReport:
     options = asked.resolve(context)
     if not options.paths:
         raise UserError("name a file or a folder to check")
-    files = [found for each in options.files(context) if (found := _read(options.request(each[0], context), each[1]))]
+
+    def guarded(path: Path, work: Callable[[], T]) -> T | Analysis:
+        return contained(work, path, context.keeps_going and path not in options.paths)
+
+    read = ((path, partial(_read, options.request(path, context), named)) for path, named in options.files(context))
+    files = list(filter(None, starmap(guarded, read)))
     builder, job = options.builder(context), Job(context.cancel)
     finished, lock = count(1), threading.Lock()
 
     def check(file: Document | Analysis) -> Analysis:
+        request = options.request(file.path, context)
         analysis = (
-            file if isinstance(file, Analysis) else _check(options.request(file.path, context), file, builder, job)
+            file if isinstance(file, Analysis) else guarded(file.path, partial(_check, request, file, builder, job))
         )
         with lock:
             context.progress(next(finished), len(files), context.shown(file.path))

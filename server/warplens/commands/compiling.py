@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import filterfalse
 from pathlib import Path
 from typing import Annotated
 
@@ -40,7 +41,7 @@ class Compiling:
         for path in self.paths:
             if not os.path.exists(path) and path not in context.texts:
                 raise UserError(f"{context.shown(path)}: no such file or folder")
-            for file in cuda_files(path) if os.path.isdir(path) else [path]:
+            for file in filterfalse(context.excludes, cuda_files(path)) if os.path.isdir(path) else [path]:
                 if (real := os.path.realpath(file)) not in seen:
                     seen.add(real)
                     yield file, real in named

@@ -117,7 +117,8 @@ def _kernel(view: View, built: Snapshot, kernel: Kernel, sass_language: str) -> 
         "SASS",
     ]
     yield table(
-        head, ([code(each.name)] * has_instances + _row(each, view.is_stale(built)) for each in results[:_MOST_ROWS])
+        head,
+        ([code(each.name)] * has_instances + _row(each, built, view.is_stale(built)) for each in results[:_MOST_ROWS]),
     )
     yield (
         f"*Sizes are in bytes, code in instructions; occupancy is for {_THREADS} threads and no dynamic shared memory.*"
@@ -150,14 +151,14 @@ def _body(function: Function) -> list[int]:
     return [index for index in lines if not function.lines[index].lstrip().startswith(".reg")]
 
 
-def _row(result: Result, is_stale: bool) -> list[str]:
+def _row(result: Result, built: Snapshot, is_stale: bool) -> list[str]:
     used = result.resources
     sizes = [used.regs, used.spills, used.stack, used.smem, _occupancy(result)] if used else ["–"] * 5
     sass = result.sass and sum(each.opcode != "NOP" for each in result.sass.instructions)
     lengths = [len(result.ptx.instructions) if result.ptx else "–", sass or "–"]
     return [
         str(result.target),
-        f"{'was:' if is_stale else MARKS[result.status]} {tally([result])}",
+        f"{'was:' if is_stale else MARKS[result.status]} {tally([result], built.analysis)}",
         *map(str, sizes),
         *map(str, lengths),
     ]

@@ -4,11 +4,12 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from warplens.analysis.result import Result, Skip, Status
+from warplens.analysis.result import Analysis, Result, Skip, Status
 from warplens.checks.verdict import Verdict
 from warplens.code.function import Function
 from warplens.code.resources import Resources
 from warplens.code.targets import Target
+from warplens.ide.absence import why_no_code
 from warplens.ide.linemap import line_map
 from warplens.ide.markdown import counted
 from warplens.ide.view import Snapshot, View
@@ -49,7 +50,11 @@ def verdict_lenses(snapshot: Snapshot, previous: Snapshot | None) -> Iterator[Le
             if own := [each for each in results if each.target == target]:
                 statuses, changed = {each.status for each in own}, changes(own, previous)
                 mark = next(mark for status, mark in MARKS.items() if status in statuses)
-                parts = [tally(own), *_resources(own), *[f"since last save: {changed}"] * bool(changed)]
+                parts = [
+                    tally(own, snapshot.analysis),
+                    *_resources(own),
+                    *[f"since last save: {changed}"] * bool(changed),
+                ]
                 shown = next((each for each in own if each.status is Status.FAILED), own[0])
                 groups.setdefault((mark, " · ".join(parts)), []).append(shown)
         for (mark, text), group in groups.items():
@@ -69,7 +74,7 @@ def placed(view: View, snapshot: Snapshot, lenses: Sequence[Lens]) -> Sequence[L
     ]
 
 
-def tally(results: Sequence[Result]) -> str:
+def tally(results: Sequence[Result], analysis: Analysis) -> str:
     """How many checks passed and failed, over these instances of one kernel."""
     failed = [each for each in results if each.status is Status.FAILED]
     if failed and not any(each.failures for each in failed):
@@ -81,8 +86,9 @@ def tally(results: Sequence[Result]) -> str:
         return "pending"
     if passed := sum(len(each.verdicts) for each in results):
         return f"{passed} passed"
-    is_codeless = results[0].skip is Skip.NO_CHECKS and not results[0].ptx
-    return results[0].reason + ", no code" * is_codeless
+    if results[0].skip is Skip.NO_CHECKS and not results[0].ptx:
+        return f"no code: {why_no_code(analysis, results)}"
+    return results[0].reason
 
 
 def _resources(results: Sequence[Result]) -> Iterator[str]:

@@ -51,6 +51,10 @@ class OpenFile:
     def __post_init__(self) -> None:
         self.real_path = os.path.realpath(self.path)
 
+    @property
+    def is_untitled(self) -> bool:
+        return path_of(self.uri) is None
+
     def view(self) -> View:
         return View(
             self.path, self.text.lines, self.latest, self.built, self.previous, self.is_rechecking, self.is_built_behind

@@ -13,6 +13,7 @@ from warplens.analysis.result import Analysis
 from warplens.ide.revision import directives_differ, only_checks_differ
 from warplens.ide.view import Snapshot
 from warplens.lsp.buffers import OpenFile, Text
+from warplens.lsp.closed_files import ClosedFiles
 from warplens.lsp.session import Session
 from warplens.lsp.watching import Watch, start, watch
 from warplens.lsp.wire import log
@@ -45,9 +46,11 @@ class Checker:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._files: dict[OpenFile, _FileChecker] = {}
+        self.closed_files = ClosedFiles(session)
 
     def check(self, buffer: OpenFile) -> None:
         """On open and on save."""
+        self.closed_files.forget(buffer.path)
         if file := self._file(buffer):
             file.check()
 
@@ -78,7 +81,7 @@ class Checker:
 
     def poll(self) -> None:
         """Recheck each file whose headers or settings have changed on disk."""
-        stamps = cache(stamp)
+        self.closed_files.poll(stamps := cache(stamp))
         for buffer, file in list(self._files.items()):
             if (watched := file.watch) and watched.has_changed(stamps):
                 with self._session.lock:
@@ -196,8 +199,8 @@ class _FileChecker:
             if may_show and (analysis := self._show_cached(task, request)):
                 return self._afterwards(task, analysis, started)
             self.worker.check(task, PAUSE_SECONDS)
-            # The editor may have reloaded it, as after a checkout, with no save.
-            if is_saved(buffer.path, task.text.lines.text):
+            # The editor may have reloaded it, as after a checkout, with no save. An untitled one never has a save.
+            if buffer.is_untitled or is_saved(buffer.path, task.text.lines.text):
                 with session.lock:
                     self.worker.check(task)
                     return self.check()

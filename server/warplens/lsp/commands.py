@@ -1,7 +1,9 @@
 """`workspace/executeCommand`: the command line's commands, on the editor's texts and settings."""
 
 import os
+import time
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
@@ -9,6 +11,7 @@ from lsprotocol import types
 
 from warplens.commands.context import Context, Json, Outcome
 from warplens.commands.options import read_options
+from warplens.lsp.closed_files import ClosedFiles
 from warplens.lsp.positions import path_of
 from warplens.lsp.session import Session
 from warplens.lsp.wire import BadParams, Work
@@ -31,7 +34,7 @@ class Tuning:
     path: Path
 
 
-def command_request(session: Session, params: types.ExecuteCommandParams) -> Work:
+def command_request(session: Session, closed_files: ClosedFiles, params: types.ExecuteCommandParams) -> Work:
     given = (params.arguments[0] if params.arguments else None) or {}
     if len(params.arguments or ()) > 1 or not isinstance(given, dict) or not isinstance(given.get("uri") or "", str):
         raise BadParams(f'{params.command} takes one object, such as {{"uri": "file:///project/a.cu"}}')
@@ -43,7 +46,10 @@ def command_request(session: Session, params: types.ExecuteCommandParams) -> Wor
     name, token, editor = params.command.removeprefix("warplens."), params.work_done_token, session.editor
     workspace, texts = session.buffers.folder_of(path), {each.path: each.text for each in session.buffers}
     written = {place: text.written for place, text in texts.items()}
-    base = Context(workspace, session.options.overrides(workspace), session.trusted, written, builder=session.builder)
+    overrides, excludes = session.options.overrides(workspace), partial(session.options.excludes, folder=workspace)
+    base = Context(
+        workspace, overrides, session.trusted, written, builder=session.builder, excludes=excludes, keeps_going=True
+    )
 
     def answer(cancel: Cancel) -> Json:
         folder = _working_folder(path, workspace, runs_tests=name.startswith("run"))
@@ -57,7 +63,10 @@ def command_request(session: Session, params: types.ExecuteCommandParams) -> Wor
             else:
                 module = import_module(f"warplens.commands.{name}")
                 named = {"paths": [str(path or folder)], **arguments}
-                report = module.run(read_options(named, module.OPTIONS), context)
+                started_ns = time.time_ns()
+                report = own = module.run(read_options(named, module.OPTIONS), context)
+                if name == "check":
+                    closed_files.show(own.analyses, overrides.compile_commands, started_ns)
         if name == "tune" and path:
             with session.lock:
                 session.diagnostics.put(

@@ -20,6 +20,7 @@ def register(server: LanguageServer, session: Session, checker: Checker, look_at
     buffers, editor = session.buffers, session.editor
 
     def recheck_all() -> None:
+        checker.closed_files.forget()
         for buffer in buffers:
             checker.recheck(buffer)
 

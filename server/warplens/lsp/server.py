@@ -44,7 +44,7 @@ def serve(folder: Path) -> NoReturn:
     server.feature(types.TEXT_DOCUMENT_CODE_ACTION, actions)(partial(edits.action_request, session))
     server.feature(types.TEXT_DOCUMENT_DOCUMENT_SYMBOL, symbols)(partial(symbol_request, session))
     for name in TITLES:
-        server.command(name)(partial(command_request, session))
+        server.command(name)(partial(command_request, session, checker.closed_files))
 
     interpreter.prepare()
     threading.Thread(target=_keep_watch, args=(wire, session.editor, checker, look_at_disk), daemon=True).start()

@@ -2,10 +2,12 @@
 
 import threading
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 
 from warplens.analysis.inputs import Request
 from warplens.analysis.result import Analysis, Status
+from warplens.ide.lenses import MARKS
 from warplens.ide.revision import only_checks_differ, same_code, waiting_lines, with_earlier_findings
 from warplens.ide.view import Snapshot
 from warplens.lsp.buffers import OpenFile, OpenFiles, Text
@@ -79,8 +81,16 @@ class Session:
     def tell(
         self, buffer: OpenFile, text: Text, state: str, analysis: Analysis | None = None, message: str | None = None
     ) -> None:
-        counts = Counter(result.status for result in analysis.results) if analysis else Counter()
-        totals = {status.value: counts[status] for status in (Status.PASSED, Status.FAILED, Status.SKIPPED)}
+        results = analysis.results if analysis else ()
+        # A kernel counts once, by the gravest of its instances and targets.
+        gravest = sorted(results, key=lambda each: list(MARKS).index(each.status), reverse=True)
+        kernels = {each.kernel or each.name: each.status for each in gravest}
+        counts = {**_totals(each.status for each in results), "kernels": _totals(kernels.values())}
         self.editor.notify(
-            STATUS, {"uri": buffer.uri, "version": text.version, "state": state, **totals, "message": message}
+            STATUS, {"uri": buffer.uri, "version": text.version, "state": state, **counts, "message": message}
         )
+
+
+def _totals(statuses: Iterable[Status]) -> dict[str, int]:
+    counts = Counter(statuses)
+    return {status.value: counts[status] for status in (Status.PASSED, Status.FAILED, Status.SKIPPED)}

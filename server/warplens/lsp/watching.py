@@ -27,9 +27,10 @@ class Watch:
         return not all(each.are_current(stamps) for each in self.dependencies)
 
 
-def start(path: Path) -> Dependencies:
-    """To be called before an analysis reads anything."""
-    return Dependencies().add_looked_at(os.path.join(folder, settings.FILE_NAME) for folder in path.parents)
+def start(path: Path, started_ns: int | None = None) -> Dependencies:
+    """To be called before an analysis reads anything, or with a time from before that."""
+    looked_at = (os.path.join(folder, settings.FILE_NAME) for folder in path.parents)
+    return Dependencies(started_ns or time.time_ns()).add_looked_at(looked_at)
 
 
 def watch(analysis: Analysis, chosen_database: Path | None, project: Dependencies) -> Watch:
