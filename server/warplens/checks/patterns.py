@@ -1,6 +1,8 @@
 """Users' patterns: Python's regular expressions, with loose blanks and a time limit."""
 
+import itertools
 import re
+import time
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -11,6 +13,7 @@ from typing import Any
 from warplens.code.function import Function
 
 MAX_PATTERN_SECONDS = 2.0
+"""Of the processor time of the thread that matches."""
 MAX_REPEATS = 100_000
 
 _PART = re.compile(r"\\N\{[^}]*\}|\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\{[0-9]*,?[0-9]*\}| +|.", re.DOTALL)
@@ -57,7 +60,26 @@ def compile_pattern(text: str) -> Pattern:
         compiled = regex.compile(loose, regex.MULTILINE | regex.VERSION0)
     except (regex.error, RecursionError) as error:
         raise ValueError(f"invalid pattern: {error}") from None
-    return Pattern(partial(compiled.finditer, timeout=MAX_PATTERN_SECONDS, concurrent=True))
+    return Pattern(partial(_find_in_time, compiled))
+
+
+def _find_in_time(compiled: Any, text: str) -> list[Any]:
+    """The regex library's clock counts every thread, so its timeout is believed only if ours agrees.
+
+    A quick match keeps the interpreter's lock, and a slow one lets other threads run. If those used up its time, it
+    starts again with the lock kept, which stops them.
+    """
+    enough = 1.1 * MAX_PATTERN_SECONDS
+    attempts = itertools.chain(
+        [(0.02, False), (enough, True)], ((enough * 2**more, False) for more in itertools.count())
+    )
+    while True:
+        (seconds, concurrent), began = next(attempts), time.thread_time()
+        try:
+            return list(compiled.finditer(text, timeout=seconds, concurrent=concurrent))
+        except TimeoutError:
+            if time.thread_time() - began > MAX_PATTERN_SECONDS:
+                raise
 
 
 def _loosen(before: str, part: str, after: str) -> str:
