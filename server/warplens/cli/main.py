@@ -1,20 +1,12 @@
-"""Pick the subcommand, and turn its outcome into an exit status."""
+"""The program's start and end. It imports next to nothing until Ctrl-C is in hand."""
 
-import argparse
 import atexit
 import gc
 import io
 import os
 import signal
 import sys
-from collections.abc import Sequence
-from importlib import import_module
-from pathlib import Path
-
-from warplens import __version__
-from warplens.commands.context import Context
-from warplens.model import UserError
-from warplens.process import Cancelled
+from contextlib import suppress
 
 # Each is a module of this package with `add_arguments(parser)` and `run(options, context) -> int`.
 # Only the one asked for is imported: the language server's imports alone outlast a cached check.
@@ -29,58 +21,83 @@ SUBCOMMANDS = {
 }
 
 
-def _parse(words: list[str]) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="warplens", description="Check, inspect, test and tune CUDA kernels.")
-    parser.add_argument("--version", action="version", version=f"warplens {__version__}")
-    choices = parser.add_subparsers(dest="subcommand", metavar="COMMAND", required=True)
-    parsers = {
-        name: choices.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        for name, summary in SUBCOMMANDS.items()
-    }
-    if not words or words[0] not in parsers:
-        return parser.parse_args(words)
-    chosen = parsers[words[0]]
-    module = import_module(f"warplens.cli.{words[0]}")
-    module.add_arguments(chosen)
-    # Left to itself, the intermixed parser formats the usage twice, and trips over a % in it.
-    chosen.usage = chosen.format_usage().removeprefix("usage: ").replace("%", "%%")
-    # A subcommand takes the words after `--` by giving `passed_on` a default.
-    cut = words.index("--") if "--" in words and chosen.get_default("passed_on") is not None else len(words)
-    return chosen.parse_intermixed_args(words[1:cut], argparse.Namespace(run=module.run, passed_on=words[cut + 1 :]))
-
-
-def _interrupt(number: int, frame: object) -> None:
-    raise KeyboardInterrupt
-
-
 def spare_the_collector() -> None:
     """An analysis makes many objects and few cycles. At the default rate, looking for those outgrows the work."""
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)  # Or the interpreter's exit takes a tenth of a cached check.
 
 
-def main(words: Sequence[str] | None = None) -> int:
+def main(words: list[str] | None = None) -> int:
     spare_the_collector()
+    with _Interrupts() as interrupts:
+        _open_streams()
+        from warplens.cli import dispatch
+
+        try:
+            try:
+                options = dispatch.parse(sys.argv[1:] if words is None else words, SUBCOMMANDS)
+                interrupts.unwinds = True
+                return dispatch.run(options)
+            finally:
+                interrupts.unwinds = False
+                sys.stdout.flush()
+        except OSError as error:
+            _abandon_output()
+            if isinstance(error, BrokenPipeError):
+                return 128 + signal.SIGPIPE
+            _say(str(error))
+            return 2
+    _say("interrupted")
+    return 128 + signal.SIGINT
+
+
+class _Interrupts:
+    """Ctrl-C and TERM unwind a command once, so that it can clean up. At any other time they end us at once."""
+
+    def __init__(self) -> None:
+        self.unwinds = self._came = False
+
+    def __enter__(self) -> "_Interrupts":
+        for number in (signal.SIGINT, signal.SIGTERM):
+            if signal.getsignal(number) is not signal.SIG_IGN:
+                signal.signal(number, self._handle)
+        # Python prints and drops an exception that is raised inside a finaliser.
+        usual = sys.unraisablehook
+        sys.unraisablehook = lambda raised: self._handle() if self._came else usual(raised)
+        return self
+
+    def __exit__(self, kind: object, *details: object) -> bool:
+        """An import that is interrupted may raise something else in its place."""
+        return self._came or kind is KeyboardInterrupt
+
+    def _handle(self, *details: object) -> None:
+        if self.unwinds and not self._came:
+            self._came = True
+            raise KeyboardInterrupt
+        _say("interrupted")
+        os._exit(128 + signal.SIGINT)  # The reaper ends our children and removes our files.
+
+
+def _open_streams() -> None:
+    """A stream that was closed becomes the null device. Otherwise the next file to be opened would take its place."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+            os.set_inheritable(getattr(sys, name).fileno(), True)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    options = _parse(list(sys.argv[1:] if words is None else words))
-    signal.signal(signal.SIGTERM, _interrupt)
-    context = None
-    try:
-        context = Context(Path.cwd())
-        status: int = options.run(options, context)
-        sys.stdout.flush()
-        return status
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
-    except (UserError, OSError) as error:
-        print(f"warplens: {error}", file=sys.stderr)
-        return 2
-    except (KeyboardInterrupt, Cancelled):
-        print("warplens: interrupted", file=sys.stderr)
-        return 128 + signal.SIGINT
-    finally:
-        if context:
-            context.cancel.cancel()
+
+
+def _abandon_output() -> None:
+    """What can't be written would be tried again at exit, with a traceback."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def _say(message: str) -> None:
+    with suppress(OSError):
+        os.write(2, f"warplens: {message}\n".encode(errors="backslashreplace"))
