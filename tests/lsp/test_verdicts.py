@@ -120,7 +120,7 @@ def test_a_result_that_arrives_after_more_typing_follows_its_line(start, gated, 
     client.at("hover", uri, 0)
     gated.open()
     said = client.wait(lambda each: each.method == DIAGNOSTICS).params
-    assert (said["version"], brief(said["diagnostics"])) == (1, [(2, "check-failed")])
+    assert (said["version"], brief(said["diagnostics"])) == (2, [(2, "check-failed")])
 
 
 def test_ptx_failures_come_first_and_what_ptxas_said_stays_meanwhile(client, tmp_path):

@@ -1,6 +1,7 @@
 """Diagnostics, kept by producer and file, so that one producer never erases another's."""
 
 import os
+import time
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
@@ -10,7 +11,7 @@ from lsprotocol import types
 
 from warplens.analysis.result import COMPILER_CODES, Analysis
 from warplens.ide.linemap import moved
-from warplens.lsp.buffers import OpenFiles
+from warplens.lsp.buffers import OpenFile, OpenFiles
 from warplens.lsp.editor import Editor
 from warplens.lsp.positions import Columns
 from warplens.model import Diagnostic, Note, Severity, Span
@@ -19,6 +20,8 @@ from warplens.source.text import Lines, Unreadable
 
 MOST_SHOWN = 5000
 """For one file. The gravest come first."""
+CROSSING_SECONDS = 1.0
+"""The longest that a message is taken to be on its way."""
 _SEVERITIES = {
     Severity.ERROR: types.DiagnosticSeverity.Error,
     Severity.WARNING: types.DiagnosticSeverity.Warning,
@@ -58,8 +61,8 @@ class DiagnosticCollection:
         self._buffers, self._editor = buffers, editor
         self._batches: dict[Hashable, _Batch] = {}
         self._uris: dict[str, set[str]] = {}
-        self.versions: dict[str, int] = {}
-        """By URI, the version of the text that was last checked."""
+        self._sent: dict[str, float] = {}
+        """When each open file's were last published."""
 
     def put(self, producer: Hashable, diagnostics: Iterable[Diagnostic], texts: Mapping[Path, Lines]) -> None:
         """Replace what a producer said. A file in `texts` is published even if nothing is said of it."""
@@ -82,6 +85,14 @@ class DiagnosticCollection:
         for file, path in {file: each[0].path for batch in gone for file, each in batch.diagnostics.items()}.items():
             self._publish(file, path)
 
+    def edited(self, buffer: OpenFile) -> None:
+        """An editor that minds versions drops a list that crossed an edit on the way, so that is sent again."""
+        if (
+            self._editor.abilities.versions
+            and time.monotonic() < self._sent.get(buffer.real_path, 0) + CROSSING_SECONDS
+        ):
+            self._publish(buffer.real_path, buffer.path)
+
     def _publish(self, file: str, path: Path) -> None:
         """To each buffer of a file, or else to the path that the compiler knows it by."""
         shown: dict[object, tuple[Diagnostic, _Batch]] = {}
@@ -89,22 +100,26 @@ class DiagnosticCollection:
             for each in batch.diagnostics.get(file, ()):
                 shown.setdefault((each.span.line, each.span.column, each.severity, each.message), (each, batch))
         ordered = sorted(shown.values(), key=lambda pair: _SEVERITIES[pair[0].severity])[:MOST_SHOWN]
-        converted = [self._convert(*each) for each in ordered]
-        uris = {each.uri for each in self._buffers if each.real_path == file} or {path.as_uri()}
+        readers = {each.uri: each for each in self._buffers if each.real_path == file}
+        uris = set(readers) or {path.as_uri()}
         # What was shown under another spelling of the file's URI would otherwise stay for ever.
         for uri in [*(self._uris.pop(file, set()) - uris), *uris]:
-            params = types.PublishDiagnosticsParams(uri, converted if uri in uris else [], self.versions.get(uri))
+            reader = readers.get(uri)
+            converted = [self._convert(*each, reader) for each in ordered] if uri in uris else []
+            params = types.PublishDiagnosticsParams(uri, converted, reader.text.version if reader else None)
             self._editor.notify(types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS, params)
-        if converted:
+        if readers:
+            self._sent[file] = time.monotonic()
+        if ordered:
             self._uris[file] = uris
 
-    def _convert(self, diagnostic: Diagnostic, batch: _Batch) -> types.Diagnostic:
+    def _convert(self, diagnostic: Diagnostic, batch: _Batch, reader: OpenFile | None) -> types.Diagnostic:
         notes = [
             types.DiagnosticRelatedInformation(self._location(note.path, note.span, batch), note.message)
             for note in diagnostic.notes
         ]
         return types.Diagnostic(
-            range=self._location(diagnostic.path, diagnostic.span, batch).range,
+            range=self._location(diagnostic.path, diagnostic.span, batch, reader).range,
             message=diagnostic.message,
             severity=_SEVERITIES[diagnostic.severity],
             code=diagnostic.code,
@@ -112,7 +127,7 @@ class DiagnosticCollection:
             related_information=notes or None,
         )
 
-    def _location(self, path: Path, span: Span, batch: _Batch) -> types.Location:
+    def _location(self, path: Path, span: Span, batch: _Batch, reader: OpenFile | None = None) -> types.Location:
         """In an open file it follows the edits that were made meanwhile, since editors draw on the text as it is."""
         lines, encoding = batch.texts[path], self._editor.abilities.encoding
         if not lines.text and span.line > 1:  # The file can't be read.
@@ -121,7 +136,7 @@ class DiagnosticCollection:
         if span.end <= span.column:  # Only its start is known.
             whole = lines.whole(span.line)
             span = replace(whole, column=max(span.column, whole.column))
-        if buffer := self._buffers.at(path):
+        if buffer := reader or self._buffers.at(path):
             now = buffer.text.lines
             return types.Location(buffer.uri, buffer.columns(encoding).range(now, moved(span, lines, now)))
         return types.Location(path.as_uri(), Columns(encoding).range(lines, span))

@@ -1,7 +1,7 @@
 """What the server says to the editor unasked: messages, progress, and requests to draw again."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
@@ -22,6 +22,10 @@ class Abilities:
     progress: bool = False
     refreshes: tuple[str, ...] = ()
     nested_symbols: bool = False
+    versions: bool = False
+    """It compares the version of a list of diagnostics with its text's."""
+    plain_hovers: bool = False
+    plain_documentation: bool = False
     client_commands: bool = False
     """It has the side view and the tuning view of our VS Code extension."""
 
@@ -32,14 +36,24 @@ def read_abilities(offered: types.ClientCapabilities, encoding: str, client_comm
         types.WORKSPACE_CODE_LENS_REFRESH: workspace.code_lens,
         types.WORKSPACE_INLAY_HINT_REFRESH: workspace.inlay_hint,
     }
-    symbols = offered.text_document and offered.text_document.document_symbol
+    text = offered.text_document or types.TextDocumentClientCapabilities()
+    symbols, item = text.document_symbol, text.completion and text.completion.completion_item
     return Abilities(
         encoding=encoding,
         progress=bool(offered.window and offered.window.work_done_progress),
         refreshes=tuple(method for method, each in refreshes.items() if each and each.refresh_support),
         nested_symbols=bool(symbols and symbols.hierarchical_document_symbol_support),
+        versions=bool(text.publish_diagnostics and text.publish_diagnostics.version_support),
+        plain_hovers=_prefers_plain(text.hover.content_format if text.hover else None),
+        plain_documentation=_prefers_plain(item.documentation_format if item else None),
         client_commands=client_commands,
     )
+
+
+def _prefers_plain(formats: Sequence[types.MarkupKind] | None) -> bool:
+    """They come in order of preference. An editor that names none gets Markdown, which LSP's first hovers were."""
+    known = (each for each in formats or () if isinstance(each, types.MarkupKind))
+    return formats is not None and next(known, None) is not types.MarkupKind.Markdown
 
 
 class Editor:

@@ -14,6 +14,7 @@ from warplens.ide.completion import Choice, Sort, complete
 from warplens.ide.hover import header_hover, hover
 from warplens.ide.lenses import Lens, hints, placed, verdict_lenses
 from warplens.ide.view import Snapshot, View
+from warplens.lsp.plain_text import markup
 from warplens.lsp.positions import Columns
 from warplens.lsp.session import Session
 from warplens.lsp.winners import tuning_lenses
@@ -73,7 +74,7 @@ def register(server: LanguageServer, wire: Wire, session: Session) -> None:
                 found = header_hover(file.view, Lines(read_source(file.view.path)), place, users, language)
         if not found:
             return None
-        contents = types.MarkupContent(types.MarkupKind.Markdown, found.markdown)
+        contents = markup(found.markdown, session.editor.abilities.plain_hovers)
         return types.Hover(contents, file.columns.range(file.view.lines, found.span))
 
     @server.feature(types.TEXT_DOCUMENT_COMPLETION, types.CompletionOptions(trigger_characters=[*" .[,-(<"]))
@@ -85,7 +86,8 @@ def register(server: LanguageServer, wire: Wire, session: Session) -> None:
         span, choices = complete(file.view, place, is_asked)
         stretch = file.columns.range(file.view.lines, span)
         plain = _range(stretch.start.line, stretch.start.character, stretch.end.character)
-        return [_item(choice, rank, plain) for rank, choice in enumerate(choices)]
+        is_plain = session.editor.abilities.plain_documentation
+        return [_item(choice, rank, plain, is_plain) for rank, choice in enumerate(choices)]
 
     @server.feature(types.TEXT_DOCUMENT_CODE_LENS)
     def on_lenses(params: types.CodeLensParams) -> bytes:
@@ -133,14 +135,14 @@ def _range(line: int, start: int, end: int) -> Json:
     return {"start": {"line": line, "character": start}, "end": {"line": line, "character": end}}
 
 
-def _item(choice: Choice, rank: int, stretch: Json) -> Json:
+def _item(choice: Choice, rank: int, stretch: Json, is_plain: bool) -> Json:
     text = choice.text or choice.label
     item: Json = {"label": choice.label, "kind": _KINDS[choice.sort].value, "sortText": f"{rank:05}"}
     item |= {"filterText": text, "textEdit": {"range": stretch, "newText": text}}
     if choice.detail:
         item["detail"] = choice.detail
     if choice.markdown:
-        item["documentation"] = {"kind": "markdown", "value": choice.markdown}
+        item["documentation"] = markup(choice.markdown, is_plain)
     return item
 
 

@@ -86,6 +86,7 @@ def register(server: LanguageServer, session: Session, checker: Checker, look_at
                 for change in params.content_changes:
                     text = Columns(editor.abilities.encoding).edited(text, change)
                 buffer.text = Text(text, params.text_document.version)
+                session.diagnostics.edited(buffer)
                 checker.typed(buffer)
 
     @server.feature(types.TEXT_DOCUMENT_DID_SAVE, types.SaveOptions(include_text=False))

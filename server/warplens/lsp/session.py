@@ -48,7 +48,6 @@ class Session:
         # An early list with no error reads as a pass. Unless it clears a failure, it waits for the checks that remain.
         is_news = any(each.is_error for each in (*analysis.diagnostics, *(earlier.diagnostics if earlier else ())))
         if analysis.is_final or is_news or (earlier and not waiting):
-            self.diagnostics.versions[buffer.uri] = text.version
             diagnostics = of_analysis(snapshot.analysis, self.options.hide_compiler)
             if analysis.document and not any(each.is_error for each in diagnostics):
                 spans = (each.span for each in analysis.document.directives if each.line in waiting)
@@ -75,7 +74,6 @@ class Session:
     def forget(self, buffer: OpenFile) -> None:
         """Take back all that was said of a buffer that is closed or excluded."""
         buffer.latest = buffer.built = buffer.previous = None
-        self.diagnostics.versions.pop(buffer.uri, None)
         self.diagnostics.put(buffer, (), {buffer.path: buffer.text.lines})
 
     def tell(

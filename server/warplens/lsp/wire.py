@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import suppress
+from enum import Enum, EnumType
 from functools import partial
 from typing import Any, BinaryIO
 
@@ -41,6 +42,11 @@ class Wire(LanguageServerProtocol):
         del self.fm.builtin_features[types.WINDOW_WORK_DONE_PROGRESS_CANCEL]
         # pygls gives a command its arguments, but not its progress token.
         self.fm.builtin_features[types.WORKSPACE_EXECUTE_COMMAND] = self._execute_command
+        # A later LSP may add values to an enum, and a reader must let them through.
+        for kind in types.ALL_TYPES_MAP.values():
+            if isinstance(kind, EnumType):
+                self._converter.register_structure_hook(kind, _member)
+                self._converter.register_unstructure_hook(kind, lambda each: getattr(each, "value", each))
         self._running: dict[int | str, tuple[Cancel, threading.Thread]] = {}
         self._writing = threading.Lock()
 
@@ -167,6 +173,13 @@ class Wire(LanguageServerProtocol):
 
     def _refuse(self, number: int | str | None, code: int, message: str) -> None:
         self._send_data(types.ResponseErrorMessage(number, types.ResponseError(int(code), message)))
+
+
+def _member(value: object, kind: type[Enum]) -> object:
+    try:
+        return kind(value)
+    except ValueError:
+        return value
 
 
 def _bodies(source: BinaryIO) -> Iterator[bytes]:
