@@ -7,7 +7,9 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from warplens.analysis.artifacts import Artifacts
+from warplens.analysis.bodies import users
 from warplens.analysis.places import Places
+from warplens.analysis.regions import regions_in
 from warplens.code.function import Function
 from warplens.code.names import Name
 from warplens.source.attach import Attached, attach
@@ -25,6 +27,7 @@ _FUNCTION_BODY = re.compile(r"\)[\w\s&]*\{")
 class Binding:
     def __init__(self, document: Document, artifacts: Mapping[Variant, Artifacts], tags: Sequence[Tag]) -> None:
         self.document, self.artifacts, self.places = document, artifacts, Places(document)
+        self.regions = regions_in(document)
         self._compiled = {variant: each.compiled for variant, each in artifacts.items() if each.compiled}
         self._tags: dict[Item, list[Tag]] = defaultdict(list)
         for tag in tags:
@@ -42,7 +45,10 @@ class Binding:
         attached = attach(document, self._role)
         # Of what may have been a kernel had it been compiled, only that with directives is worth a result.
         kept = [each for each in attached.kernels if each.directives or self._is_certain(each.item)]
-        self.attached = Attached(tuple(kept), attached.diagnostics)
+        self.attached = Attached(tuple(kept), attached.diagnostics, attached.bodies)
+        for variant, made in self._compiled.items():
+            for body, entry in users(attached.bodies, made.module, self.regions):
+                self._entries[body.item, variant].append(entry)
 
     def entries(self, item: Item, variant: Variant) -> list[Function]:
         return self._entries.get((item, variant), [])

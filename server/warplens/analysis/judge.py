@@ -8,7 +8,7 @@ from warplens.analysis.binding import Binding
 from warplens.analysis.inputs import Inputs
 from warplens.analysis.misuse import bad_requests
 from warplens.analysis.result import BuiltKernel, Result, Skip, Status
-from warplens.checks.judge import judge, needs_ptxas
+from warplens.checks.judge import judge, needs_ptxas, needs_sass
 from warplens.checks.verdict import Subject, Verdict
 from warplens.model import Code, Diagnostic, Severity
 from warplens.source.attach import Kernel
@@ -46,7 +46,7 @@ def _instances(binding: Binding, kernel: Kernel, variant: Variant, errors: tuple
     for tag, error in bad:
         yield replace(blank, name=item.name + tag.arguments, failures=(*errors, error))
     for function in functions:
-        built = BuiltKernel(function, variant, made, binding.document, kernel)
+        built = BuiltKernel(function, variant, made, *(() if kernel.body else (binding.document, kernel)))
         yield replace(blank, name=str(function.name), built=built, spellings=binding.spellings(item, function, variant))
     if not made.has_ptx:
         problem = str(made.refusal or f"the file doesn't compile for {variant}")
@@ -70,6 +70,10 @@ def _absent(result: Result, kernel: Kernel, binding: Binding) -> Result:
     if any(binding.entries(item, each) for each in binding.artifacts) or binding.is_left_out(item, result.variant):
         applies = any(check.selector.fits_target(result.target) for check in kernel.checks)
         return _skipped(result, Skip.LEFT_OUT if applies else Skip.NO_CHECK_LEFT)
+    if kernel.body:
+        why = "the file has #line" if binding.document.is_renumbered else "it is unused, or a template with no instance"
+        problem = f"no kernel has code from '{item.name}', so its checks can't be evaluated: {why}"
+        return replace(result, failures=(binding.document.error(kernel.checks[0].span, Code.NO_KERNEL, problem),))
     if item.is_template or item.name.endswith(")"):
         problem = f"'{item.name}' has checks and no instance; add a line such as '// INSTANCE: <float>' above it"
     else:
@@ -95,7 +99,7 @@ def settle(result: Result, artifacts: Artifacts, binding: Binding, slow: set[str
     if artifacts.refusal or artifacts.is_rejected:
         problem = str(artifacts.refusal or f"ptxas rejects the file for {result.variant}")
         return replace(result, status=Status.FAILED, skip=None, problem=problem)
-    ready = [check for check in result.waiting if artifacts.stage is Stage.DISASSEMBLED or not check.spec.on_sass]
+    ready = [check for check in result.waiting if artifacts.stage is Stage.DISASSEMBLED or not needs_sass(check)]
     return result if result.skip else _judged(result, ready, binding, slow)
 
 
@@ -111,8 +115,10 @@ def _judged(result: Result, checks: Sequence[Directive], binding: Binding, slow:
         sass=made.sass,
         relocatable=bool(made.assembled and made.assembled.relocatable),
         slow_patterns=slow,
+        finder=binding.regions,
+        no_sass=made.no_sass,
     )
-    verdicts = sorted([*result.verdicts, *judge(checks, subject, made.no_sass)], key=lambda each: each.directive.line)
+    verdicts = sorted([*result.verdicts, *judge(checks, subject)], key=lambda each: each.directive.line)
     failures = [each for each in result.failures if each.code != Code.CHECK_FAILED]
     failures += (_failure(each, binding) for each in verdicts if each.held is False)
     judged = set(checks)

@@ -6,12 +6,14 @@ from pathlib import Path
 
 from warplens.analysis.artifacts import Artifacts, assemble, compile_variant, disassemble, in_parallel
 from warplens.analysis.binding import Binding
+from warplens.analysis.bodies import folded
 from warplens.analysis.inputs import Inputs, Request, read_inputs
 from warplens.analysis.judge import judge_kernel, settle
 from warplens.analysis.kernel_diagnostics import kernel_diagnostics
 from warplens.analysis.messages import toolchain_diagnostics
 from warplens.analysis.misuse import directive_errors, idle_warnings
 from warplens.analysis.result import Analysis, Result, Skip, Status
+from warplens.checks.judge import needs_sass
 from warplens.model import Code, Diagnostic, Severity, Span
 from warplens.source.attach import Kernel
 from warplens.source.document import Document
@@ -63,16 +65,16 @@ def stages(asked: Request | Inputs, builder: Builder, job: Job, early: bool = Tr
     said += (*document.warnings, *inputs.options.diagnostics, *binding.attached.diagnostics)
     slow: set[str] = set()
     results: dict[Kernel, list[Result]] = {}
-    for kernel in binding.attached.kernels:
+    for kernel in (*binding.attached.kernels, *binding.attached.bodies):
         errors = directive_errors(binding, kernel, list(inputs.options.targets))
         said += (*errors.values(), *idle_warnings(binding, [each for each in kernel.checks if each not in errors]))
         results[kernel] = judge_kernel(inputs, binding, kernel, errors, slow)
 
     has_ptx = any(each.has_ptx for each in made)
-    needs_sass = has_ptx and any(directive.spec.on_sass for directive in document.directives)
-    for step in (assemble, disassemble) if needs_sass or (inputs.request.sass and has_ptx) else (assemble,):
+    waits_for_sass = has_ptx and any(map(needs_sass, document.directives))
+    for step in (assemble, disassemble) if waits_for_sass or (inputs.request.sass and has_ptx) else (assemble,):
         if early and has_ptx:
-            yield _analysis(inputs, binding, artifacts, results, said, step is disassemble and not needs_sass)
+            yield _analysis(inputs, binding, artifacts, results, said, step is disassemble and not waits_for_sass)
         artifacts = _advanced(artifacts, step, builder, job)
         results = {
             kernel: [settle(each, artifacts[each.variant], binding, slow) for each in own]
@@ -103,7 +105,7 @@ def _analysis(
     diagnostics = [*said, *toolchain_diagnostics(inputs, binding, artifacts)]
     diagnostics += (each for kernel, own in results.items() for each in kernel_diagnostics(document, kernel, own))
     ordered = sorted(dict.fromkeys(diagnostics), key=lambda each: (each.path == document.path, each.path, each.span))
-    flat, kernels = tuple(each for own in results.values() for each in own), tuple(results)
+    flat, kernels = folded(results), binding.attached.kernels
     return Analysis(
         document.path, document.text, document, flat, tuple(ordered), inputs.build, kernels, artifacts, is_final
     )

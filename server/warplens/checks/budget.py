@@ -1,16 +1,26 @@
 """Judge CHECK-BUDGET."""
 
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from math import prod
 
-from warplens.checks.verdict import Subject, Verdict
+from warplens.checks.verdict import Evidence, Subject, Verdict, in_doubt
+from warplens.code.instructions import Instruction
 from warplens.code.names import name_of
 from warplens.code.occupancy import occupancy
+from warplens.code.region import Region
 from warplens.code.resources import Resources
-from warplens.source.budgets import Limit, parse_budget
+from warplens.scopes.regions import NoRegion
+from warplens.source.budgets import COUNTED, Limit, parse_budget
 from warplens.source.directives import Directive
 
 _DRIVER_FUNCTIONS = ("vprintf", "malloc", "free", "__assertfail")
+_MOST_SHOWN = 3
+_COUNTERS: dict[str, Callable[[Region], Sequence[Instruction]]] = {
+    "instructions": lambda region: region.instructions,
+    "loops": lambda region: [loop.latches[-1].instructions[-1] for loop in region.loops],
+    "branches": lambda region: region.branches,
+}
 
 
 class _Unknown(Exception):
@@ -18,18 +28,42 @@ class _Unknown(Exception):
 
 
 def judge_budget(check: Directive, subject: Subject) -> Verdict:
-    measured, broken = [], []
+    measured, broken, evidence = [], [], list[Evidence]()
     try:
         if subject.resources is None:
             raise _Unknown("ptxas reported no resources for this kernel")
         for limit in parse_budget(check.argument):
-            value, text = _measure(limit, subject, subject.resources)
+            value: int | Fraction
+            if check.selector.scope or limit.name in COUNTED:
+                value, text, shown = _on_regions(limit, subject.regions(check, on_sass=True), subject.resources)
+            else:
+                (value, text), shown = _measure(limit, subject, subject.resources), []
             measured.append(text)
             if not limit.holds(value):
                 broken.append(f"{text}, budget {limit.text[limit.text.index(limit.comparison) :]}")
-    except _Unknown as reason:
+                evidence += shown
+    except (_Unknown, NoRegion) as reason:
         return Verdict(check, False, f"this budget can't be evaluated: {reason}")
-    return Verdict(check, not broken, "; ".join(broken or measured))
+    return Verdict(check, not broken, "; ".join(broken or measured), evidence=tuple(evidence))
+
+
+def _on_regions(limit: Limit, regions: Sequence[Region], resources: Resources) -> tuple[int, str, list[Evidence]]:
+    """The value on the first region that breaks the limit, or else the greatest."""
+    values = [(_count(limit.name, each, resources), each) for each in regions]
+    value, region = next((each for each in values if not limit.holds(each[0])), max(values, key=lambda each: each[0]))
+    for least, each in values:
+        most = _count(limit.name, each.widest, resources)
+        if len({limit.holds(count) for count in range(least, most + 1)}) > 1:
+            raise _Unknown(in_doubt(f"{limit.name} is between {least} and {most}"))
+    shown = _COUNTERS[limit.name](region)[:_MOST_SHOWN] if limit.name in ("loops", "branches") else ()
+    return value, f"{limit.name}: {value}", [Evidence(f"found: {each.text}", each.origins) for each in shown]
+
+
+def _count(name: str, region: Region, resources: Resources) -> int:
+    if name != "spill_loads":
+        return len(_COUNTERS[name](region))
+    widths = (next((int(word) for word in each.modifiers if word.isdigit()), 32) for each in region.reloads)
+    return sum(widths) // 8 if resources.spill_loads else 0
 
 
 def _measure(limit: Limit, subject: Subject, resources: Resources) -> tuple[int | Fraction, str]:

@@ -1,16 +1,20 @@
 """Judge the pattern checks of one kernel, on its PTX or on its SASS."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 
 from warplens.checks.nearest import MOST, nearest
 from warplens.checks.patterns import MAX_PATTERN_SECONDS, compile_pattern, literal
-from warplens.checks.verdict import Evidence, Verdict
+from warplens.checks.verdict import Evidence, Subject, Verdict, in_doubt
 from warplens.code.function import Function
 from warplens.code.instructions import Instruction
 from warplens.code.ptx import Module
+from warplens.code.region import Region
 from warplens.model import Fix
+from warplens.scopes.regions import NoRegion
 from warplens.source.directives import Directive
 from warplens.source.table import Kind
 
@@ -22,27 +26,70 @@ def is_positive(check: Directive) -> bool:
     return check.count.least > 0
 
 
-def judge_patterns(
-    checks: Sequence[Directive], function: Function, module: Module, slow: set[str]
-) -> Iterator[Verdict]:
+def judge_patterns(checks: Sequence[Directive], subject: Subject) -> Iterator[Verdict]:
+    """These are all on PTX, or all on SASS."""
     # Every line at which the chain so far can end, so that it holds if any choice of matches does.
-    ends: list[int] | None = None
+    ends: dict[Function, list[int]] | None = None
     for check in checks:
+        matched: dict[Function, list[Match]] = {}
         try:
-            if check.argument in slow:
+            if check.argument in subject.slow_patterns:
                 raise TimeoutError
-            matches = [_trimmed(match, function) for match in compile_pattern(check.argument).matches(function)]
-            if check.kind in CHAINED:
-                verdict, matches = _chained(check, matches, ends, function)
-            else:
-                verdict = _counted(check, matches, function, module)
+            verdict, matched = _judged(check, subject, ends)
+        except NoRegion as reason:
+            verdict = Verdict(check, False, f"this check can't be evaluated: {reason}")
         except (TimeoutError, MemoryError):
-            slow.add(check.argument)
+            subject.slow_patterns.add(check.argument)
             problem = f"this pattern ran longer than the limit of {MAX_PATTERN_SECONDS:g} s; avoid a repeat in a repeat"
-            verdict, matches = Verdict(check, False, problem), []
+            verdict = Verdict(check, False, problem)
         if is_positive(check):
-            ends = sorted({function.line_at(max(start, end - 1)) for start, end in matches})
+            ends = {
+                function: sorted({function.line_at(max(start, end - 1)) for start, end in matches})
+                for function, matches in matched.items()
+            }
         yield verdict
+
+
+def _judged(
+    check: Directive, subject: Subject, ends: Mapping[Function, list[int]] | None
+) -> tuple[Verdict, dict[Function, list[Match]]]:
+    """The first verdict that fails on a part of the check's scope, else the first."""
+    kernel, module = subject.code(check.spec.on_sass)
+    found = cache(lambda each: [_trimmed(match, each) for match in compile_pattern(check.argument).matches(each)])
+
+    def on(function: Function, region: Region | None) -> tuple[Verdict, list[Match]]:
+        matches = [each for each in found(function) if not region or _lies_in(each, region)]
+        if check.kind in CHAINED:
+            return _chained(check, matches, None if ends is None else ends.get(function, []), function, region)
+        return _counted(check, matches, function, module, region), matches
+
+    if not check.selector.scope:
+        verdict, matches = on(kernel, None)
+        return verdict, {kernel: matches}
+    verdicts, matched = [], defaultdict[Function, list[Match]](list)
+    regions = subject.regions(check, check.spec.on_sass)
+    for region in regions:
+        verdict, matches = on(region.function, region)
+        widest, more = on(region.function, region.widest) if region.doubtful else (verdict, matches)
+        if widest.held != verdict.held or len(matches) < check.count.least < len(more):
+            reason = in_doubt(f"'{check.argument}' is found between {len(matches)} and {len(more)} times")
+            evidence = _shown("maybe", _lines(sorted(set(more) - set(matches)), region.function), region.function)
+            verdict = Verdict(check, False, f"this check can't be evaluated: {reason}", evidence=evidence)
+        if region.function is not kernel:  # Lines are read as the kernel's own.
+            verdict = replace(verdict, lines=(), evidence=tuple(replace(each, lines=()) for each in verdict.evidence))
+        verdicts.append(verdict)
+        matched[region.function] += matches
+    first = next((each for each in verdicts if not each.held), max(verdicts, key=lambda each: bool(each.warning)))
+    # A fix that suits one copy of a loop may break another.
+    return replace(first, fixes=tuple(fix for fix in first.fixes if all(fix in v.fixes for v in verdicts))), matched
+
+
+def _lies_in(match: Match, region: Region) -> bool:
+    return all(region.function.line_at(at) in region.lines for at in (match[0], max(match[0], match[1] - 1)))
+
+
+def _where(check: Directive) -> str:
+    return f" in the {check.selector.scope.subject}" if check.selector.scope else ""
 
 
 def _trimmed(match: Match, function: Function) -> Match:
@@ -59,13 +106,15 @@ def _lines(matches: Sequence[Match], function: Function) -> tuple[int, ...]:
     return tuple(dict.fromkeys(function.line_at(start) for start, _ in matches))
 
 
-def _counted(check: Directive, matches: list[Match], function: Function, module: Module) -> Verdict:
+def _counted(
+    check: Directive, matches: list[Match], function: Function, module: Module, region: Region | None
+) -> Verdict:
     found, lines = len(matches), _lines(matches, function)
     if check.count.accepts(found):
-        return Verdict(check, True, found=found, lines=lines, warning=_callee_warning(check, function, module))
-    message = f"pattern found {found} time(s), expected {check.count}: '{check.argument}'"
+        return Verdict(check, True, found=found, lines=lines, warning=_callee_warning(check, function, module, region))
+    message = f"pattern found {found} time(s){_where(check)}, expected {check.count}: '{check.argument}'"
     if not found:
-        return _missed(check, message, function)
+        return _missed(check, message, function, region)
     fixes: tuple[Fix, ...] = ()
     if check.kind is Kind.COUNT:
         name = f"{check.spec.name}-{found}{'+' if check.count.most is None else ''}"
@@ -73,8 +122,8 @@ def _counted(check: Directive, matches: list[Match], function: Function, module:
     return Verdict(check, False, message, found, lines, _shown("found", lines, function), fixes)
 
 
-def _missed(check: Directive, message: str, function: Function) -> Verdict:
-    near = nearest(check.argument, function)
+def _missed(check: Directive, message: str, function: Function, region: Region | None) -> Verdict:
+    near = nearest(check.argument, function, (region or function).instructions)
     fixes = tuple(Fix(f"Check for {opcode}", check.argument_span, literal(opcode)) for opcode, _ in near)
     return Verdict(check, False, message, 0, (), tuple(evidence for _, evidence in near), fixes)
 
@@ -86,21 +135,26 @@ def _shown(label: str, lines: Sequence[int], function: Function) -> tuple[Eviden
     )
 
 
-def _callee_warning(check: Directive, function: Function, module: Module) -> str:
+def _callee_warning(check: Directive, function: Function, module: Module, region: Region | None) -> str:
     if check.count.most != 0:
         return ""
     pattern = compile_pattern(check.argument)
-    names = [f"'{callee.name}'" for callee in module.callees(function) if pattern.matches(callee)]
-    return f"'{check.argument}' is not in the kernel, but is in {', '.join(names)}, which it calls" if names else ""
+    if region:
+        names = dict.fromkeys(f"'{name}'" for name, text in region.callees(module) if pattern.spans(text))
+    else:
+        names = dict.fromkeys(f"'{callee.name}'" for callee in module.callees(function) if pattern.matches(callee))
+    where = _where(check) or " in the kernel"
+    return f"'{check.argument}' is not{where}, but is in {', '.join(names)}, which it calls" if names else ""
 
 
 def _chained(
-    check: Directive, matches: list[Match], ends: list[int] | None, function: Function
+    check: Directive, matches: list[Match], ends: list[int] | None, function: Function, region: Region | None
 ) -> tuple[Verdict, list[Match]]:
     if ends is None:
         return Verdict(check, False, f"{check.name} follows no positive check here; their selectors leave none"), []
     if not matches:
-        return _missed(check, f"pattern found 0 time(s), expected at least 1: '{check.argument}'", function), []
+        message = f"pattern found 0 time(s){_where(check)}, expected at least 1: '{check.argument}'"
+        return _missed(check, message, function, region), []
     if not ends:
         return Verdict(check, None, "not evaluated, since the check that it follows failed"), []
     if check.kind is Kind.THEN:

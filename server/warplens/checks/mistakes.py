@@ -8,11 +8,12 @@ from warplens.code.names import Name
 from warplens.code.targets import Target
 from warplens.model import Fix
 from warplens.source.attach import Kernel
-from warplens.source.budgets import parse_budget
+from warplens.source.budgets import SCOPED, parse_budget
 from warplens.source.directives import Directive, Mistake
 from warplens.source.document import Document
 from warplens.source.instances import takes_instances
 from warplens.source.parameters import parse_parameter
+from warplens.source.scopes import extent_of
 from warplens.source.selectors import is_argument_list
 from warplens.source.table import PATTERN_KINDS, Kind
 
@@ -26,7 +27,7 @@ def mistakes(kernel: Kernel, document: Document, declared: Sequence[Target]) -> 
 
         in_tuning = dict(tune_mistakes(kernel, document))
     for directive in kernel.directives:
-        mistake = directive.mistake or _malformed(directive, kernel) or in_tuning.get(directive)
+        mistake = directive.mistake or _malformed(directive, kernel, document) or in_tuning.get(directive)
         if not mistake and directive.kind in CHAINED and directive.spec.on_sass not in anchored:
             plain = directive.spec.name.rpartition("-")[0]
             fix = Fix(f"Change to {plain}", directive.name_span, plain)
@@ -40,15 +41,21 @@ def mistakes(kernel: Kernel, document: Document, declared: Sequence[Target]) -> 
             yield directive, mistake
 
 
-def _malformed(directive: Directive, kernel: Kernel) -> Mistake | None:
-    argument = directive.argument
+def _malformed(directive: Directive, kernel: Kernel, document: Document) -> Mistake | None:
+    argument, scope = directive.argument, directive.selector.scope
     try:
         if directive.kind in PATTERN_KINDS:
             compile_pattern(argument)
         elif directive.kind is Kind.BUDGET:
-            parse_budget(argument)
+            whole = [each.name for each in parse_budget(argument) if each.name not in SCOPED]
+            if whole and scope:
+                return Mistake(f"only a whole kernel has {whole[0]}; a [{scope}] has {', '.join(SCOPED)}")
         elif directive.spec.name == "TUNE":
             parse_parameter(directive)
+        elif scope:
+            return Mistake(f"{directive.name} compares whole kernels; remove its [{scope}]")
+        if scope:
+            extent_of(document, directive)
     except ValueError as error:
         return Mistake(str(error))
     if directive.kind is Kind.KERNEL and kernel.item.shape is not None:

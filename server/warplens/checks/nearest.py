@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 
 from warplens.checks.verdict import Evidence
 from warplens.code.function import Function
@@ -25,10 +26,10 @@ _INTEGER = re.compile(r"[su](?:16|32|64)")
 _ROUTINE = ("ld.param", "cvta", "mov", "ret", "NOP", "BRA", "EXIT", "MOV")
 
 
-def nearest(pattern: str, function: Function) -> list[tuple[str, Evidence]]:
+def nearest(pattern: str, function: Function, among: Iterable[Instruction]) -> list[tuple[str, Evidence]]:
     """Opcodes, best first, each with the remark that shows it."""
     by_opcode: dict[str, list[Instruction]] = defaultdict(list)
-    for instruction in function.instructions:
+    for instruction in among:
         by_opcode[instruction.opcode].append(instruction)
     words = re.sub(r"\\[a-zA-Z]", " ", pattern).replace("\\", "").lower()
     wanted = re.findall(r"[a-z0-9_]+", words)[:12]

@@ -1,11 +1,15 @@
 """A part of a function's code, for checks, budgets and lints to judge."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 from warplens.code.cfg import Loop, falls_through, is_branch
 from warplens.code.function import Function
 from warplens.code.instructions import Instruction
+from warplens.code.names import name_of
+from warplens.code.ptx import Module
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +56,35 @@ class Region:
             loop
             for loop in self.function.loops
             if any(latch.instructions[-1].index in self.indices for latch in loop.latches)
+        ]
+
+    def callees(self, module: Module) -> Iterator[tuple[str, str]]:
+        """The name and the instructions of each function that it calls, also through others."""
+        function = self.function
+        calls = [each for each in self.instructions if each.op in ("call", "CALL") and not is_branch(each)]
+        starts = sorted((at, name) for name, at in function.labels.items() if name.startswith("$"))
+        # Unless code is relocatable, ptxas puts a copy of each callee after the kernel's own SASS.
+        bounds = pairwise([*starts, (len(function.instructions), "")])
+        inside = {name: function.instructions[at:end] for (at, name), (end, _) in bounds}
+        met = set()
+        for call in calls:
+            symbol = call.callee or call.operand_text.rpartition("(")[2].rstrip(")")
+            if symbol in met:
+                continue
+            met.add(symbol)
+            if symbol in inside:
+                calls += (each for each in inside[symbol] if each.op == "CALL" and not is_branch(each))
+                yield str(name_of(symbol.rpartition("$")[2])), "\n".join(each.text for each in inside[symbol])
+            elif callee := module.functions.get(symbol):
+                for each in (callee, *module.callees(callee)):
+                    yield str(each.name), "\n".join(line.text for line in each.instructions)
+
+    @property
+    def reloads(self) -> list[Instruction]:
+        """The loads from local memory that ptxas added to SASS. They are spilled registers, if it spilled any."""
+        loads = ((each, self.function.ptx_of(each)) for each in self.instructions if each.op == "LDL")
+        return [
+            each for each, made in loads if not (made and made[1].op == "ld" and made[1].opcode.space in ("local", ""))
         ]
 
     @property

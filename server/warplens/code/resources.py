@@ -4,7 +4,9 @@ import re
 from dataclasses import dataclass
 
 _ENTRY = re.compile(r"Compiling entry function '([^']+)'")
-_PROPERTIES = re.compile(r"Function properties for (\S+)\s+([0-9]+) bytes stack frame, ([0-9]+) bytes spill stores")
+_PROPERTIES = re.compile(
+    r"Function properties for (\S+)\s+([0-9]+) bytes stack frame, ([0-9]+) bytes spill stores, ([0-9]+) bytes spill l"
+)
 _USED = re.compile(r"Used ([0-9]+) registers.*")
 
 
@@ -17,6 +19,7 @@ class Resources:
     stack: int
     smem: int
     barriers: int = 0
+    spill_loads: int = 0
 
 
 def read_resources(log: str, relocatable: bool) -> dict[str, Resources]:
@@ -28,17 +31,18 @@ def read_resources(log: str, relocatable: bool) -> dict[str, Resources]:
     found = {}
     for symbol, block in zip(blocks[::2], blocks[1::2], strict=True):
         frames = {
-            name: (int(stack), int(spills))
-            for name, stack, spills in _PROPERTIES.findall(block)
+            name: (int(stack), int(spills), int(loads))
+            for name, stack, spills, loads in _PROPERTIES.findall(block)
             if name == symbol or not relocatable
         }
         if symbol in frames and (used := _USED.search(block)):
             found[symbol] = Resources(
                 regs=int(used[1]),
-                spills=sum(spills for _, spills in frames.values()),
-                stack=max(_field(used[0], "bytes cumulative stack size"), *(stack for stack, _ in frames.values())),
+                spills=sum(spills for _, spills, _ in frames.values()),
+                stack=max(_field(used[0], "bytes cumulative stack size"), *(each[0] for each in frames.values())),
                 smem=_field(used[0], "bytes smem"),
                 barriers=_field(used[0], "barriers"),
+                spill_loads=sum(loads for _, _, loads in frames.values()),
             )
     return found
 

@@ -132,7 +132,8 @@ def _check(request: Request, document: Document, builder: Builder, job: Job) -> 
 def _may_define(document: Document, wanted: tuple[str, ...]) -> bool:
     """If not, the file needn't even compile."""
     names = {Name.parse(each).plain.strip() for each in wanted}
-    return any(name.startswith("_Z") for name in names) or any(
+    is_open = any(name.startswith("_Z") for name in names) or bool(attach(document).bodies)
+    return is_open or any(
         item.plain_name in names
         or item.name.endswith(")")
         or (item.guess is not Role.FUNCTION and item.plain_name.isupper())

@@ -120,7 +120,7 @@ def _list(options: Compiling, context: Context) -> ShowReport:
             attached = attach(document, lambda item: Role.KERNEL if item.may_hide_a_kernel else item.guess)
             written = read_file_options(document)
             diagnostics += (*document.warnings, *written.diagnostics, *attached.diagnostics)
-            for kernel in attached.kernels:
+            for kernel in (*attached.kernels, *attached.bodies):
                 diagnostics += (
                     mistake_error(document, *each) for each in mistakes(kernel, document, list(written.targets))
                 )

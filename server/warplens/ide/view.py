@@ -44,7 +44,7 @@ class Snapshot:
         grouped: dict[Kernel, list[Result]] = {kernel: [] for kernel in self.analysis.kernels}
         for result in self.analysis.results:
             if result.kernel:
-                grouped[result.kernel].append(result)
+                grouped.setdefault(result.kernel, []).append(result)
         return grouped
 
     @cached_property

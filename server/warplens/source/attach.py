@@ -8,7 +8,9 @@ from warplens.source.directives import Directive, Mistake
 from warplens.source.document import Document
 from warplens.source.items import Item, Role
 from warplens.source.outline import ItemKind
+from warplens.source.scopes import DeviceBody, device_body_at
 from warplens.source.table import Kind
+from warplens.source.text import Position
 
 FILE_KINDS = (Kind.ARCH, Kind.FLAGS)
 
@@ -19,6 +21,8 @@ class Kernel:
 
     item: Item
     directives: tuple[Directive, ...]
+    body: DeviceBody | None = None
+    """Set for a device function or lambda, which stands for each kernel that has code from it."""
 
     @property
     def checks(self) -> list[Directive]:
@@ -33,6 +37,8 @@ class Attached:
     kernels: tuple[Kernel, ...]
     diagnostics: tuple[Diagnostic, ...]
     """An error for each directive that has no kernel, and warnings for those that may have the wrong one."""
+    bodies: tuple[Kernel, ...] = ()
+    """The device functions and lambdas that have checks inside."""
 
 
 def attach(document: Document, role_of: Callable[[Item], Role] = lambda item: item.guess) -> Attached:
@@ -40,6 +46,7 @@ def attach(document: Document, role_of: Callable[[Item], Role] = lambda item: it
     diagnostics: list[Diagnostic] = []
     left = [directive for directive in reversed(document.directives) if directive.kind not in FILE_KINDS]
     waiting: list[Directive] = []
+    bodies: dict[DeviceBody, list[Directive]] = {}
     prototype: Item | None = None
     for item in document.items:
         while left and document.offset(left[-1].span) < item.end:
@@ -50,14 +57,25 @@ def attach(document: Document, role_of: Callable[[Item], Role] = lambda item: it
                 diagnostics += _doubts(document, waiting[0], item, kernels[-1].item if kernels else None, prototype)
             kernels.append(Kernel(item, tuple(waiting)))
         elif role is Role.FUNCTION:
-            diagnostics += (_orphan(document, directive, item) for directive in waiting)
+            for each in waiting:
+                if each.spec.is_check and (body := device_body_at(document, Position(each.line, each.span.column))):
+                    bodies.setdefault(body, []).append(each)
+                else:
+                    diagnostics.append(_orphan(document, each, item))
         else:
             if waiting and prototype is None and item.shape is ItemKind.PROTOTYPE:
                 prototype = item
             continue
         waiting, prototype = [], None
     diagnostics += (_orphan(document, directive, None) for directive in [*waiting, *reversed(left)])
-    return Attached(tuple(kernels), tuple(diagnostics))
+    inside = (Kernel(_item_of(document, body), tuple(checks), body) for body, checks in bodies.items())
+    return Attached(tuple(kernels), tuple(diagnostics), tuple(inside))
+
+
+def _item_of(document: Document, body: DeviceBody) -> Item:
+    lines, (start, end) = document.lines, (body.braces.start, body.braces.end)
+    place = lines.offset(start), lines.offset(end), start.line, end.line
+    return Item(body.name, lines.whole(start.line), *place, ItemKind.FUNCTION, Role.FUNCTION)
 
 
 def mistake_error(document: Document, directive: Directive, mistake: Mistake) -> Diagnostic:
@@ -73,7 +91,8 @@ def _orphan(document: Document, directive: Directive, function: Item | None) -> 
         problem = f"this {directive.name} stands inside '{function.name}', which is not a kernel"
     else:
         problem = f"the next definition after this {directive.name} is '{function.name}', which is not a kernel"
-    return document.error(directive.span, Code.NO_KERNEL, f"{problem}; move it above a __global__ function")
+    inside = ", or into the body of a device function or lambda" if directive.spec.is_check and function else ""
+    return document.error(directive.span, Code.NO_KERNEL, f"{problem}; move it above a __global__ function{inside}")
 
 
 def _doubts(

@@ -7,7 +7,22 @@ from fractions import Fraction
 
 from warplens.source.spelling import closest
 
-NAMES = ("regs", "spills", "stack", "smem", "occupancy")
+HELP = {
+    "regs": "Registers for each thread.",
+    "spills": "Bytes that spill from registers to the stack.",
+    "spill_loads": "Bytes that are loaded back after a spill.",
+    "stack": "Bytes of stack for each thread.",
+    "smem": "Bytes of static shared memory.",
+    "occupancy": "The share of a multiprocessor's warps that stay resident, for a block of so many threads.",
+    "instructions": "Instructions of SASS, without the padding at its end.",
+    "loops": "Loops of SASS. A main loop and its loop over the rest are two.",
+    "branches": "Branches of SASS. In a `[loop]`, its own way round is none.",
+}
+NAMES = tuple(HELP)
+COUNTED = ("instructions", "loops", "branches")
+"""These are counted on SASS."""
+SCOPED = (*COUNTED, "spill_loads")
+"""A loop or a statement has these too."""
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, "==": operator.eq, ">=": operator.ge, ">": operator.gt}
 _LIMIT = re.compile(r"(\w+)\s*(?:\(([^()]*)\))?\s*([<>=!]+)\s*(.*)")
 _AMOUNT = re.compile(r"([0-9]{1,12}(?:\.[0-9]{1,6})?)\s*([K%]?)")
@@ -60,8 +75,9 @@ def _limit(text: str) -> Limit:
 
 def _whole(text: str, name: str) -> int:
     found = _AMOUNT.fullmatch(text)
-    if found and found[2] in (("",) if name == "regs" else ("", "K")):
+    is_count = name in ("regs", *COUNTED)
+    if found and found[2] in (("",) if is_count else ("", "K")):
         value = Fraction(found[1]) * (1024 if found[2] else 1)
         if value.denominator == 1:
             return int(value)
-    raise ValueError(f"'{text}' is no amount for {name}; write a whole number{'' if name == 'regs' else ' or 48K'}")
+    raise ValueError(f"'{text}' is no amount for {name}; write a whole number{'' if is_count else ' or 48K'}")

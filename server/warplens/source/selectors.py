@@ -1,17 +1,35 @@
-"""`[sm_90+, <float>]`: which targets and instances a check is for."""
+"""`[loop, sm_90+, <float>]`: which code, targets and instances a check is for."""
 
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from enum import StrEnum
 
 from warplens.code.names import same_arguments
 from warplens.code.targets import Target, TargetRange, not_a_target, parse_range
+from warplens.source.spelling import closest
+
+
+class CheckScope(StrEnum):
+    LOOP = "loop"
+    HERE = "here"
+
+    @property
+    def subject(self) -> str:
+        return "loop" if self is CheckScope.LOOP else "statement"
+
+    @property
+    def help(self) -> str:
+        if self is CheckScope.HERE:
+            return "Only the code of the statement below, or of the one on this line, with what is inlined into it."
+        return "Only the loop that the compiler made of the loop below; above a kernel, all of its loops."
 
 
 @dataclass(frozen=True, slots=True)
 class Selector:
     targets: tuple[TargetRange, ...] = ()
     instances: tuple[str, ...] = ()
+    scope: CheckScope | None = None
 
     def fits_target(self, target: Target) -> bool:
         return not self.targets or any(each.has(target) for each in self.targets)
@@ -45,15 +63,23 @@ def is_argument_list(text: str) -> bool:
 
 def parse_selector(text: str) -> Selector:
     """Raises ValueError with the message for the user."""
-    targets, instances = [], []
+    targets, instances, scope = [], [], None
     for part in split_commas(text):
-        if is_argument_list(part):
+        if part in list(CheckScope):
+            if scope:
+                raise ValueError("a check has one scope; write [loop] or [here]")
+            scope = CheckScope(part)
+        elif is_argument_list(part):
             instances.append(part)
         elif found := parse_range(part):
             targets.append(found)
         elif re.fullmatch(r"(?i)(sm|compute)?_?[0-9.]+[af]?\+?", part):
             raise ValueError(not_a_target(part))
+        elif meant := closest(part.lower(), CheckScope, 1):
+            raise ValueError(f"'{part}' is no scope; did you mean {meant}?")
         else:
             what = f"'{part}' is neither a target nor an instance" if part else "a part of the selector is empty"
-            raise ValueError(f"{what}; write [sm_90], [sm_90+], [sm_75-sm_89], [<float>], or several with commas")
-    return Selector(tuple(targets), tuple(instances))
+            raise ValueError(
+                f"{what}; write [sm_90], [sm_90+], [sm_75-sm_89], [<float>], [loop], or several with commas"
+            )
+    return Selector(tuple(targets), tuple(instances), scope)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from warplens.source.budgets import NAMES
+
 
 class Kind(Enum):
     MATCH = auto()
@@ -62,7 +64,7 @@ SPECS = {
             "CHECK-BUDGET",
             Kind.BUDGET,
             "regs <= 64, spills == 0",
-            "Each comparison holds, on regs, spills, stack, smem or occupancy(THREADS).",
+            f"Each comparison holds, on {', '.join(NAMES)}.",
         ),
         Spec("CHECK-EQUALS", Kind.EQUALS, "by_hand", "The kernel's PTX is that of another kernel, but for names."),
         Spec("INSTANCE", Kind.INSTANCE, "<float, 4>", "Instantiates the template kernel with these arguments."),

@@ -1,0 +1,1 @@
+"""Tie generated code to the loops and statements that made it. Pure."""

@@ -1,0 +1,83 @@
+"""How far a loop was unrolled. No tool says so, and it is read from the copies of each line's work."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from math import gcd
+
+from warplens.code.cfg import Loop
+from warplens.code.function import Function
+from warplens.code.instructions import Instruction
+from warplens.code.opcodes import words
+
+_EFFECTS = words("st atom red cp bar barrier mbarrier shfl call mma wmma wgmma tcgen05 stmatrix sust")
+_LOADS = frozenset(("ld", "ldu", "ldmatrix", "tex", "suld"))
+_BOOKKEEPING = frozenset(["mov", "cvt", "cvta", "setp", "selp", "bra", "add", "sub", "shl", "mul", "mad"])
+"""On integers: unrolling folds these together."""
+_ONE_FOR_ONE = words("LDG STG STS LDS ATOMG ATOMS RED REDG FFMA FADD FMUL DFMA DADD DMUL HFMA2 BAR SHFL")
+_PLAIN = frozenset(["ld", "st", "atom", "red", "fma", "add", "sub", "mul", "bar", "barrier", "shfl"])
+_STEP = re.compile(r"(?:\+\+|--)\s*\w+\s*\)$|\w+\s*(?:\+\+|--)\s*\)$|[+-]=\s*([0-9]{1,9})[uUlL]*\s*\)$")
+_MOST = 1024
+
+
+def _tier(each: Instruction) -> int:
+    """0 for what each trip must do anew, then 1 for loads, which trips may share, and 3 for bookkeeping."""
+    is_float = each.op != "mov" and any(kind[0] == "f" or kind.startswith("bf") for kind in each.opcode.types)
+    if each.op in _LOADS:
+        return 1
+    return 0 if each.op in _EFFECTS or is_float else 3 if each.op in _BOOKKEEPING else 2
+
+
+def _work(instructions: Iterable[Instruction]) -> Counter[tuple[int, object, str]]:
+    return Counter((_tier(each), each.origins[:1], each.opcode) for each in instructions)
+
+
+def weights(loops: Sequence[Loop]) -> list[int]:
+    """For loops that were made of one: how many copies each has of the work that all have."""
+    if len(loops) == 1:
+        return [1]
+    works = [_work(loop.instructions) for loop in loops]
+    shared = [key for key in works[0] if all(key in work for work in works)]
+    tier = min((key[0] for key in shared), default=3)
+    if not (keys := [key for key in shared if key[0] == tier]) or tier == 3:
+        sizes = [sum(count for key, count in work.items() if key[0] < 3) or work.total() for work in works]
+        return [max(1, round(size / min(sizes))) for size in sizes]
+    least = {key: min(work[key] for work in works) for key in keys}
+    return [Counter(round(work[key] / least[key]) for key in keys).most_common(1)[0][0] for work in works]
+
+
+def estimated_factor(loop: Loop, is_direct: Callable[[Instruction], bool], head: str) -> int | None:
+    """For a loop of PTX with no loop over the rest to compare it with. `head` is the source's."""
+    own = [each for block in loop.own_blocks for each in block.instructions]
+    steps = [
+        abs(int(operands[2]))
+        for each in own
+        if each.op == "add" and len(operands := each.operands) == 3 and operands[0] == operands[1]
+        if re.fullmatch(r"-?[0-9]{1,18}", operands[2])
+    ]
+    written = _STEP.search(head)
+    if written and int(written[1] or 1) in steps:
+        return 1
+    work = [each for each in loop.instructions if _tier(each) < 3 and each.origins]
+    direct = list(filter(is_direct, work))
+    tier = min(map(_tier, direct or work), default=3)
+    factor = gcd(*steps, *_copies(each for each in direct or work if _tier(each) == tier))
+    return factor if factor == 1 or (direct and 0 < factor <= _MOST) else None
+
+
+def _copies(instructions: Iterable[Instruction]) -> list[int]:
+    """Of each line's work, for each call that reaches it. Past two calls, line info may name the wrong caller."""
+    callers = defaultdict(list)
+    for each in instructions:
+        callers[each.origins[:2], each.opcode].append(each.origins)
+    return [max(1, len(chains) // len(set(chains))) for chains in callers.values()]
+
+
+def copies_by_ptxas(function: Function, instructions: Iterable[Instruction], loop: Loop) -> int:
+    """How many copies these instructions of SASS hold of a loop of PTX."""
+    own = {each for block in loop.own_blocks for each in block.instructions}
+    pairs = ((found[1], each.op) for each in instructions if (found := function.ptx_of(each)))
+    made = Counter(pair for pair in pairs if pair[0] in own)
+    plain = [count for (ptx, op), count in made.items() if op in _ONE_FOR_ONE and ptx.op in _PLAIN]
+    counts = Counter(plain or made.values())
+    return min(counts, key=lambda count: (-counts[count], count), default=1)
