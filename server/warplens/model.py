@@ -40,6 +40,7 @@ class Code(StrEnum):
     EMPTY_KERNEL = "empty-kernel"
     NOT_A_DIRECTIVE = "not-a-directive"
     DISTANT_KERNEL = "distant-kernel"
+    UNCOVERED = "uncovered"
     NOT_RUN = "not-run"
     NOT_EVALUATED = "not-evaluated"
     PENDING = "pending"

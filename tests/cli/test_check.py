@@ -60,6 +60,7 @@ def test_json(folder):
     report = json.loads(warplens("check", "--format", "json", "ops.cu", cwd=folder).stdout)
     first = report["results"][0]
     assert first.pop("resources").keys() == {"regs", "spills", "stack", "smem"}
+    assert [first.pop(each) for each in ("variant", "ptx_arch", "includer")] == [None, "sm_80", None]
     assert first == {"path": "ops.cu", "line": 2, "kernel": "add", "arch": "sm_80", "status": "passed", "reason": None}
     assert report["diagnostics"][0]["notes"] == [
         {"path": "ops.cu", "line": 6, "column": 5, "message": "nearest: mul.f32"}

@@ -1,18 +1,23 @@
 """Take one variant of a file through the toolchain. Each step gives new Artifacts."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from enum import IntEnum, auto
 from functools import cached_property
 from typing import TypeVar
 
-from warplens.analysis.inputs import Inputs
+from warplens.analysis.inputs import Inputs, Request, load
+from warplens.code.linking import with_linked_shared
 from warplens.code.occupancy import MAX_STATIC_SHARED
 from warplens.code.ptx import Module
+from warplens.code.resources import Resources
 from warplens.model import Severity
 from warplens.project.flags import Flag
 from warplens.source.instances import Instantiated, instantiate
-from warplens.toolchain.builder import Builder, Job
+from warplens.source.text import Unreadable
+from warplens.toolchain.builder import Builder, Job, NotCached
 from warplens.toolchain.locate import MissingTool
 from warplens.toolchain.messages import Message, read_ptxas_messages
 from warplens.toolchain.steps import Refused
@@ -52,13 +57,24 @@ class Artifacts:
         return self.compiled.module if self.compiled else Module({})
 
     @cached_property
+    def resources(self) -> Mapping[str, Resources]:
+        if not self.assembled or not self.assembled.relocatable:
+            return self.assembled.resources if self.assembled else {}
+        reported, module = self.assembled.resources, self.module
+        return {
+            each.symbol: with_linked_shared(reported[each.symbol], each, module)
+            for each in module.entries
+            if each.symbol in reported
+        }
+
+    @cached_property
     def ptxas_messages(self) -> tuple[Message, ...]:
         if not (assembled := self.assembled):
             return ()
         # In relocatable code, ptxas leaves this to the linker.
         too_large = (
             f"Entry function '{symbol}' uses too much shared data ({used.smem} bytes, {MAX_STATIC_SHARED} max)"
-            for symbol, used in (assembled.resources.items() if assembled.relocatable else ())
+            for symbol, used in (self.resources.items() if assembled.relocatable else ())
             if used.smem > MAX_STATIC_SHARED
         )
         said = read_ptxas_messages(assembled.log, failed=assembled.cubin is None)
@@ -82,31 +98,71 @@ def in_parallel(work: Callable[[T], R], inputs: Iterable[T], workers: int) -> li
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def compile_variant(inputs: Inputs, source: Instantiated, variant: Variant, builder: Builder, job: Job) -> Artifacts:
-    unit, bad = _unit(inputs, source, variant), {}
+def compile_variants(inputs: Inputs, builder: Builder, job: Job) -> dict[Variant, Artifacts]:
+    made = in_parallel(lambda each: _compile(inputs, each, builder, job), inputs.variants, builder.jobs)
+    return dict(zip(inputs.variants, made, strict=True))
+
+
+def _compile(inputs: Inputs, variant: Variant, builder: Builder, job: Job) -> Artifacts:
+    files = dict.fromkeys((inputs.compiled_for(variant), inputs))
+    unit, bad = _unit(inputs, variant, {each: each.source for each in files}), {}
     try:
+        if variant.main and not inputs.request.overlays and _is_as_saved(inputs):
+            with suppress(NotCached):
+                return Artifacts(unit, compiled=_whole(builder.compile(unit, replace(job, cached_only=True))))
+            unit = replace(unit, overlays=())  # So that all its headers share the includer's one compile.
         compiled = builder.compile(unit, job)
         # One mistyped instance must not stop the checks of all other kernels.
-        if suspects := _bad_requests(compiled, source, str(inputs.document.path)):
-            fewer = instantiate(inputs.document, inputs.request.parameters, without=suspects)
-            if (again := builder.compile(_unit(inputs, fewer, variant), job)).ptx is not None:
-                compiled, bad = again, suspects
+        suspects = {each: _bad_requests(compiled, each) for each in files}
+        if any(suspects.values()):
+            fewer = _unit(inputs, variant, {each: each.instantiated(without) for each, without in suspects.items()})
+            if (again := builder.compile(fewer, job)).ptx is not None:
+                compiled, bad = again, suspects[inputs]
     except (Refused, MissingTool) as problem:
         return Artifacts(unit, refusal=problem)
     return Artifacts(unit, compiled=compiled, bad_requests=bad)
 
 
-def _unit(inputs: Inputs, source: Instantiated, variant: Variant) -> Unit:
-    flags, build = (*variant.flags, *(Flag("-D", macro, "TUNE") for macro in source.macros)), inputs.build
-    path, target = inputs.document.path, variant.target
-    return Unit(inputs.nvcc, path, source.text, source.cache_text, flags, target, build.timeout, primed=build.primed)
+def _whole(compiled: Compiled) -> Compiled:
+    if compiled.ptx is None:
+        raise NotCached
+    return compiled
 
 
-def _bad_requests(compiled: Compiled, source: Instantiated, path: str) -> dict[int, Message]:
-    lines = {tag.directive.line for tag in source.tags}
+def _unit(inputs: Inputs, variant: Variant, sources: Mapping[Inputs, Instantiated]) -> Unit:
+    main = inputs.compiled_for(variant)
+    macros = dict.fromkeys(macro for each in sources.values() for macro in each.macros)
+    overlays = {path: text for path, text in inputs.request.overlays.items() if path != main.document.path}
+    if main is not inputs:
+        overlays[inputs.document.path] = sources[inputs].cache_text
+    return Unit(
+        nvcc=main.nvcc,
+        path=main.document.path,
+        text=sources[main].text,
+        cache_text=sources[main].cache_text,
+        flags=(*variant.flags, *(Flag("-D", macro, "TUNE") for macro in macros)),
+        target=variant.ptx_target,
+        timeout=main.build.timeout,
+        primed=main.build.primed,
+        overlays=tuple(overlays.items()),
+        machine=variant.virtual and variant.target,
+    )
+
+
+def _is_as_saved(inputs: Inputs) -> bool:
+    """Whether the compiler may as well read the file from disk."""
+    try:
+        saved = load(Request(inputs.document.path))
+    except Unreadable:
+        return False
+    return not inputs.source.tags and instantiate(saved, {}).cache_text == inputs.source.cache_text
+
+
+def _bad_requests(compiled: Compiled, inputs: Inputs) -> dict[int, Message]:
+    lines, own = {tag.directive.line for tag in inputs.source.tags}, os.path.realpath(inputs.document.path)
     errors = [message for message in compiled.messages if message.severity is Severity.ERROR]
-    places = ((each, error) for error in reversed(errors) for each in (error, *error.notes))
-    return {each.line: error for each, error in places if each.path == path and each.line in lines}
+    places = ((each, error) for error in reversed(errors) for each in (error, *error.notes) if each.line in lines)
+    return {each.line: error for each, error in places if each.path and os.path.realpath(each.path) == own}
 
 
 def assemble(artifacts: Artifacts, builder: Builder, job: Job) -> Artifacts:

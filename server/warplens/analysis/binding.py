@@ -3,16 +3,17 @@
 import re
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
 from warplens.analysis.artifacts import Artifacts
 from warplens.analysis.bodies import users
 from warplens.analysis.places import Places
 from warplens.analysis.regions import regions_in
+from warplens.analysis.stubs import is_stub, left_out_branches
 from warplens.code.function import Function
 from warplens.code.names import Name
-from warplens.source.attach import Attached, attach
+from warplens.source.attach import Attached, Kernel, attach
 from warplens.source.document import Document
 from warplens.source.instances import Tag
 from warplens.source.items import Item, Role
@@ -21,20 +22,27 @@ from warplens.source.tokens import Token
 from warplens.toolchain.unit import Compiled, Variant
 
 _GLOBAL = "((global))"
+_INSTANTIATION = re.compile(r"(?:extern\s+|(?<![\w.>:])(?<![.>:] ))template\s+(?!class\b|struct\b|<)\w")
 _FUNCTION_BODY = re.compile(r"\)[\w\s&]*\{")
 
 
 class Binding:
-    def __init__(self, document: Document, artifacts: Mapping[Variant, Artifacts], tags: Sequence[Tag]) -> None:
-        self.document, self.artifacts, self.places = document, artifacts, Places(document)
+    def __init__(
+        self,
+        document: Document,
+        artifacts: Mapping[Variant, Artifacts],
+        tags: Sequence[Tag],
+        others: Iterable[Document] = (),
+    ) -> None:
+        """The document is the compiled file, or one that it includes. `others` are as for Places."""
+        self.document, self.artifacts, self.places = document, artifacts, Places(document, others)
         self.regions = regions_in(document)
         self._compiled = {variant: each.compiled for variant, each in artifacts.items() if each.compiled}
+        self._expanded = {variant: self._own_lines(variant, made) for variant, made in self._compiled.items()}
         self._tags: dict[Item, list[Tag]] = defaultdict(list)
         for tag in tags:
             self._tags[tag.item].append(tag)
         self._by_line = not document.is_renumbered
-        # The compiler writes a ? for each byte of a path that isn't UTF-8.
-        self._own_paths = {str(document.path), str(document.path).encode(errors="replace").decode()}
         self._items = [item for item in document.items if item.shape in (ItemKind.FUNCTION, ItemKind.MACRO)]
         self._by_name: dict[str, list[Item]] = defaultdict(list)
         for item in self._items:
@@ -49,6 +57,22 @@ class Binding:
         for variant, made in self._compiled.items():
             for body, entry in users(attached.bodies, made.module, self.regions):
                 self._entries[body.item, variant].append(entry)
+
+    @property
+    def judged(self) -> tuple[Kernel, ...]:
+        return *self.attached.kernels, *self.attached.bodies
+
+    def _own_lines(self, variant: Variant, made: Compiled) -> Mapping[int, str]:
+        if self.artifacts[variant].unit.path == self.document.path:
+            return made.expanded
+        return next((lines for path, lines in made.headers.items() if self.places.is_own(path)), {})
+
+    @cached_property
+    def own_paths(self) -> frozenset[str]:
+        """Each way in which the code's origins spell the file's path."""
+        spelled = (path for made in self._compiled.values() for path in made.module.files.values())
+        is_included = any(each.unit.path != self.document.path for each in self.artifacts.values())
+        return frozenset((str(self.document.path), *filter(self.places.is_own, spelled if is_included else ())))
 
     def entries(self, item: Item, variant: Variant) -> list[Function]:
         return self._entries.get((item, variant), [])
@@ -85,7 +109,19 @@ class Binding:
         return " ".join({token.text for token in self.document.lexed.code if isinstance(token, Token)})
 
     def is_left_out(self, item: Item, variant: Variant) -> bool:
-        return self._by_line and not self.entries(item, variant) and not self._expansion(item, self._compiled[variant])
+        if item.guess is Role.FUNCTION and not self._expanded[variant]:  # Of a header with no kernel, nothing is kept.
+            return False
+        return self._by_line and not self.entries(item, variant) and not self._expansion(item, variant)
+
+    def is_stub(self, item: Item, function: Function, variant: Variant) -> bool:
+        branches = left_out_branches(self.document, item, self._expanded[variant]) if self._by_line else []
+        return is_stub(function, self.artifacts[variant].module, branches)
+
+    def has_code(self, item: Item) -> bool:
+        """Other than a stub, in some variant."""
+        return any(
+            not self.is_stub(item, each, variant) for variant in self._compiled for each in self.entries(item, variant)
+        )
 
     def _bind(self, variant: Variant, made: Compiled, tags: Sequence[Tag]) -> None:
         module = made.module
@@ -96,13 +132,17 @@ class Binding:
             if tag.item.shape is None and (tagged := module.functions.get(module.tags.get(tag.symbol, ""))):
                 bound = self._entries[tag.item, variant]
                 bound += [tagged] if tagged.is_entry and tagged not in bound else []
+        # A file that is merely included asks for no instance, so its KERNEL lines take those that are there.
+        for item in self.document.items if not tags and self.document.path != self.artifacts[variant].unit.path else ():
+            if item.shape is None:
+                self._entries[item, variant] += (each for each in module.entries if each.name.answers_to(item.name))
 
     def _definitions(self, entry: Function) -> list[Item]:
         """One, unless overloads can't be told apart; each must then answer for all."""
         name, place = entry.name, entry.defined_at
         if place is None or not self._by_line:
             return [item for item in self._by_name.get(name.plain, ()) if name.answers_to(item.name)]
-        if place.path not in self._own_paths:
+        if not self.places.is_own(place.path):
             return []
         index = bisect_right(self._items, place.line, key=lambda item: item.first_line)
         here: list[Item] = []
@@ -117,24 +157,25 @@ class Binding:
             or here
         )
 
-    def _expansion(self, item: Item, made: Compiled, last_line: int | None = None) -> str:
-        lines = range(item.first_line, (last_line or item.last_line) + 1)
-        return " ".join(made.expanded[line] for line in lines if line in made.expanded)
+    def _expansion(self, item: Item, variant: Variant, last_line: int | None = None) -> str:
+        lines, expanded = range(item.first_line, (last_line or item.last_line) + 1), self._expanded[variant]
+        return " ".join(expanded[line] for line in lines if line in expanded)
 
     def _is_certain(self, item: Item) -> bool:
         return item.guess is Role.KERNEL or any(
-            self.entries(item, variant) or _GLOBAL in self._expansion(item, made)
-            for variant, made in self._compiled.items()
+            self.entries(item, variant) or _GLOBAL in self._expansion(item, variant) for variant in self._compiled
         )
 
     def _role(self, item: Item) -> Role:
         if any(self.entries(item, variant) for variant in self._compiled):
             return Role.KERNEL
-        seen = [made for made in self._compiled.values() if made.expanded]
+        if item.shape is ItemKind.PROTOTYPE and _INSTANTIATION.match(self.document.text, item.start):
+            return Role.INSTANTIATION
+        seen = [variant for variant, lines in self._expanded.items() if lines]
         if item.shape not in (ItemKind.FUNCTION, ItemKind.MACRO) or not seen or not self._by_line:
             return item.guess
         last_line = item.name_span.line if item.shape is ItemKind.FUNCTION else None
-        text = " ".join(self._expansion(item, made, last_line) for made in seen)
+        text = " ".join(self._expansion(item, variant, last_line) for variant in seen)
         if not text.strip():
             # Passing a check on from what might be a kernel on another target could judge the wrong code.
             return Role.KERNEL if item.may_hide_a_kernel else item.guess
@@ -143,7 +184,18 @@ class Binding:
             return Role.KERNEL if is_global else Role.FUNCTION
         if _FUNCTION_BODY.search(text):
             return Role.KERNEL if is_global else item.guess if self._shares_a_line(item) else Role.FUNCTION
-        return Role.DECLARATION
+        return Role.INSTANTIATION if self._is_about_a_kernel(item, text) else Role.DECLARATION
+
+    def _is_about_a_kernel(self, macro: Item, expansion: str) -> bool:
+        """Whether a macro that defines no function instantiates one, or names a kernel other than the next."""
+        if self._shares_a_line(macro):
+            return False
+        words = set(re.findall(r"\w+", expansion))
+        following = next((each for each in self._items if each.start >= macro.end), None)
+        if following and following.plain_name in words:
+            return False
+        kernels = (each.name.plain for made in self._compiled.values() for each in made.module.entries)
+        return bool(_GLOBAL in expansion or _INSTANTIATION.search(expansion) or not words.isdisjoint(kernels))
 
     def _shares_a_line(self, item: Item) -> bool:
         lines, text = self.document.lines, self.document.text

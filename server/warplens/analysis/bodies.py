@@ -25,11 +25,11 @@ def folded(results: Mapping[Kernel, Sequence[Result]]) -> tuple[Result, ...]:
     places = {(each.ptx, each.variant): index for index, each in enumerate(flat)}
     for each in (each for kernel, own in results.items() if kernel.body for each in own):
         index = places.setdefault((each.ptx, each.variant), len(flat)) if each.ptx else len(flat)
-        flat[index : index + 1] = [_both(flat[index], each) if index < len(flat) else each]
+        flat[index : index + 1] = [combined(flat[index], each) if index < len(flat) else each]
     return tuple(flat)
 
 
-def _both(own: Result, more: Result) -> Result:
+def combined(own: Result, more: Result) -> Result:
     status = min(own.status, more.status, key=_GRAVEST_FIRST.index)
     return replace(
         own,

@@ -21,7 +21,7 @@ def analyse_filecheck(inputs: Inputs, suite: FileCheckSuite, builder: Builder, j
     document, text, build, places = inputs.document, inputs.document.text, inputs.build, Places(inputs.document)
 
     def judge(variant: Variant) -> tuple[Result, Artifacts]:
-        result, target = Result(document.path.name, 1, variant.target, variant=variant), variant.target
+        result, target = Result(document.path.name, 1, variant.target, variant=variant), variant.ptx_target
         unit = Unit(inputs.nvcc, document.path, text, text, variant.flags, target, build.timeout, line_info=False)
         made = Artifacts(unit)
         try:
@@ -36,10 +36,7 @@ def analyse_filecheck(inputs: Inputs, suite: FileCheckSuite, builder: Builder, j
         return replace(result, status=Status.FAILED if failures else Status.PASSED, failures=failures), made
 
     judged = dict(in_parallel(judge, inputs.variants, builder.jobs))
-    said = {
-        result.variant: [*result.failures, *(compiler_diagnostics(made.compiled, places) if made.compiled else ())]
-        for result, made in judged.items()
-    }
+    said = {result.variant: [*result.failures, *compiler_diagnostics(made, places)] for result, made in judged.items()}
     artifacts = {result.variant: made for result, made in judged.items()}
     return Analysis(document.path, document.text, document, tuple(judged), tuple(once(said)), build, (), artifacts)
 

@@ -10,7 +10,7 @@ from warplens.analysis.misuse import bad_requests
 from warplens.analysis.result import BuiltKernel, Result, Skip, Status
 from warplens.checks.judge import judge, needs_ptxas, needs_sass
 from warplens.checks.verdict import Subject, Verdict
-from warplens.model import Code, Diagnostic, Severity
+from warplens.model import Code, Diagnostic, Note, Severity
 from warplens.source.attach import Kernel
 from warplens.source.directives import Directive
 from warplens.toolchain.unit import Variant
@@ -21,17 +21,23 @@ def judge_kernel(
 ) -> list[Result]:
     """`errors` are its mistaken directives, and `slow` collects the patterns that ran too long."""
     results = []
-    for variant in binding.artifacts:
+    builders = {variant.main for variant in binding.artifacts if binding.entries(kernel.item, variant)}
+    for variant, made in binding.artifacts.items():
+        if builders and variant.main not in builders and made.has_ptx and not made.bad_requests:
+            continue  # An includer needn't build every kernel.
+        fault = inputs.fault(variant)
         for result in _instances(binding, kernel, variant, tuple(errors.values())):
             if inputs.request.kernels and not any(map(result.answers_to, inputs.request.kernels)):
                 results.append(_skipped(result, Skip.EXCLUDED))
             elif not kernel.checks and not result.failures:
                 results.append(_skipped(result, Skip.NO_CHECKS))
+            elif result.built and result.built.is_stub and not result.failures and not fault:
+                results.append(_skipped(result, Skip.STUB if _applies(kernel, result) else Skip.NO_CHECK_LEFT))
             elif result.built:
-                checks = [check for check in kernel.checks if check not in errors and _fits(check, result)]
-                results.append(_on_ptx(replace(result, problem=inputs.options.fault), checks, binding, slow))
-            elif result.failures or result.problem or inputs.options.fault:
-                results.append(replace(result, problem=result.problem or inputs.options.fault))
+                checks = [check for check in kernel.checks if check not in errors and result.fits(check.selector)]
+                results.append(_on_ptx(replace(result, problem=fault), checks, binding, slow))
+            elif result.failures or result.problem or fault:
+                results.append(replace(result, problem=result.problem or fault))
             else:
                 results.append(_absent(result, kernel, binding))
     order = {name: index for index, name in enumerate(dict.fromkeys(result.name for result in results))}
@@ -46,10 +52,13 @@ def _instances(binding: Binding, kernel: Kernel, variant: Variant, errors: tuple
     for tag, error in bad:
         yield replace(blank, name=item.name + tag.arguments, failures=(*errors, error))
     for function in functions:
-        built = BuiltKernel(function, variant, made, *(() if kernel.body else (binding.document, kernel)))
+        built = BuiltKernel(function, variant, made, is_stub=binding.is_stub(item, function, variant))
+        built = built if kernel.body else replace(built, document=binding.document, kernel=kernel)
         yield replace(blank, name=str(function.name), built=built, spellings=binding.spellings(item, function, variant))
     if not made.has_ptx:
-        problem = str(made.refusal or f"the file doesn't compile for {variant}")
+        problem = str(
+            made.refusal or f"{variant.main.name if variant.main else 'the file'} doesn't compile for {variant}"
+        )
         for arguments in [tag.arguments for tag in binding.tags(item)] or [""]:
             yield replace(blank, name=item.name + arguments, problem=problem)
     elif not functions and not bad:
@@ -60,16 +69,14 @@ def _skipped(result: Result, why: Skip) -> Result:
     return replace(result, status=Status.SKIPPED, skip=why, problem="", failures=())
 
 
-def _fits(check: Directive, result: Result) -> bool:
-    arguments = (result.built.name.arguments, *result.spellings) if result.built else ()
-    return check.selector.fits_target(result.target) and check.selector.fits_instance(arguments)
+def _applies(kernel: Kernel, result: Result) -> bool:
+    return any(result.fits_build(check.selector) for check in kernel.checks)
 
 
 def _absent(result: Result, kernel: Kernel, binding: Binding) -> Result:
     item = kernel.item
     if any(binding.entries(item, each) for each in binding.artifacts) or binding.is_left_out(item, result.variant):
-        applies = any(check.selector.fits_target(result.target) for check in kernel.checks)
-        return _skipped(result, Skip.LEFT_OUT if applies else Skip.NO_CHECK_LEFT)
+        return _skipped(result, Skip.LEFT_OUT if _applies(kernel, result) else Skip.NO_CHECK_LEFT)
     if kernel.body:
         why = "the file has #line" if binding.document.is_renumbered else "it is unused, or a template with no instance"
         problem = f"no kernel has code from '{item.name}', so its checks can't be evaluated: {why}"
@@ -120,7 +127,7 @@ def _judged(result: Result, checks: Sequence[Directive], binding: Binding, slow:
     )
     verdicts = sorted([*result.verdicts, *judge(checks, subject)], key=lambda each: each.directive.line)
     failures = [each for each in result.failures if each.code != Code.CHECK_FAILED]
-    failures += (_failure(each, binding) for each in verdicts if each.held is False)
+    failures += (_failure(each, binding, made) for each in verdicts if each.held is False)
     judged = set(checks)
     waiting = tuple(check for check in result.waiting if check not in judged)
     if failures or any(each.held is None for each in verdicts):
@@ -130,7 +137,14 @@ def _judged(result: Result, checks: Sequence[Directive], binding: Binding, slow:
     return replace(result, status=status, failures=tuple(failures), verdicts=tuple(verdicts), waiting=waiting)
 
 
-def _failure(verdict: Verdict, binding: Binding) -> Diagnostic:
+def _failure(verdict: Verdict, binding: Binding, made: Artifacts) -> Diagnostic:
     span, path = verdict.directive.span, binding.document.path
     notes = tuple(binding.places.note(each.message, each.origins, span) for each in verdict.evidence)
+    if made.unit.path != path and made.compiled:
+        line = next(
+            line for each, line in [*made.compiled.includes.items(), (str(path), 0)] if binding.places.is_own(each)
+        )
+        notes += (
+            Note(made.unit.path, binding.places.of_line(str(made.unit.path), line or 1), "as built by this file"),
+        )
     return Diagnostic(path, span, Severity.ERROR, Code.CHECK_FAILED, verdict.message, notes, verdict.fixes)

@@ -1,7 +1,7 @@
 """The compilers' own messages as diagnostics."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from warplens.analysis.artifacts import Artifacts
@@ -9,8 +9,7 @@ from warplens.analysis.binding import Binding
 from warplens.analysis.inputs import Inputs
 from warplens.analysis.places import Places
 from warplens.code.names import name_of
-from warplens.model import Code, Diagnostic, Note, Span
-from warplens.toolchain.messages import Message
+from warplens.model import Code, Diagnostic, Note, Severity, Span
 from warplens.toolchain.steps import UnknownTarget
 from warplens.toolchain.unit import Compiled, Variant
 
@@ -18,19 +17,19 @@ _MANGLED = re.compile(r"\b(?:__nv_static_\w+|_Z\w+)")
 _MOST_NOTES = 12
 
 
-def compiler_diagnostics(compiled: Compiled, places: Places) -> Iterator[Diagnostic]:
-    for message in compiled.messages:
+def compiler_diagnostics(made: Artifacts, places: Places) -> Iterator[Diagnostic]:
+    for message in made.compiled.messages if made.compiled else ():
         path, span = places.of_message(message)
         notes = [Note(*places.of_message(note), _text(note.text)) for note in message.notes]
         if len(notes) > _MOST_NOTES:  # The last of a backtrace is the user's own line.
             del notes[_MOST_NOTES // 2 : -_MOST_NOTES // 2]
-        notes += _included_from(message.path, compiled, places)
+        notes += _included_from(message.path, made, places)
         yield Diagnostic(path, span, message.severity, Code.NVCC, _text(message.text), tuple(notes))
 
 
-def _included_from(path: str | None, compiled: Compiled, places: Places) -> list[Note]:
-    line = compiled.includes.get(path or "")
-    return [Note(places.document.path, places.document.lines.whole(line), "included from here")] if line else []
+def _included_from(path: str | None, made: Artifacts, places: Places) -> list[Note]:
+    line, main = made.compiled and made.compiled.includes.get(path or ""), made.unit.path
+    return [Note(main, places.of_line(str(main), line), "included from here")] if line else []
 
 
 def _text(text: str) -> str:
@@ -38,29 +37,30 @@ def _text(text: str) -> str:
 
 
 def toolchain_diagnostics(inputs: Inputs, binding: Binding, artifacts: Mapping[Variant, Artifacts]) -> list[Diagnostic]:
-    return once({variant: _of_variant(inputs, binding, variant, made) for variant, made in artifacts.items()})
+    found = once({variant: _of_variant(inputs, binding, variant, made) for variant, made in artifacts.items()})
+    # An includer's warnings are its own affair.
+    return [each for each in found if each.is_error or not inputs.includers or each.path == inputs.document.path]
 
 
 def _of_variant(inputs: Inputs, binding: Binding, variant: Variant, made: Artifacts) -> Iterator[Diagnostic]:
-    if made.compiled:
-        yield from compiler_diagnostics(made.compiled, binding.places)
+    yield from compiler_diagnostics(made, binding.places)
     if made.refusal:
         is_target = isinstance(made.refusal, UnknownTarget)
         span = inputs.options.targets.get(variant.target) if is_target else None
-        origin = f" (from {inputs.build.targets_origin})" if is_target and not span else ""
+        origin = f" (from {inputs.compiled_for(variant).build.targets_origin})" if is_target and not span else ""
         yield inputs.document.error(span or inputs.document.lines.whole(1), Code.TOOLCHAIN, f"{made.refusal}{origin}")
     if made.compiled and made.ptxas_messages:
         items = (kernel.item for kernel in binding.attached.kernels)
         names = {entry.symbol: item.name_span for item in items for entry in binding.entries(item, variant)}
-        yield from _ptxas_diagnostics(made.ptxas_messages, made.compiled, binding.places, names)
+        yield from _ptxas_diagnostics(made, made.compiled, binding.places, names)
 
 
 def _ptxas_diagnostics(
-    messages: Sequence[Message], compiled: Compiled, places: Places, names: Mapping[str, Span]
+    made: Artifacts, compiled: Compiled, places: Places, names: Mapping[str, Span]
 ) -> Iterator[Diagnostic]:
     """`names` says where each entry's name stands."""
     document = places.document
-    for message in messages:
+    for message in made.ptxas_messages:
         function, index = compiled.module.places.get(message.line, (None, 0))
         origins = function.origins[index] if function else ()
         # An intrinsic that the target lacks is the fault of the line that calls it.
@@ -68,9 +68,15 @@ def _ptxas_diagnostics(
         if origins:
             path, span = places.path(origins[0].path), places.of_line(origins[0].path, origins[0].line)
             notes = [places.note("inlined here", [each], span) for each in origins[1:_MOST_NOTES]]
-            notes += _included_from(origins[0].path, compiled, places)
+            notes += _included_from(origins[0].path, made, places)
         else:
             symbols = [function.symbol] if function else re.findall(r"(?:'|entry )([\w$]+)", message.text)
+            if (
+                made.unit.path != document.path
+                and message.severity is not Severity.ERROR
+                and not names.keys() & symbols
+            ):
+                continue
             named = [names[symbol] for symbol in symbols if symbol in names] or [
                 *names.values(),
                 document.lines.whole(1),
@@ -90,6 +96,6 @@ def once(by_variant: Mapping[Variant, Iterable[Diagnostic]]) -> list[Diagnostic]
         each
         if (len(givers) == len(by_variant) and not (len(givers) > 1 and "sm_" in each.message))
         or (len(givers) == 1 and str(next(iter(givers))) in each.message)
-        else replace(each, message=f"{each.message} ({', '.join(map(str, givers))})")
+        else replace(each, message=f"{each.message} ({', '.join(dict.fromkeys(map(str, givers)))})")
         for each, givers in seen.values()
     ]

@@ -4,28 +4,35 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from warplens.analysis.binding import Binding
+from warplens.analysis.inputs import Inputs
 from warplens.checks.mistakes import mistakes
 from warplens.checks.vacuous import never_fails
-from warplens.code.targets import Target
+from warplens.code.names import Name
 from warplens.model import Code, Diagnostic, Note
 from warplens.source.attach import Kernel, mistake_error
 from warplens.source.directives import Directive, Mistake
+from warplens.source.document import Document
 from warplens.source.instances import Tag
 from warplens.source.items import Item
 from warplens.source.parameters import parameters_in
 from warplens.toolchain.unit import Variant
 
 
-def directive_errors(binding: Binding, kernel: Kernel, declared: Sequence[Target]) -> dict[Directive, Diagnostic]:
-    """These fail the kernel in every variant. `declared` are the targets of the ARCH lines."""
-    item, found = kernel.item, dict(mistakes(kernel, binding.document, declared))
+def directive_errors(
+    inputs: Inputs, binding: Binding, kernel: Kernel, is_complete: bool
+) -> dict[Directive, Diagnostic]:
+    """These fail the kernel in every variant. `is_complete` says that all which builds the kernel was compiled."""
+    is_own = binding.document is inputs.document
+    declared, variants = (list(inputs.options.targets), inputs.variant_names) if is_own else ([], None)
+    is_complete &= len(inputs.variants) == len(inputs.every_variant)
+    item, found = kernel.item, dict(mistakes(kernel, binding.document, declared, variants))
     instances = [
         (function.name.arguments, *binding.spellings(item, function, variant))
         for variant in binding.artifacts
         for function in binding.entries(item, variant)
     ]
     lines = [tag.directive.line for tag in binding.tags(item)]
-    is_complete = all(
+    is_complete &= all(
         each.has_ptx and each.bad_requests.keys().isdisjoint(lines) for each in binding.artifacts.values()
     )
     # A tuned kernel has other instances than the one that is compiled now.
@@ -56,3 +63,24 @@ def idle_warnings(binding: Binding, checks: Sequence[Directive]) -> Iterator[Dia
     for check in checks:
         if found := never_fails(check, lambda: binding.words):
             yield binding.document.warning(check.span, Code.NEVER_FAILS, found.message, *filter(None, [found.fix]))
+
+
+def uncovered(
+    document: Document, kernels: Sequence[Kernel], templates: Sequence[tuple[Document, Kernel]]
+) -> Iterator[Diagnostic]:
+    """A warning for each explicit specialization with no checks, of a template that has some."""
+    for kernel in kernels:
+        if kernel.checks or not (signature := kernel.item.signature) or not signature.is_specialization:
+            continue
+        arguments = Name.parse(signature.declarator.partition("(")[0]).arguments
+        notes = [
+            Note(home.path, check.span, "the template's check")
+            for home, template in templates
+            if Name.parse(template.item.name).answers_to(kernel.item.name)
+            for check in template.checks
+            if not arguments or check.selector.fits_instance([arguments])
+        ]
+        if notes:
+            problem = "this specialization has a body of its own, which its template's checks don't cover"
+            warning = document.warning(kernel.item.name_span, Code.UNCOVERED, f"{problem}; give it checks of its own")
+            yield replace(warning, notes=tuple(notes[:1]))

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from warplens.code.instructions import Origin
@@ -20,17 +20,23 @@ _MAX_ALIGNED_TOKENS = 600
 
 
 class Places:
-    def __init__(self, document: Document) -> None:
+    def __init__(self, document: Document, others: Iterable[Document] = ()) -> None:
+        """`others` are files whose compiled text may not be the one on disk."""
         self.document = document
-        self._lines: dict[str, Lines | None] = {str(document.path): document.lines}
+        self._lines: dict[str, Lines | None] = {str(each.path): each.lines for each in others}
+        # The compiler writes a ? for each byte of a path that isn't UTF-8.
+        self._own = dict.fromkeys((str(document.path), str(document.path).encode(errors="replace").decode()), True)
+        self._real = os.path.realpath(document.path)
         self._directives = {directive.line: directive for directive in document.directives}
 
+    def is_own(self, path: str) -> bool:
+        """An includer may reach the file by `..` or by a link."""
+        if path not in self._own:
+            self._own[path] = os.path.realpath(path) == self._real
+        return self._own[path]
+
     def path(self, path: str) -> Path:
-        """With no `..`, unless a link makes that another file."""
-        if ".." not in path:
-            return Path(path)
-        plain, real = os.path.normpath(path), os.path.realpath(path)
-        return Path(plain if os.path.realpath(plain) == real else real)
+        return self.document.path if self.is_own(path) else plain_path(path)
 
     def of_line(self, path: str, line: int) -> Span:
         lines = self._lines_of(path)
@@ -60,18 +66,27 @@ class Places:
 
     def note(self, message: str, origins: Sequence[Origin], otherwise: Span) -> Note:
         """On the line of this file that the code came from, if any did."""
-        own = str(self.document.path)
-        if origin := next((each for each in origins if each.path == own), origins[-1] if origins else None):
+        if origin := next((each for each in origins if self.is_own(each.path)), origins[-1] if origins else None):
             return Note(self.path(origin.path), self.of_line(origin.path, origin.line), message)
         return Note(self.document.path, otherwise, message)
 
     def _lines_of(self, path: str) -> Lines | None:
+        if self.is_own(path):
+            return self.document.lines
         if path not in self._lines:
             try:
                 self._lines[path] = Lines(read_source(Path(path)))
             except Unreadable:
                 self._lines[path] = None
         return self._lines[path]
+
+
+def plain_path(path: str) -> Path:
+    """With no `..`, unless a link makes that another file."""
+    if ".." not in path:
+        return Path(path)
+    plain, real = os.path.normpath(path), os.path.realpath(path)
+    return Path(plain if os.path.realpath(plain) == real else real)
 
 
 def _aligned(echo: str, caret: int, source: str) -> int | None:

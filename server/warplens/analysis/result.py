@@ -1,11 +1,13 @@
 """What is known of one text: the value that the command line and every editor feature read."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from functools import cached_property
 from pathlib import Path
 
 from warplens.analysis.artifacts import Artifacts
+from warplens.analysis.places import plain_path
 from warplens.checks.verdict import Verdict
 from warplens.code.function import Function
 from warplens.code.names import Name
@@ -18,6 +20,7 @@ from warplens.source.attach import Kernel
 from warplens.source.directives import Directive
 from warplens.source.document import Document
 from warplens.source.items import Item
+from warplens.source.selectors import Selector
 from warplens.toolchain.messages import Message
 from warplens.toolchain.unit import Variant
 
@@ -38,6 +41,9 @@ class Skip(StrEnum):
     EXCLUDED = "excluded by --kernel"
     NO_CHECKS = "no checks"
     LEFT_OUT = "left out by the preprocessor"
+    STUB = "only a stub is left by the preprocessor"
+    NOT_BUILT = "it doesn't compile, so the checks of what it includes were not run there"
+    NO_VARIANT = "excluded by --variant"
     NO_CHECK_LEFT = "no check is for this target or instance"
     FILECHECK = "judged by FileCheck"
 
@@ -52,6 +58,7 @@ class BuiltKernel:
     document: Document | None = None
     """The file that defines it; None for a library's kernel."""
     kernel: Kernel | None = None
+    is_stub: bool = False
 
     @property
     def name(self) -> Name:
@@ -75,7 +82,7 @@ class BuiltKernel:
 
     @property
     def resources(self) -> Resources | None:
-        return self.artifacts.assembled.resources.get(self.ptx.symbol) if self.artifacts.assembled else None
+        return self.artifacts.resources.get(self.ptx.symbol)
 
     @property
     def messages(self) -> list[Message]:
@@ -124,6 +131,26 @@ class Result:
     def resources(self) -> Resources | None:
         return self.built.resources if self.built else None
 
+    @property
+    def is_checked(self) -> bool:
+        return bool((self.kernel and self.kernel.checks) or self.verdicts or self.waiting or self.failures)
+
+    @property
+    def place(self) -> tuple[Path, int] | None:
+        """Where a kernel with code is defined."""
+        if self.built and self.built.document:
+            return self.built.document.path, self.line
+        origin = self.ptx and self.ptx.defined_at
+        return (plain_path(origin.path), origin.line) if origin else None
+
+    def fits(self, selector: Selector) -> bool:
+        arguments = (self.built.name.arguments, *self.spellings) if self.built else ()
+        return self.fits_build(selector) and selector.fits_instance(arguments)
+
+    def fits_build(self, selector: Selector) -> bool:
+        fits_target = selector.fits_target(self.target) or selector.fits_target(self.variant.ptx_target)
+        return fits_target and selector.fits_variant(self.variant.name)
+
     def answers_to(self, wanted: str) -> bool:
         """Whether this is the kernel of a plain, qualified, instance or mangled name."""
         if self.ptx:
@@ -134,6 +161,16 @@ class Result:
 
 
 @dataclass(frozen=True, slots=True)
+class IncluderSearch:
+    """What the choice of includers stands on."""
+
+    files: tuple[Path, ...] = ()
+    tried: tuple[Artifacts, ...] = ()
+    notes: tuple[Diagnostic, ...] = ()
+    """On the includers that were left out."""
+
+
+@dataclass(frozen=True)
 class Analysis:
     path: Path
     text: str
@@ -149,19 +186,64 @@ class Analysis:
     artifacts: Mapping[Variant, Artifacts] = field(default_factory=dict)
     is_final: bool = True
     """False while ptxas, or the SASS that a check needs, is still to come."""
+    headers: tuple["Analysis", ...] = ()
+    """Of each of the project's files that this one includes and builds a kernel of, on the same artifacts."""
+    own_paths: frozenset[str] = frozenset()
+    """Each way in which the code's origins spell `path`."""
+    variant_names: tuple[str, ...] = ()
+    """Of all that it has, compiled or not."""
+    search: IncluderSearch | None = None
+    """Set if the file doesn't stand alone."""
+
+    @cached_property
+    def with_code(self) -> tuple[Result, ...]:
+        """A result for every kernel instance of every variant: its own, its headers', then those of libraries.
+
+        Of what an includer builds, only the kernels that have code from this file count.
+        """
+        judged = [each for analysis in (self, *self.headers) for each in analysis.results if each.built]
+        known: dict[object, Result] = {}
+        for result in judged:
+            first = known.setdefault((result.ptx, result.variant), result)
+            if result.built and result.built.document and not (first.built and first.built.document):
+                known[result.ptx, result.variant] = result
+        names = {(result.name, str(result.variant)) for result in judged if result.variant.main}
+        for variant, made in self.artifacts.items():
+            for entry in (each for each in made.module.entries if (each, variant) not in known):
+                name, line = str(entry.name), entry.defined_at.line if entry.defined_at else 1
+                if variant.main and ((name, str(variant)) in names or not self._has_code_in(entry, made.module)):
+                    continue
+                names.add((name, str(variant)))
+                blank = Result(name, line, variant.target, Status.SKIPPED, Skip.NO_CHECKS, variant=variant)
+                known[entry, variant] = replace(blank, built=BuiltKernel(entry, variant, made))
+        return tuple(known.values())
+
+    def _has_code_in(self, entry: Function, module: Module) -> bool:
+        chains = {chain for function in (entry, *module.callees(entry)) for chain in function.origins}
+        return any(origin.path in self.own_paths for chain in chains for origin in chain)
 
     @property
     def built(self) -> tuple[BuiltKernel, ...]:
-        """Every kernel instance of every variant: those with a result first."""
-        known = {(each.built.ptx, each.variant): each.built for each in self.results if each.built}
-        for variant, made in self.artifacts.items():
-            for entry in made.module.entries:
-                known.setdefault((entry, variant), BuiltKernel(entry, variant, made))
-        return tuple(known.values())
+        return tuple(each.built for each in self.with_code if each.built)
+
+    @property
+    def has_checks(self) -> bool:
+        """In the file, or on a kernel of a header that it builds."""
+        own = self.document is not None and self.document.has_checks
+        return own or any(each.is_checked for header in self.headers for each in header.results)
+
+    @property
+    def includers(self) -> tuple[Path, ...]:
+        """The files that were compiled in this one's place."""
+        return tuple(dict.fromkeys(variant.main for variant in self.artifacts if variant.main))
 
     @property
     def targets(self) -> tuple[Target, ...]:
         return tuple(dict.fromkeys(variant.target for variant in self.artifacts))
+
+    @property
+    def is_compiled(self) -> bool:
+        return all(each.has_ptx for each in self.artifacts.values())
 
     @property
     def is_assembled(self) -> bool:
@@ -172,7 +254,7 @@ class Analysis:
         """Why SASS that was asked for is missing."""
         return next((each.no_sass for each in self.artifacts.values() if each.no_sass), "")
 
-    @property
+    @cached_property
     def includes(self) -> dict[Path, int]:
         """Each included file, with the line of this one that brought it in; 0 for a forced include."""
         compiled = filter(None, (each.compiled for each in self.artifacts.values()))

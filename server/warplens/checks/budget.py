@@ -1,6 +1,7 @@
 """Judge CHECK-BUDGET."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from fractions import Fraction
 from math import prod
 
@@ -71,9 +72,18 @@ def _measure(limit: Limit, subject: Subject, resources: Resources) -> tuple[int 
         raise _Unknown(f"this is relocatable code that calls '{callee}', so only the linker knows its resources")
     if limit.name == "stack" and _is_recursive(subject):
         raise _Unknown("the kernel recurses, so its stack has no fixed size")
+    if limit.name == "stack" and (why := _grows_its_stack(subject)):
+        raise _Unknown(f"the kernel {why}, so its stack has no size that ptxas knows")
+    if resources.most_smem is not None and limit.name in ("smem", "occupancy"):
+        least, most = (replace(resources, smem=each, most_smem=None) for each in (resources.smem, resources.most_smem))
+        (value, text), (other, _) = _measure(limit, subject, least), _measure(limit, subject, most)
+        if limit.holds(value) != limit.holds(other):
+            between = f"between {least.smem} and {most.smem} bytes"
+            raise _Unknown(f"this is relocatable code, whose shared memory the linker lays out in {between}")
+        return value, text
     if limit.name != "occupancy":
-        value: int = getattr(resources, limit.name)
-        return value, f"{limit.name}: {value}"
+        used: int = getattr(resources, limit.name)
+        return used, f"{limit.name}: {used}"
 
     if limit.dynamic_bytes is None and subject.module.uses_dynamic_shared(subject.function):
         raise _Unknown(f"the kernel uses dynamic shared memory; write occupancy({limit.threads}, BYTES)")
@@ -90,6 +100,16 @@ def _measure(limit: Limit, subject: Subject, resources: Resources) -> tuple[int 
 def _linked_callee(subject: Subject) -> str | None:
     called = (each.callee for each in subject.function.instructions if each.callee)
     return next((str(name_of(symbol)) for symbol in called if symbol not in _DRIVER_FUNCTIONS), None)
+
+
+def _grows_its_stack(subject: Subject) -> str | None:
+    for function in (subject.function, *subject.module.callees(subject.function)):
+        for each in function.instructions:
+            if each.op == "alloca":
+                return "calls alloca"
+            if (each.callee or "").startswith("%"):
+                return "makes a virtual or indirect call"
+    return None
 
 
 def _is_recursive(subject: Subject) -> bool:

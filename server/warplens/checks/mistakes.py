@@ -1,6 +1,6 @@
 """What is wrong with a kernel's directives, as far as can be told with no compile."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from warplens.checks.matching import CHAINED, is_positive
 from warplens.checks.patterns import compile_pattern
@@ -14,12 +14,15 @@ from warplens.source.document import Document
 from warplens.source.instances import takes_instances
 from warplens.source.parameters import parse_parameter
 from warplens.source.scopes import extent_of
-from warplens.source.selectors import is_argument_list
+from warplens.source.selectors import CheckScope, is_argument_list
+from warplens.source.spelling import closest
 from warplens.source.table import PATTERN_KINDS, Kind
 
 
-def mistakes(kernel: Kernel, document: Document, declared: Sequence[Target]) -> Iterator[tuple[Directive, Mistake]]:
-    """`declared` are the targets of the file's ARCH lines."""
+def mistakes(
+    kernel: Kernel, document: Document, declared: Sequence[Target], variants: Collection[str] | None = None
+) -> Iterator[tuple[Directive, Mistake]]:
+    """`declared` are the targets of the file's ARCH lines, and `variants` the names of its variants, if known."""
     anchored: set[bool] = set()
     in_tuning: dict[Directive, Mistake] = {}
     if kernel.of_kind(Kind.TUNE):
@@ -35,10 +38,23 @@ def mistakes(kernel: Kernel, document: Document, declared: Sequence[Target]) -> 
         if not mistake and declared and not any(map(directive.selector.fits_target, declared)):
             targets = ", ".join(map(str, declared))
             mistake = Mistake(f"this selector fits none of the file's targets, {targets}; change it or the ARCH line")
+        if not mistake and variants is not None:
+            mistake = next(
+                (_no_variant(each, variants) for each in directive.selector.variants if each not in variants), None
+            )
         if directive.kind in PATTERN_KINDS and is_positive(directive):
             anchored.add(directive.spec.on_sass)
         if mistake:
             yield directive, mistake
+
+
+def _no_variant(name: str, variants: Collection[str]) -> Mistake:
+    if meant := closest(name.lower(), CheckScope, 1):
+        return Mistake(f"malformed selector: '{name}' is no scope; did you mean {meant}?")
+    if variants:
+        return Mistake(f"this file has no variant '{name}'; it has {', '.join(variants)}")
+    forms = f"write [sm_90], [sm_90+], [<float>] or [loop], or add a line such as '// VARIANT: {name} = -DN=4'"
+    return Mistake(f"malformed selector: '{name}' is neither a target nor an instance nor a variant; {forms}")
 
 
 def _malformed(directive: Directive, kernel: Kernel, document: Document) -> Mistake | None:

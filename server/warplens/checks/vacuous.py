@@ -1,7 +1,7 @@
 """Find the checks that can never fail."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 
 from warplens.checks.patterns import compile_pattern
 from warplens.code.function import Function
@@ -15,6 +15,10 @@ from warplens.source.table import PATTERN_KINDS, Kind
 
 _PLAIN = re.compile(r"(?:\\b|\^\\s[*+])?((?:\w|\\?\.)++)(?:\\b|(?:\\s| )[^|]*)?")
 _REMARK = re.compile(r"(?<=\S)\s+(?://(?! *(?:begin|end|callseq|demoted))|/\*|#|--\s)")
+_ADDRESS = r"%SPL?|%[a-z]+(?:[0-9]+|\\d\+)|U?R[0-9]+(?:\.64|\.X[0-9]+)?|0x[0-9a-f]+|\w+_param_[0-9]+"
+_SPECIAL = re.compile(rf"(?<!\\)(?:\[(?:{_ADDRESS})(?:\+[\w-]+)?\]|\$(?=[A-Za-z_]))")
+_SYMBOL = re.compile(r"(?<![\w.:%$])[A-Za-z_$][\w$]*")
+_ANOTHER_INSTRUCTION = re.compile(r"v[248]|64|128|256|global|shared|local|const|param")
 _PTX_WORDS = PTX_OPCODES | PTX_MODIFIERS | PTX_TYPES
 _SASS_MODIFIERS = "RCP RSQ SQRT EX2 LG2 SIN COS TANH CONSTANT STRONG SYNC WIDE HI FTZ"
 
@@ -37,6 +41,10 @@ def never_fails(check: Directive, code: Callable[[], str]) -> Mistake | None:
     if remark := _REMARK.search(check.argument):
         removal = Fix("Remove the comment", check.argument_span, check.argument[: remark.start()])
         return Mistake(f"this {check.name} can never fail: the comment after the pattern is part of it", removal)
+    if slip := _pasted(check):
+        problem, corrected = slip
+        fix = Fix(f"Change to {corrected}", check.argument_span, corrected) if corrected else None
+        return Mistake(f"this {check.name} can never fail: {problem}", fix)
     if not (plain := _PLAIN.fullmatch(check.argument[:200])):
         return None
     words = [word for word in _named(plain[1]).words if word]
@@ -50,6 +58,65 @@ def never_fails(check: Directive, code: Callable[[], str]) -> Mistake | None:
             hint = f"; did you mean '{corrected}'?" if meant else ""
             return Mistake(f"this {check.name} can never fail: {problem}{hint}", fix)
     return None
+
+
+def _pasted(check: Directive) -> tuple[str, str] | None:
+    """What is wrong with a pattern that was pasted from code or from prose, and the pattern that was meant."""
+    text = check.argument
+    if odd := next((each for each in text if not each.isascii()), None):
+        return f"code is ASCII, and has no '{odd}'", ""
+    inner = text[1:-1]
+    if len(text) > 2 and text[0] == text[-1] and text[0] in "\"'`/" and inner != "nounroll" and "|" not in text:
+        return f"the {'slashes' if text[0] == '/' else 'quotes'} are part of the pattern", inner
+    if _SPECIAL.search(text):
+        escaped = _SPECIAL.sub(lambda found: re.sub(r"[\[\]$]|(?<!\\d)\+", r"\\\g<0>", found[0]), text)
+        return "in a pattern, [ ] + and $ are not text unless a backslash stands before them", escaped
+    if not check.spec.on_sass and re.fullmatch(r"\^[a-z][^|]*", text):
+        return "lines of PTX begin with a tab", rf"^\s*{text[1:]}"
+    if re.fullmatch(r"[A-Za-z](?:\w|\\?\.)*\w\$", text):
+        return "an instruction goes on after its opcode", rf"{text[:-1]}\s"
+    return None
+
+
+def modified_twin(check: Directive, function: Function, wanted: Collection[int]) -> str:
+    """A warning for a CHECK-NOT that holds only since the instruction has one more modifier in between.
+
+    `wanted` are the lines that positive checks ask for. A width or a state space makes another instruction of it.
+    """
+    plain = _PLAIN.fullmatch(check.argument[:200]) if check.count.most == 0 and not check.selector.scope else None
+    if not plain or len(words := _named(plain[1]).words) < 2 or plain[0].removeprefix("\\b") != plain[1]:
+        return ""
+    candidates = (each for each in function.instructions if each.op == words[0]) if words[0] in function.text else ()
+    for each in candidates:
+        rest = iter(each.opcode.words)
+        if all(word in rest for word in words) and each.line not in wanted:
+            further = [word for word in each.opcode.words if word not in words]
+            if not any(map(_ANOTHER_INSTRUCTION.fullmatch, further)):
+                loose = r"\S*\.".join(words)
+                return f"'{check.argument}' is absent only because it is written '{each.opcode}'; use '{loose}'"
+    return ""
+
+
+def only_a_name(check: Directive, function: Function, lines: Sequence[int]) -> str:
+    """A warning for a check that asks for an instruction, and owes its verdict to a part of a symbol."""
+    first = re.match(r"\(?(?:\?:)?([a-z0-9]+)", check.argument)
+    if not first or first[1] not in PTX_OPCODES or "_" in check.argument or check.spec.on_sass or not lines:
+        return ""
+    pattern, names = compile_pattern(check.argument), list[str]()
+    for text in (function.lines[line] for line in lines):
+        symbols = [each for each in _SYMBOL.finditer(text) if "_" in each[0]]
+        inside = (
+            next((each[0] for each in symbols if each.start() <= start and end <= each.end()), "")
+            for start, end in pattern.spans(text)
+        )
+        found = list(inside)
+        if not all(found or [""]) and check.kind is not Kind.COUNT:
+            return ""
+        names += filter(None, found)
+    if not names:
+        return ""
+    problem = f"'{check.argument}' matches a part of the name '{names[0][:80]}', which is no instruction"
+    return rf"{problem}; begin the pattern with \s and end it with a dot or a blank"
 
 
 def untyped_twin(check: Directive, function: Function, target: Target) -> str:

@@ -23,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-j", "--jobs", type=int, metavar="N", help="compilers to run at once (default: one a core)")
     parser.add_argument("--verbose", action="store_true", help="also print the flags, each check's count, and the PTX")
     parser.add_argument("--fail-on-skip", action="store_true", help="fail if any check was not run")
+    parser.add_argument("--deny", action="append", choices=("warnings",), help="fail on any warning")
     parser.add_argument("--format", choices=("text", "json", "junit", "github"), default="text")
 
 
@@ -48,7 +49,7 @@ def _cases(report: check.CheckReport, context: Context) -> Iterator["Case"]:
     for analysis in report.analyses:
         path = context.shown(analysis.path)
         for result in analysis.results:
-            case = Case(path, f"{result.name} ({result.target})", "passed", path=path, line=result.line)
+            case = Case(path, f"{result.name} ({result.variant})", "passed", path=path, line=result.line)
             if result.status is Status.SKIPPED:
                 case = replace(case, outcome="skipped", message=result.reason)
             elif result.status is not Status.PASSED:
@@ -61,7 +62,7 @@ def _cases(report: check.CheckReport, context: Context) -> Iterator["Case"]:
             yield case
     # An error that no kernel answers for, such as a check with no kernel, must not leave the report green.
     for each in report.diagnostics:
-        if each.is_error and (each.path, each.span) not in reported:
+        if (each.is_error or each in report.denied) and (each.path, each.span) not in reported:
             path = context.shown(each.path)
             yield Case(
                 path,

@@ -19,15 +19,17 @@ def summary_line(report: CheckReport) -> str:
 
 def print_report(report: CheckReport, context: Context, verbose: bool) -> None:
     told = set()
+    failures = (each for analysis in report.analyses for result in analysis.results for each in result.failures)
+    under_results = {(each.path, each.span, each.code) for each in failures}
     for analysis in report.analyses:
         print(f"=== {printable(context.shown(analysis.path))} ===")
         if verbose:
             for unit in (each.unit for each in analysis.artifacts.values()):
                 words = [unit.nvcc.path, "-ptx", f"-arch={unit.target}", *map(str, unit.flags), str(unit.path)]
                 _error(f"$ {printable(shlex.join(words))}")
-        under_results = {(each.span, each.code) for result in analysis.results for each in result.failures}
         for each in analysis.diagnostics:
-            if (each.span, each.code) not in under_results and (each.path, each.span, each.message) not in told:
+            is_told = (each.path, each.span, each.message) in told
+            if (each.path, each.span, each.code) not in under_results and not is_told:
                 told.add((each.path, each.span, each.message))
                 _error(diagnostic_text(each, context))
         for result in analysis.results:
@@ -36,6 +38,8 @@ def print_report(report: CheckReport, context: Context, verbose: bool) -> None:
                 _print_details(result)
     for each in report.problems:
         _error(diagnostic_text(each, context))
+    if report.denied:
+        _error(f"error: warnings are denied, and this run has {len(report.denied)}")
     print(summary_line(report))
 
 
@@ -57,7 +61,7 @@ def _print_result(result: Result, analysis: Analysis, context: Context) -> None:
         print(f"{_tag('OK', sys.stdout)} {name} ({suite.output if suite else '+'.join(kinds)}, {result.variant})")
     elif result.status is Status.SKIPPED:
         if result.kernel is None or (result.kernel.checks and result.skip is not Skip.NO_CHECKS):
-            target = "" if result.skip is Skip.EXCLUDED else f", {result.variant}"
+            target = "" if result.skip in (Skip.EXCLUDED, Skip.NO_VARIANT, Skip.NOT_BUILT) else f", {result.variant}"
             print(f"{_tag('SKIP', sys.stdout)} {name} ({result.reason}{target})")
     else:
         fail = f"{_tag('FAIL', sys.stderr)} {name}:"

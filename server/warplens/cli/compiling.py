@@ -19,6 +19,7 @@ _CONTROL = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f]")
 
 def add_compile_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--arch", action="append", metavar="A", help="a target such as sm_90; repeatable")
+    parser.add_argument("--variant", action="append", metavar="NAME", help="only this set of flags; repeatable")
     parser.add_argument("--nvcc", metavar="P", help="the compiler to use")
     parser.add_argument("-I", action="append", metavar="DIR", help="an include folder; repeatable")
     parser.add_argument("-D", action="append", metavar="X", help="a macro, NAME or NAME=VALUE; repeatable")

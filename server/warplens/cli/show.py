@@ -28,26 +28,30 @@ def run(options: argparse.Namespace, context: Context) -> int:
         for path, item in report.listed:
             print(printable(f"{context.shown(path)}:{item.name_span.line}: {item.name}"))
         for shown in report.kernels:
-            _print_code(shown)
+            _print_code(shown, context)
         sys.stdout.flush()
         for each in report.diagnostics:
             print(diagnostic_text(each, context), file=sys.stderr)
     return int(not report.ok)
 
 
-def _print_code(shown: show.ShownKernel) -> None:
-    result, code, document = shown.result, shown.code, shown.analysis.document
-    used = result.resources
+def _print_code(shown: show.ShownKernel, context: Context) -> None:
+    result, code, analysis = shown.result, shown.code, shown.analysis
+    used, main = result.resources, result.variant.main
     resources = f": {used.regs} regs, {used.spills} B spills, {used.stack} B stack, {used.smem} B smem" if used else ""
-    print(printable(f"=== {result.name} ({'sass' if code.is_sass else 'ptx'}, {result.target}){resources} ==="))
-    own, last = str(shown.analysis.path), None
+    how = f"{result.variant}{f', built by {context.shown(main)}' if main else ''}"
+    how += ", a stub" * bool(result.built and result.built.is_stub)
+    print(printable(f"=== {result.name} ({'sass' if code.is_sass else 'ptx'}, {how}){resources} ==="))
+    # A header's kernel is shown beside the header's text, and a library's beside what it has of this file.
+    file = next((each for each in analysis.headers if each.path == shown.place[0]), analysis)
+    document, own, last = file.document, file.own_paths, None
     for line, origins in zip(code.lines, code.origins, strict=True):
         if not line.strip():
             continue
-        origin = next((each for each in reversed(origins) if each.path == own), origins[-1] if origins else None)
+        origin = next((each for each in reversed(origins) if each.path in own), origins[-1] if origins else None)
         source = ""
         if origin and origin != last:
-            if document and origin.path == own and origin.line <= len(document.lines):
+            if document and origin.path in own and origin.line <= len(document.lines):
                 source = f"{origin.line:>4}  {' '.join(document.lines.line(origin.line).split())}"
             else:
                 source = f"{origin.line:>4}  in {Path(origin.path).name}"

@@ -13,6 +13,7 @@ _STORAGE = re.compile(r"\.(?:reg|param|local|shared|const|global)\b")
 _LINKAGE = re.compile(r"\.(?:visible|weak) +")
 _REGISTERS = re.compile(r"([A-Za-z_$%][\w$]*)(<[0-9]+>)?\s*[,;]")
 _SPACING = re.compile(r"\s*([,;\[\]{}()+])\s*")
+_Scope = tuple[int, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,16 +25,19 @@ class CanonicalLine:
     origins: tuple[Origin, ...] = ()
 
 
-def canonical(function: Function, module: Module) -> list[CanonicalLine]:
-    """The kernel, then each function and variable that it reaches. Two kernels are equal if their keys are."""
+def canonical(function: Function, module: Module, flat: bool = False) -> list[CanonicalLine]:
+    """The kernel, then each function and variable that it reaches. Two kernels are equal if their keys are.
+
+    `flat` ignores that braces hide names, as the digests in warplens.tuned.json always have.
+    """
     reached = module.reached_from(function)
     # Nothing but its name says what a variable from another file holds.
     renamed = [name for name in reached if not _is_foreign(module.variables.get(name, ""))]
     shared = {name: f"<symbol {number}>" for number, name in enumerate([function.symbol, *renamed])}
-    lines = _function_lines(function, shared)
+    lines = _function_lines(function, shared, flat)
     for name in reached:
         if name in module.functions:
-            lines += _function_lines(module.functions[name], shared)
+            lines += _function_lines(module.functions[name], shared, flat)
         else:
             declaration = _LINKAGE.sub("", module.variables[name])
             lines.append(CanonicalLine(_WORD.sub(lambda word: shared.get(word[0], word[0]), declaration), declaration))
@@ -44,7 +48,7 @@ def _is_foreign(declaration: str) -> bool:
     return declaration.startswith(".extern") and ".shared" not in declaration
 
 
-def _function_lines(function: Function, shared: dict[str, str]) -> list[CanonicalLine]:
+def _function_lines(function: Function, shared: dict[str, str], flat: bool) -> list[CanonicalLine]:
     names = _Names(shared)
     lines = []
     # A struct of one float is passed as four bytes, and a float as .f32: the size is what counts.
@@ -55,22 +59,22 @@ def _function_lines(function: Function, shared: dict[str, str]) -> list[Canonica
 
     for statement in function.statements:
         if statement.form is Form.LABEL:
-            names.declare(statement.text[:-1], "label")
+            names.declare(statement.text[:-1], "label", () if flat else statement.scope)
     for statement in function.statements:
-        text = statement.text
+        text, scope = statement.text, () if flat else statement.scope
         if text.startswith(".reg"):
             kind = "".join(re.findall(r"\.\w+", text))
             for name, count in _REGISTERS.findall(text):
-                names.declare(name, kind, numbered=bool(count))
+                names.declare(name, kind, scope, int(count[1:-1]) if count else None)
             continue
         if _STORAGE.match(text):
             for name in _WORD.findall(text):
-                names.declare(name, "variable")
+                names.declare(name, "variable", scope)
         opcode, rest = "", text
         if isinstance(statement, Instruction):
             guard = f"@{'!' * statement.guard.is_negated}{statement.guard.predicate} " if statement.guard else ""
             opcode, rest = statement.opcode, guard + statement.operand_text
-        key = _SPACING.sub(r"\1", _WORD.sub(lambda word: names.of(word[0]), rest))
+        key = _SPACING.sub(r"\1", names.renamed(rest, scope))
         lines.append(CanonicalLine(f"{opcode} {key}", text, function.origins[statement.line]))
     return [*lines, CanonicalLine("}", "}")]
 
@@ -79,21 +83,34 @@ class _Names:
     """Numbers what a function declares, in the order of first use. Other words, such as %tid, stay."""
 
     def __init__(self, shared: dict[str, str]) -> None:
-        self._given = dict(shared)
-        self._kinds: dict[str, str] = {}
-        self._families: dict[str, str] = {}
+        self._given: dict[tuple[_Scope, str], str] = {((), name): given for name, given in shared.items()}
+        self._kinds: dict[tuple[_Scope, str], str] = {}
+        self._families: dict[tuple[_Scope, str], tuple[str, int]] = {}
         self._counts: Counter[str] = Counter()
 
-    def declare(self, name: str, kind: str, numbered: bool = False) -> None:
-        (self._families if numbered else self._kinds)[name] = kind
-        if not numbered and not self._given.get(name, "").startswith(f"<{kind} "):
-            self._given.pop(name, None)
+    def declare(self, name: str, kind: str, scope: _Scope = (), count: int | None = None) -> None:
+        """With a `count`, it declares so many numbered registers."""
+        if count is not None:
+            self._families[scope, name] = kind, count
+            return
+        self._kinds[scope, name] = kind
+        if not self._given.get((scope, name), "").startswith(f"<{kind} "):
+            self._given.pop((scope, name), None)
 
-    def of(self, word: str) -> str:
-        if word not in self._given:
-            kind = self._kinds.get(word) or (word[-1].isdigit() and self._families.get(word.rstrip("0123456789")))
-            if not kind:
-                return word
-            self._counts[kind] += 1
-            self._given[word] = f"<{kind} {self._counts[kind]}>"
-        return self._given[word]
+    def renamed(self, text: str, scope: _Scope) -> str:
+        return _WORD.sub(lambda word: self.of(word[0], scope), text)
+
+    def of(self, word: str, scope: _Scope = ()) -> str:
+        for depth in range(len(scope), -1, -1):
+            key = scope[:depth], word
+            if key not in self._given and (kind := self._kinds.get(key) or self._family(*key)):
+                self._counts[kind] += 1
+                self._given[key] = f"<{kind} {self._counts[kind]}>"
+            if key in self._given:
+                return self._given[key]
+        return word
+
+    def _family(self, scope: _Scope, word: str) -> str:
+        stem = word.rstrip("0123456789")
+        kind, count = self._families.get((scope, stem), ("", 0))
+        return kind if stem != word and (not scope or int(word[len(stem) :]) < count) else ""

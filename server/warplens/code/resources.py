@@ -20,6 +20,8 @@ class Resources:
     smem: int
     barriers: int = 0
     spill_loads: int = 0
+    most_smem: int | None = None
+    """Set where the linker lays out shared memory, and so may need more than `smem`."""
 
 
 def read_resources(log: str, relocatable: bool) -> dict[str, Resources]:

@@ -27,9 +27,13 @@ class Compiling:
     choices: Choices
     no_cache: bool
     jobs: int | None
+    variants: tuple[str, ...] = ()
 
     def request(self, path: Path, context: Context) -> Request:
-        return Request(path, context.texts.get(path), self.choices, self.kernels)
+        texts, folder = context.texts, context.folder
+        return Request(
+            path, texts.get(path), self.choices, self.kernels, texts=texts, folder=folder, variants=self.variants
+        )
 
     def builder(self, context: Context) -> Builder:
         return context.builder if context.builder and not self.no_cache else Builder(self.jobs, disk=not self.no_cache)
@@ -50,6 +54,7 @@ class Compiling:
 class CompileOptions(Schema, frozen=True):
     paths: tuple[Text, ...] = ()
     kernel: tuple[Text, ...] = ()
+    variant: tuple[Text, ...] = ()
     arch: tuple[Text, ...] = ()
     nvcc: Text = ""
     includes: tuple[Text, ...] = field(default=(), name="I")
@@ -64,7 +69,7 @@ class CompileOptions(Schema, frozen=True):
         given = read_overrides({"nvcc": self.nvcc, "arch": targets, "flags": flags}, context.folder, WHERE)
         paths = tuple(_absolute(context.folder / path) for path in self.paths)
         choices = Choices(context.overrides, given, context.trusted)
-        return Compiling(paths, self.kernel, choices, self.no_cache, self.jobs)
+        return Compiling(paths, self.kernel, choices, self.no_cache, self.jobs, self.variant)
 
 
 def _absolute(path: Path) -> Path:

@@ -124,6 +124,8 @@ def _project(build: Build, written: FileOptions) -> Iterator[Fact]:
         (str(flag), flag.origin): None for target in targets for flag in (*build.flags_for(target), *written.flags)
     }
     yield from (Fact("project", "flag", *each) for each in flags)
+    named = written.variants or build.variants
+    yield from (Fact("project", "variant", f"{name} = {' '.join(map(str, own))}") for name, own in named.items())
     yield from (Fact("project", severity.value, text) for severity, text in build.notes)
     yield from (Fact("project", "error", f"line {each.span.line}: {each.message}") for each in written.diagnostics)
 

@@ -1,5 +1,6 @@
 """`warplens show`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,10 +10,11 @@ from warplens.analysis.artifacts import in_parallel
 from warplens.analysis.file_options import read_file_options
 from warplens.analysis.inputs import load
 from warplens.analysis.pipeline import analyse
+from warplens.analysis.places import plain_path
 from warplens.analysis.result import Analysis, Result
 from warplens.checks.mistakes import mistakes
 from warplens.code.function import Function
-from warplens.commands.check import result_json
+from warplens.commands.check import kernel_hint, result_json, unknown_variants
 from warplens.commands.compiling import CompileOptions, Compiling
 from warplens.commands.context import Context, Json
 from warplens.commands.diagnostics import diagnostic_json
@@ -32,6 +34,13 @@ class ShownKernel:
     analysis: Analysis
     result: Result
     code: Function
+
+    @property
+    def place(self) -> tuple[Path, int]:
+        return self.result.place or (self.analysis.path, self.result.line)
+
+    def path_of(self, spelled: str) -> Path:
+        return self.analysis.path if spelled in self.analysis.own_paths else plain_path(spelled)
 
 
 class ShowOptions(CompileOptions, frozen=True):
@@ -74,17 +83,18 @@ def run(asked: ShowOptions, context: Context) -> ShowReport:
     kernels = tuple(
         ShownKernel(analysis, result, code)
         for analysis in analyses
-        for result in analysis.results
+        for result in analysis.with_code
         if (code := result.sass if sass else result.ptx)
         and (not options.kernels or any(map(result.answers_to, options.kernels)))
     )
     diagnostics = [each for analysis in analyses for each in _about_the_code(analysis)]
     if not any(each.is_error for each in diagnostics):
         problems = [analysis.no_sass for analysis in analyses if sass and analysis.no_sass] or [
-            f"no kernel named '{name}' has code; a template needs an INSTANCE line"
+            _not_found(name, analyses)
             for name in options.kernels
             if not any(each.result.answers_to(name) for each in kernels)
         ]
+        problems = list(unknown_variants(options.variants, analyses)) or problems
         if not kernels and not problems:
             problems = ["no kernel of this file has code; a template needs an INSTANCE line"]
         diagnostics += (
@@ -93,9 +103,17 @@ def run(asked: ShowOptions, context: Context) -> ShowReport:
     return ShowReport(tuple(diagnostics), kernels)
 
 
+def _not_found(name: str, analyses: Sequence[Analysis]) -> str:
+    if any(each.answers_to(name) for analysis in analyses for each in analysis.results):
+        return f"no kernel named '{name}' has code; a template needs an INSTANCE line"
+    names = [each.name for analysis in analyses for each in analysis.with_code]
+    return f"no kernel named '{name}' has code{kernel_hint(name, names)}"
+
+
 def _about_the_code(analysis: Analysis) -> list[Diagnostic]:
     written = read_file_options(analysis.document).diagnostics if analysis.document else []
-    return [each for each in analysis.diagnostics if each.code in _ABOUT_THE_CODE or each in written]
+    notes = analysis.search.notes if analysis.search else ()
+    return [each for each in analysis.diagnostics if each.code in _ABOUT_THE_CODE or each in written or each in notes]
 
 
 def _list(options: Compiling, context: Context) -> ShowReport:
@@ -119,10 +137,11 @@ def _list(options: Compiling, context: Context) -> ShowReport:
             # Where a macro from a header may make a kernel, only a compile can call a directive misplaced.
             attached = attach(document, lambda item: Role.KERNEL if item.may_hide_a_kernel else item.guess)
             written = read_file_options(document)
+            known = written.variants or None  # The settings or the database may name some.
             diagnostics += (*document.warnings, *written.diagnostics, *attached.diagnostics)
             for kernel in (*attached.kernels, *attached.bodies):
                 diagnostics += (
-                    mistake_error(document, *each) for each in mistakes(kernel, document, list(written.targets))
+                    mistake_error(document, *each) for each in mistakes(kernel, document, list(written.targets), known)
                 )
     return ShowReport(tuple(diagnostics), listed=tuple(kernels))
 
@@ -140,9 +159,11 @@ def to_json(report: ShowReport, context: Context) -> Json:
 
 def shown_json(shown: ShownKernel, context: Context) -> Json:
     code = shown.code
-    paths = {path: context.shown(Path(path)) for path in {origin.path for chain in code.origins for origin in chain}}
+    spelled, (path, line) = {each.path for chain in code.origins for each in chain}, shown.place
+    paths = {each: context.shown(shown.path_of(each)) for each in spelled}
     return {
-        **result_json(shown.result, shown.analysis.path, context),
+        **result_json(shown.result, path, context),
+        "line": line,
         "symbol": code.symbol,
         "language": "sass" if code.is_sass else "ptx",
         "code": code.text,

@@ -10,7 +10,7 @@ def why_no_code(analysis: Analysis, results: Iterable[Result]) -> str:
     results = list(results)
     made = [analysis.artifacts.get(each.variant) for each in results]
     if not all(each and each.has_ptx for each in made):
-        return "the file doesn't compile"
+        return f"{next((each.name for each in analysis.includers), 'the file')} doesn't compile"
     items = [each.kernel.item for each in results if each.kernel]
     if any(item.is_template for item in items):
         return "a template needs a launch or an INSTANCE line"

@@ -54,7 +54,9 @@ def complete(view: View, place: Span, is_asked: bool = True) -> tuple[Span, list
             typed, choices = before, list(_names(before.upper(), has_colon=bool(re.match(r"[\w+-]*[:\[]", after))))
     elif found := _IN_SELECTOR.fullmatch(before):
         typed, choices = found[1], list(_selectors(view, place.line))
-    elif (head := _HEAD.match(before)) and (directive := read_directive(f"{head[0]}x", Span(place.line))):
+    elif (head := _HEAD.match(before)) and (
+        directive := read_directive(f"{head[0]}x{' =' * head[0].startswith('VARIANT')}", Span(place.line))
+    ):
         typed, choices = _argument(view, directive, before[head.end() :])
     return Span(place.line, place.column - len(typed), place.column), choices
 
@@ -81,6 +83,7 @@ def _selectors(view: View, line: int) -> Iterator[Choice]:
     own = view.built.analysis.targets if view.built else ()
     choices = {str(each): "a target of this file" for each in own}
     choices |= {f"sm_{each.cc}+": "this and all later targets" for each in own}
+    choices |= dict.fromkeys(view.built.analysis.variant_names if view.built else (), "a variant of this file")
     for result in _results(view, line):
         if result.ptx and result.ptx.name.arguments:
             choices[next(iter(result.spellings), result.ptx.name.arguments)] = "an instance of this kernel"
@@ -105,7 +108,7 @@ def _argument(view: View, directive: Directive, before: str) -> tuple[str, list[
         return before, [Choice(name) for name in other_kernels(view, directive.line)]
     if directive.kind is Kind.ARCH:
         return last(r"\w*"), [Choice(each) for each in _targets() if each not in re.split("[ ,]", before)[:-1]]
-    if directive.kind is Kind.FLAGS:
+    if directive.kind in (Kind.FLAGS, Kind.VARIANT):
         return last(r"\S*"), [Choice(each) for each in _FLAGS]
     if directive.kind is Kind.TUNE:
         words = words_after(view, directive, before.removesuffix(last(r"\w*")))
@@ -120,7 +123,7 @@ def _instructions(view: View, directive: Directive, escapes: bool) -> Iterator[C
         opcodes(function)
         for each in _results(view, directive.line)
         if (function := each.sass if on_sass else each.ptx)
-        and selector.fits_target(each.target)
+        and each.fits_build(selector)
         and selector.fits_instance((function.name.arguments, *each.spellings))
     ]
     total = sum(counts, Counter[str]())

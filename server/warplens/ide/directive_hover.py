@@ -54,7 +54,7 @@ def _verdicts(view: View, latest: Snapshot, directive: Directive, sass_language:
     ordered = sorted(groups.values(), key=lambda group: bool(group[0][1].held))
     for group in ordered[:_MOST_BLOCKS]:
         result, verdict = group[0]
-        label = f"{code(result.name)} · {', '.join(str(each.target) for each, _ in group)}"
+        label = f"{code(result.name)} · {', '.join(each.variant.label for each, _ in group)}"
         yield f"{_outcome(verdict)} · {label}"
         yield from _evidence(view, latest, result, verdict, sass_language)
     if len(ordered) > _MOST_BLOCKS:

@@ -1,7 +1,7 @@
 """What the pointer is on: a directive, a kernel's name, or a line that made code."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from warplens.analysis.result import Result, Status
@@ -42,7 +42,10 @@ def hover(view: View, place: Span, sass_language: str = "sass") -> Hover | None:
     if kernel and kernel.item.name_span.line == line and (name := _name_under(view, built, kernel, place)):
         span, parts = name, list(_kernel(view, built, kernel, sass_language))
     else:
-        span, parts = view.lines.whole(place.line), list(_line(built.excerpts(line), str(view.path), sass_language))
+        span, parts = (
+            view.lines.whole(place.line),
+            list(_line(built.excerpts(line), built.analysis.own_paths, sass_language)),
+        )
     return Hover(span, "\n\n".join([*view.stale_notice(built), *parts])) if parts else None
 
 
@@ -54,7 +57,7 @@ def header_hover(
     made = (
         (built, parts)
         for built, path in users
-        if (parts := list(_line(built.excerpts(line, path), path, sass_language)))
+        if (parts := list(_line(built.excerpts(line, path), [path], sass_language)))
     )
     if not (first := next(made, None)):
         return None
@@ -72,7 +75,7 @@ def _name_under(view: View, built: Snapshot, kernel: Kernel, place: Span) -> Spa
     return Span(place.line, start + 1, start + 1 + len(name)) if is_a_word else None
 
 
-def _line(excerpts: Sequence[Excerpt], own: str, sass_language: str) -> Iterator[str]:
+def _line(excerpts: Sequence[Excerpt], own: Collection[str], sass_language: str) -> Iterator[str]:
     """Targets that have the same code share a block."""
     blocks: dict[str, dict[tuple[bool, str], list[Excerpt]]] = {}
     for each in excerpts:
@@ -83,7 +86,8 @@ def _line(excerpts: Sequence[Excerpt], own: str, sass_language: str) -> Iterator
             blocks.setdefault(each.function.symbol, {}).setdefault((each.function.is_sass, text), []).append(each)
     for shown in blocks.values():
         for (is_sass, text), group in sorted(shown.items(), key=lambda block: block[0][0]):
-            label = f"{code(str(group[0].function.name))} · {', '.join(str(each.target) for each in group)}"
+            builds = ", ".join(dict.fromkeys(each.build for each in group))
+            label = f"{code(str(group[0].function.name))} · {builds}"
             yield f"**SASS** · {label}" if is_sass else f"**PTX** · {label}{_inlined(group[0], own)}"
             yield text
     rest = list(dict.fromkeys(each.function.symbol for each in excerpts if each.function.symbol not in blocks))
@@ -92,9 +96,9 @@ def _line(excerpts: Sequence[Excerpt], own: str, sass_language: str) -> Iterator
         yield f"Also in {len(rest)} more: {', '.join(names)}{', …' * (len(rest) > len(names))}"
 
 
-def _inlined(excerpt: Excerpt, own: str) -> str:
+def _inlined(excerpt: Excerpt, own: Collection[str]) -> str:
     chains = (excerpt.function.origins[index] for index in excerpt.lines)
-    files = dict.fromkeys(chain[0].path for chain in chains if chain[0].path != own)
+    files = dict.fromkeys(chain[0].path for chain in chains if chain[0].path not in own)
     names = [code(path.rpartition("/")[2]) for path in list(files)[:3]]
     return f" · inlined from {', '.join(names)}" if names else ""
 
@@ -134,7 +138,7 @@ def _kernel(view: View, built: Snapshot, kernel: Kernel, sass_language: str) -> 
         yield "\n".join(f"- ✗ {code(each)}" for each in list(problems)[:8])
     if shown := next((each for each in results if each.ptx), None):
         assert shown.ptx is not None
-        label = f"{code(shown.name)} · {shown.target}"
+        label = f"{code(shown.name)} · {shown.variant.label}"
         if changed := changes([shown], view.previous):
             yield f"**Since the last save** · {changed}"
         yield f"**Instruction mix** · {label}"
@@ -157,7 +161,7 @@ def _row(result: Result, built: Snapshot, is_stale: bool) -> list[str]:
     sass = result.sass and sum(each.opcode != "NOP" for each in result.sass.instructions)
     lengths = [len(result.ptx.instructions) if result.ptx else "–", sass or "–"]
     return [
-        str(result.target),
+        result.variant.label,
         f"{'was:' if is_stale else MARKS[result.status]} {tally([result], built.analysis)}",
         *map(str, sizes),
         *map(str, lengths),

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from warplens.analysis.result import Analysis, Result, Skip, Status
 from warplens.checks.verdict import Verdict
@@ -34,6 +34,7 @@ class Lens:
     kernel: str
     target: Target | None = None
     """None for the lens that tunes the kernel."""
+    variant: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,20 +47,18 @@ def verdict_lenses(snapshot: Snapshot, previous: Snapshot | None) -> Iterator[Le
     """One for each kernel and target, placed in the analysis's own text. Targets that read the same share one."""
     for kernel, results in snapshot.results.items():
         groups: dict[tuple[str, str], list[Result]] = {}
-        for target in snapshot.analysis.targets:
-            if own := [each for each in results if each.target == target]:
+        for variant in snapshot.analysis.artifacts:
+            if own := [each for each in results if each.variant == variant]:
                 statuses, changed = {each.status for each in own}, changes(own, previous)
                 mark = next(mark for status, mark in MARKS.items() if status in statuses)
-                parts = [
-                    tally(own, snapshot.analysis),
-                    *_resources(own),
-                    *[f"since last save: {changed}"] * bool(changed),
-                ]
+                parts = [tally(own, snapshot.analysis), *_resources(own)]
+                parts += [f"since last save: {changed}"] * bool(changed)
+                parts += [f"built by {variant.main.name}"] if variant.main else []
                 shown = next((each for each in own if each.status is Status.FAILED), own[0])
                 groups.setdefault((mark, " · ".join(parts)), []).append(shown)
         for (mark, text), group in groups.items():
-            title = f"{mark} {', '.join(str(each.target) for each in group)}: {readable(text)}"
-            yield Lens(kernel.item.first_line, title, group[0].name, group[0].target)
+            title = f"{mark} {', '.join(str(each.variant) for each in group)}: {readable(text)}"
+            yield Lens(kernel.item.first_line, title, group[0].name, group[0].target, group[0].variant.name)
 
 
 def placed(view: View, snapshot: Snapshot, lenses: Sequence[Lens]) -> Sequence[Lens]:
@@ -68,7 +67,7 @@ def placed(view: View, snapshot: Snapshot, lenses: Sequence[Lens]) -> Sequence[L
         return lenses
     lines, why = line_map(snapshot.lines, view.lines), "rechecking" if view.is_rechecking else "stale"
     return [
-        Lens(line, f"({why}) {each.title.removeprefix('✓ ')}" if each.target else each.title, each.kernel, each.target)
+        replace(each, line=line, title=f"({why}) {each.title.removeprefix('✓ ')}" if each.target else each.title)
         for each in lenses
         if (line := lines.to_new(each.line))
     ]
@@ -78,7 +77,7 @@ def tally(results: Sequence[Result], analysis: Analysis) -> str:
     """How many checks passed and failed, over these instances of one kernel."""
     failed = [each for each in results if each.status is Status.FAILED]
     if failed and not any(each.failures for each in failed):
-        return f"failed, {failed[0].reason.removesuffix(f' for {failed[0].target}')}"
+        return f"failed, {failed[0].reason.removesuffix(f' for {failed[0].variant}')}"
     if failed:
         passed = sum(verdict.held is True for each in results for verdict in each.verdicts)
         return f"{sum(len(each.failures) or 1 for each in failed)} failed" + f", {passed} passed" * bool(passed)
@@ -88,7 +87,8 @@ def tally(results: Sequence[Result], analysis: Analysis) -> str:
         return f"{passed} passed"
     if results[0].skip is Skip.NO_CHECKS and not results[0].ptx:
         return f"no code: {why_no_code(analysis, results)}"
-    return results[0].reason
+    is_stub = results[0].skip is Skip.NO_CHECKS and all(each.built and each.built.is_stub for each in results)
+    return results[0].reason + ", a stub" * is_stub
 
 
 def _resources(results: Sequence[Result]) -> Iterator[str]:
@@ -141,7 +141,7 @@ def hints(view: View, first: int, last: int) -> Iterator[Hint]:
 
 def _label(verdicts: Sequence[tuple[Result, Verdict]]) -> Iterator[str]:
     counts = [verdict.found for _, verdict in verdicts if verdict.found is not None]
-    by_target = {result.target: verdict.found for result, verdict in verdicts}
+    by_target = {result.variant: verdict.found for result, verdict in verdicts}
     if len(set(counts)) == 1:
         yield counted(counts[0], "match", "matches")
     elif counts and len(by_target) == len(counts) <= 4:

@@ -71,18 +71,13 @@ def _narrowed(name: str, argument: str, results: Sequence[Result]) -> Iterator[s
     for parts in (targets, instances, *([str(each.target), _instance(each)] for each in holding[:1])):
         line = f"{name}[{', '.join(dict.fromkeys(filter(None, parts)))}]: {argument}"
         narrow = _read(line)
-        if not narrow.mistake and not any(_fits(narrow, each) for each in failing):
+        if not narrow.mistake and not any(each.fits(narrow.selector) for each in failing):
             yield line
             return
 
 
 def _instance(result: Result) -> str:
     return next(iter(result.spellings), result.ptx.name.arguments if result.ptx else "")
-
-
-def _fits(check: Directive, result: Result) -> bool:
-    arguments = (result.ptx.name.arguments if result.ptx else "", *result.spellings)
-    return check.selector.fits_target(result.target) and check.selector.fits_instance(arguments)
 
 
 def _read(line: str) -> Directive:

@@ -10,7 +10,7 @@ from warplens.model import Code, Diagnostic
 from warplens.source.document import Document
 from warplens.source.table import Kind
 
-_COMPILED_KINDS = (Kind.ARCH, Kind.FLAGS, Kind.INSTANCE, Kind.KERNEL)
+_COMPILED_KINDS = (Kind.ARCH, Kind.FLAGS, Kind.VARIANT, Kind.INSTANCE, Kind.KERNEL)
 
 
 def only_checks_differ(a: Document, b: Document) -> bool:
@@ -34,7 +34,7 @@ def directives_differ(a: Document, b: Document) -> bool:
 
 
 def same_code(a: Analysis, b: Analysis) -> bool:
-    return [each.ptx.lines for each in a.results if each.ptx] == [each.ptx.lines for each in b.results if each.ptx]
+    return [each.ptx.lines for each in a.built] == [each.ptx.lines for each in b.built]
 
 
 def waiting_lines(analysis: Analysis) -> set[int]:
@@ -48,8 +48,10 @@ def waiting_lines(analysis: Analysis) -> set[int]:
 
 def with_earlier_findings(analysis: Analysis, earlier: Analysis) -> Analysis:
     """What ptxas and the checks behind it said last time stands until they have spoken again."""
-    if analysis.is_final or not analysis.document or not earlier.document:
+    if analysis.is_final or analysis is earlier or not analysis.document or not earlier.document:
         return analysis
+    before = {each.path: each for each in earlier.headers}
+    headers = tuple(with_earlier_findings(each, before.get(each.path, each)) for each in analysis.headers)
     old, new, waiting = earlier.document.lines, analysis.document.lines, waiting_lines(analysis)
     kept: list[Diagnostic] = []
     for each in earlier.diagnostics:
@@ -60,4 +62,4 @@ def with_earlier_findings(analysis: Analysis, earlier: Analysis) -> Analysis:
             notes = (replace(n, span=moved(n.span, old, new)) if n.path == analysis.path else n for n in each.notes)
             span = moved(each.span, old, new) if is_own else each.span
             kept.append(replace(each, span=span, notes=tuple(notes), fixes=()))
-    return replace(analysis, diagnostics=(*analysis.diagnostics, *kept))
+    return replace(analysis, diagnostics=(*analysis.diagnostics, *kept), headers=headers)

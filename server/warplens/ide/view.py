@@ -1,7 +1,7 @@
 """What editor features read: the text as it is now, beside the analyses that were made of it or of older texts."""
 
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,8 +9,8 @@ from pathlib import Path
 from warplens.analysis.result import Analysis, Result
 from warplens.code.function import Function
 from warplens.code.instructions import Origin
-from warplens.code.targets import Target
 from warplens.source.attach import Kernel
+from warplens.source.body import statement_lines
 from warplens.source.text import Lines
 
 EDITED = "⚠ *Stale: this is older than the text, which has changed since it last compiled.*"
@@ -21,7 +21,8 @@ class Excerpt:
     """The lines of one function's PTX or SASS that one source line made."""
 
     function: Function
-    target: Target
+    build: str
+    """The variant's label."""
     lines: list[int]
 
 
@@ -49,15 +50,15 @@ class Snapshot:
 
     @cached_property
     def by_id(self) -> Mapping[str, Result]:
-        return {code_id(result): result for result in self.analysis.results if result.ptx}
+        return {code_id(result): result for result in self.analysis.with_code}
 
     @cached_property
-    def _by_name(self) -> Mapping[tuple[str, Target], Result]:
-        return {(result.name, result.target): result for result in self.analysis.results if result.ptx}
+    def _by_name(self) -> Mapping[tuple[str, str], Result]:
+        return {(result.name, str(result.variant)): result for result in self.analysis.with_code}
 
     def counterpart(self, result: Result) -> Result | None:
         """The same kernel as one of another analysis, even if its parameters have changed."""
-        return self.by_id.get(code_id(result)) or self._by_name.get((result.name, result.target))
+        return self.by_id.get(code_id(result)) or self._by_name.get((result.name, str(result.variant)))
 
     def kernel_from(self, line: int) -> Kernel | None:
         """The kernel that a directive on this line would belong to."""
@@ -66,27 +67,30 @@ class Snapshot:
         return kernels[index] if index < len(kernels) else None
 
     def excerpts(self, line: int, header: str | None = None) -> list[Excerpt]:
-        """What a source line made: in kernels first, then in the functions that were not inlined."""
-        kernel, origin = None if header else self.kernel_from(line), Origin(header or str(self.analysis.path), line)
-        results = self.results[kernel] if kernel and kernel.item.first_line < line else self.analysis.results
-        code = [(each, result.target) for result in results for each in (result.ptx, result.sass) if each]
-        for variant, made in self.analysis.artifacts.items():
-            code += ((each, variant.target) for each in made.module.functions.values() if not each.is_entry)
+        """What a source line made, with the rest of its statement: in kernels first, then in what was not inlined."""
+        analysis, kernel = self.analysis, None if header else self.kernel_from(line)
+        numbers = statement_lines(analysis.document, line) if analysis.document and not header else [line]
+        wanted = {Origin(path, each) for path in ([header] if header else analysis.own_paths) for each in numbers}
+        results = self.results[kernel] if kernel and kernel.item.first_line < line else analysis.with_code
+        code = [(each, result.variant.label) for result in results for each in (result.ptx, result.sass) if each]
+        for variant, made in analysis.artifacts.items():
+            code += ((each, variant.label) for each in made.module.functions.values() if not each.is_entry)
         return [
-            Excerpt(function, target, lines)
-            for function, target in code
-            if (lines := [index for index, chain in enumerate(function.origins) if origin in chain])
+            Excerpt(function, build, lines)
+            for function, build in code
+            if (lines := [index for index, chain in enumerate(function.origins) if not wanted.isdisjoint(chain)])
         ]
 
 
 def code_id(result: Result) -> str:
     """Tells overloads apart, and stays the same between saves, as a static kernel's symbol does not."""
-    return f"{result.name}{result.ptx.name.parameters if result.ptx else ''} {result.target}"
+    main = f" in {result.variant.main}" if result.variant.main else ""
+    return f"{result.name}{result.ptx.name.parameters if result.ptx else ''} {result.variant}{main}"
 
 
-def source_lines(function: Function, path: str) -> list[list[int]]:
+def source_lines(function: Function, paths: Collection[str]) -> list[list[int]]:
     """For each line of code, the lines of this file that made it, innermost first."""
-    known = {chain: list({line: None for file, line in chain if file == path}) for chain in set(function.origins)}
+    known = {chain: list({line: None for file, line in chain if file in paths}) for chain in set(function.origins)}
     return [known[chain] for chain in function.origins]
 
 

@@ -21,7 +21,7 @@ from warplens.lsp.worker import FileTask, FileWorker, Urgency
 from warplens.model import Code, UserError
 from warplens.process import Cancel, Cancelled
 from warplens.project.dependencies import Dependencies
-from warplens.project.files import is_saved
+from warplens.project.files import is_header, is_saved
 from warplens.project.stamps import stamp
 from warplens.source.text import Unreadable
 from warplens.toolchain.builder import Job, NotCached
@@ -53,6 +53,10 @@ class Checker:
         self.closed_files.forget(buffer.path)
         if file := self._file(buffer):
             file.check()
+        # A header that doesn't stand alone may have gained an includer, or one that now comes first.
+        for other in [] if is_header(buffer.path) else list(self._files):
+            if other is not buffer and other.latest and other.latest.analysis.search and not other.is_rechecking:
+                self.recheck(other)
 
     def recheck(self, buffer: OpenFile) -> None:
         """When a header or a setting has changed. Edits that aren't saved stay out of it: they may be half typed."""
@@ -224,8 +228,9 @@ class _FileChecker:
         known = built and (compiled or built.analysis)
         if known and known.build and known.build.primed and not self.worker.is_overtaken:
             with suppress(Refused):
-                for each in known.artifacts.values():
-                    self._builder.prime(each.unit)
+                for variant, each in known.artifacts.items():
+                    if not variant.main:
+                        self._builder.prime(each.unit)
 
     def _afterwards(self, task: FileTask, analysis: Analysis, started: Dependencies) -> None:
         session = self._session

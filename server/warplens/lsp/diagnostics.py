@@ -42,9 +42,11 @@ def of_analysis(analysis: Analysis, hide_compiler: bool) -> list[Diagnostic]:
     document, found = analysis.document, list(analysis.diagnostics)
     if document is None:
         return found
-    if hide_compiler and not document.has_checks and not (analysis.build and analysis.build.filecheck):
+    if hide_compiler and not analysis.has_checks and not (analysis.build and analysis.build.filecheck):
         return [each for each in found if each.code not in COMPILER_CODES]
-    for each in analysis.diagnostics:
+    for header in analysis.headers:
+        found += (each for each in header.diagnostics if each.severity is not Severity.INFO)
+    for each in list(found):
         if each.is_error and each.path != analysis.path:
             own = [note.span for note in each.notes if note.path == analysis.path]
             message = f"in {each.path.name}:{each.span.line}: {each.message}"

@@ -155,6 +155,7 @@ def _lenses(lenses: Sequence[Lens], uri: str, has_views: bool) -> list[Json]:
             name = "warplens.tuneKernel" if has_views else "warplens.tune"
         else:
             name, argument["arch"] = "warplens.openCode" if has_views else "warplens.check", str(lens.target)
+            argument |= {"variant": lens.variant} if lens.variant else {}
         return {"title": lens.title, "command": name, "arguments": [argument]}
 
     return [{"range": _range(lens.line - 1, 0, 0), "command": command(lens)} for lens in lenses]

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from warplens.analysis.inputs import Request
+from warplens.analysis.merging import reported
 from warplens.analysis.result import Analysis, Status
 from warplens.ide.lenses import MARKS
 from warplens.ide.revision import only_checks_differ, same_code, waiting_lines, with_earlier_findings
@@ -16,6 +17,7 @@ from warplens.lsp.editor import Editor
 from warplens.lsp.options import Options
 from warplens.model import Code
 from warplens.project.build import Choices
+from warplens.project.files import is_header
 from warplens.toolchain.builder import Builder
 
 STATUS = "warplens/status"
@@ -34,8 +36,12 @@ class Session:
 
     def request(self, buffer: OpenFile, text: Text) -> Request:
         """Raises UserError."""
-        overrides = self.options.overrides(self.buffers.folder_of(buffer.path))
-        return Request(buffer.path, text.written, Choices(overrides, trusted=self.trusted))
+        folder = self.buffers.folder_of(buffer.path)
+        choices = Choices(self.options.overrides(folder), trusted=self.trusted)
+        texts = {
+            each.path: each.checked.written for each in self.buffers if each is not buffer and not is_header(each.path)
+        }
+        return Request(buffer.path, text.written, choices, texts=texts, folder=folder)
 
     def excludes(self, buffer: OpenFile) -> bool:
         return self.options.excludes(buffer.path, self.buffers.folder_of(buffer.path))
@@ -46,8 +52,9 @@ class Session:
         snapshot = Snapshot(with_earlier_findings(analysis, earlier) if earlier else analysis)
         waiting = waiting_lines(analysis)
         # An early list with no error reads as a pass. Unless it clears a failure, it waits for the checks that remain.
-        is_news = any(each.is_error for each in (*analysis.diagnostics, *(earlier.diagnostics if earlier else ())))
-        if analysis.is_final or is_news or (earlier and not waiting):
+        files = (analysis, *analysis.headers, *((earlier, *earlier.headers) if earlier else ()))
+        is_news = any(each.is_error for file in files for each in file.diagnostics)
+        if analysis.is_final or is_news or (earlier and not any(map(waiting_lines, (analysis, *analysis.headers)))):
             diagnostics = of_analysis(snapshot.analysis, self.options.hide_compiler)
             if analysis.document and not any(each.is_error for each in diagnostics):
                 spans = (each.span for each in analysis.document.directives if each.line in waiting)
@@ -79,7 +86,7 @@ class Session:
     def tell(
         self, buffer: OpenFile, text: Text, state: str, analysis: Analysis | None = None, message: str | None = None
     ) -> None:
-        results = analysis.results if analysis else ()
+        results = [result for each in reported([analysis] if analysis else []) for result in each.results]
         # A kernel counts once, by the gravest of its instances and targets.
         gravest = sorted(results, key=lambda each: list(MARKS).index(each.status), reverse=True)
         kernels = {each.kernel or each.name: each.status for each in gravest}

@@ -42,8 +42,9 @@ def watch(analysis: Analysis, chosen_database: Path | None, project: Dependencie
     project.add_looked_at({*databases, *map(str, _build_files(analysis, chosen_database))} - project.files.keys())
     inputs = analysis.build.inputs if analysis.build else ()
     project.add_read(str(each) for each in inputs if _may_have_just_gone(each, project.started_ns))
-    compiles = [made.compiled.dependencies for made in analysis.artifacts.values() if made.compiled]
-    refused = [made.refusal.dependencies for made in analysis.artifacts.values() if isinstance(made.refusal, Refused)]
+    tried = dict.fromkeys((*analysis.artifacts.values(), *(analysis.search.tried if analysis.search else ())))
+    compiles = [made.compiled.dependencies for made in tried if made.compiled]
+    refused = [made.refusal.dependencies for made in tried if isinstance(made.refusal, Refused)]
     return Watch((project, *compiles, *filter(None, refused)))
 
 
@@ -60,6 +61,7 @@ def _build_files(analysis: Analysis, chosen: Path | None) -> Iterator[Path]:
             yield chosen if chosen.suffix and not os.path.isdir(chosen) else chosen / database.FILE_NAME
         return
     yield from analysis.build.inputs
+    yield from analysis.search.files if analysis.search else ()
     if analysis.document and analysis.document.of_kind(Kind.TUNE):  # The lenses show its winners.
         from warplens.tune.store import FILE_NAME
 

@@ -8,11 +8,12 @@ from pathlib import Path
 from warplens.code.targets import DEFAULT_TARGET, Target
 from warplens.model import Severity, UserError
 from warplens.project.database import CompileCommand, Database, databases_above, load_database
-from warplens.project.entries import FlagSet, Recipe, flag_sets
+from warplens.project.entries import MAX_VARIANTS, FlagSet, Recipe, flag_sets
 from warplens.project.files import fits_glob, include_folder, is_header
 from warplens.project.flags import Flag, ReadFlags, Source, read_flags
 from warplens.project.includers import entries_through, entry_for_header
 from warplens.project.settings import HOW_TO_TRUST, FileCheckSuite, Settings, find_settings
+from warplens.source.selectors import variant_name_problem
 
 DEFAULT_COMPILE_SECONDS = 300.0
 
@@ -51,6 +52,8 @@ class Build:
     """The sources whose entries were taken because they include this file."""
     machines: Mapping[Target, tuple[Target, ...]] = field(default_factory=dict)
     """The real targets of each virtual one, where the user chose the targets."""
+    variants: Mapping[str, tuple[Flag, ...]] = field(default_factory=dict)
+    """Those of the settings."""
 
     def recipes(self, target: Target) -> tuple[Recipe, ...]:
         """A target that the build doesn't make is built as its first one is."""
@@ -116,6 +119,8 @@ def build_for(path: Path, choices: Choices) -> Build:
     ]
     flags = [flag for _, found in read for flag in found.flags]
 
+    variants = _variants(project, choices.trusted, findings)
+
     chosen = next((each.compile_commands for each in layers if each.compile_commands), None)
     entries, origin, is_covered = _entries(path, chosen, findings)
     sets = flag_sets(entries, origin, choices.trusted, findings.read, findings.notes)
@@ -149,7 +154,20 @@ def build_for(path: Path, choices: Choices) -> Build:
         inputs=tuple(findings.inputs),
         through=tuple(dict.fromkeys(each.file for each in entries if is_covered and not _is_same(each.file, path))),
         machines=machines,
+        variants=variants,
     )
+
+
+def _variants(project: Settings, trusted: bool, findings: _Findings) -> dict[str, tuple[Flag, ...]]:
+    variants = {}
+    if len(project.variants) > MAX_VARIANTS:
+        raise UserError(f"{project.origin}: [variants] has more than the limit of {MAX_VARIANTS}")
+    for name, words in project.variants:
+        found = findings.read(words, project.folder, f"{project.origin}: the variant {name}", Source.USER, trusted)
+        if problem := variant_name_problem(name) or (found.targets and f"'{name}' names a target; those go in 'arch'"):
+            raise UserError(f"{project.origin}: [variants]: {problem}")
+        variants[name] = tuple(found.flags)
+    return variants
 
 
 def _is_same(one: Path, other: Path) -> bool:

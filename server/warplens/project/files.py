@@ -1,7 +1,8 @@
 """Find and read a project's CUDA files."""
 
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -14,7 +15,9 @@ from warplens.source.text import MAX_SOURCE_BYTES, Unreadable, decode
 
 HEADER_SUFFIXES = (".cuh", ".h", ".hh", ".hpp", ".hxx", ".inl", ".inc", ".ipp", ".tcc")
 HOST_SUFFIXES = (".cpp", ".cc", ".cxx", ".c++", ".c", ".hip")
+_CUDA_SYNTAX = re.compile(rb"__global__|\w>?\s*<<<[^<>;]+,.*>>>\s*\(")
 _NOT_SOURCES = ("node_modules", "site-packages", "CMakeFiles", "_deps", "__pycache__")
+_INSTALLED = ("/usr/include/", "/usr/lib/", "/usr/local/include/", "/usr/local/cuda")
 _SYSTEM_FOLDERS = ("/", "/usr", "/usr/local", "/opt", "/tmp")
 
 
@@ -39,28 +42,53 @@ def is_saved(path: Path, text: str) -> bool:
 
 
 def cuda_files(folder: Path) -> Iterator[Path]:
-    """Sources and headers below a folder, in order, outside hidden folders, environments and fetched dependencies."""
+    """Sources and headers below a folder, in order."""
 
     def fail(error: OSError) -> None:
         raise error
 
-    for parent, folders, names in os.walk(folder, onerror=fail):
+    for parent, names in walk(folder, fail):
+        hosts = cuda_among([Path(parent, name) for name in names if name.lower().endswith(HOST_SUFFIXES)])
+        yield from (
+            Path(parent, name) for name in names if name in hosts or name.lower().endswith((".cu", *HEADER_SUFFIXES))
+        )
+
+
+def walk(
+    folder: Path, on_error: Callable[[OSError], None] | None = None, but: Path | None = None
+) -> Iterator[tuple[str, list[str]]]:
+    """Each folder with its files' names, outside hidden folders, environments and fetched dependencies."""
+    for parent, folders, names in os.walk(folder, onerror=on_error):
         folders[:] = sorted(
             name
             for name in folders
             if not name.startswith(".")
             and name not in _NOT_SOURCES
             and not os.path.exists(f"{parent}/{name}/pyvenv.cfg")
+            and f"{parent}/{name}" != str(but)
         )
-        shown = [name for name in sorted(names) if not name.startswith(".")]
-        hosts = _cuda_among([Path(parent, name) for name in shown if name.lower().endswith(HOST_SUFFIXES)])
-        yield from (
-            Path(parent, name) for name in shown if name in hosts or name.lower().endswith((".cu", *HEADER_SUFFIXES))
-        )
+        yield parent, [name for name in sorted(names) if not name.startswith(".")]
 
 
-def _cuda_among(files: list[Path]) -> set[str]:
-    """The names of one folder's C++ files that a database compiles as CUDA or, with no entry, that hold a kernel."""
+def project_root(path: Path, workspace: Path | None) -> Path:
+    """The repository, else the outermost of the workspace and the settings' folder, else the file's own folder."""
+    system = (*_SYSTEM_FOLDERS, os.path.expanduser("~"))
+    parents = [folder for folder in path.parents if str(folder) not in system]
+    if repository := next((folder for folder in parents if os.path.exists(folder / ".git")), None):
+        return repository
+    chosen = workspace, find_settings(path.parent).folder
+    return next((folder for folder in reversed(parents) if folder in chosen), path.parent)
+
+
+def is_installed(path: str, beside: Path) -> bool:
+    """Whether a file is the system's or a fetched dependency's, as seen from a file of the project."""
+    if path.startswith(_INSTALLED):
+        return not str(beside).startswith(_INSTALLED)
+    return any(f"/{name}/" in path and name not in beside.parts for name in _NOT_SOURCES)
+
+
+def cuda_among(files: list[Path]) -> set[str]:
+    """The names of one folder's C++ files that a database compiles as CUDA or, with no entry, that use its syntax."""
     places = list(databases_above(files[0], find_settings(files[0].parent).compile_commands)) if files else []
 
     def is_cuda(path: Path) -> bool:
@@ -69,7 +97,7 @@ def _cuda_among(files: list[Path]) -> set[str]:
             if entries := next(filter(None, (load_database(place).entries_for(path) for place in places)), None):
                 return entries[0].is_cuda
         with suppress(OSError):
-            return b"__global__" in read_limited(path, MAX_SOURCE_BYTES)
+            return _CUDA_SYNTAX.search(read_limited(path, MAX_SOURCE_BYTES)) is not None
         return False
 
     return {path.name for path in files if is_cuda(path)}

@@ -12,12 +12,13 @@ from warplens.model import UserError
 from warplens.project.database import CompileCommand, Database
 from warplens.project.files import HEADER_SUFFIXES
 from warplens.project.flags import Source, read_flags
-from warplens.project.stamps import Stamp, read_limited, stamp
+from warplens.project.stamps import read_limited, version
 from warplens.source.text import MAX_SOURCE_BYTES
 
 MAX_ENTRIES = 1000
 """How many of the nearest entries are searched."""
-_INCLUDE = re.compile(rb'^(?:\xef\xbb\xbf)?[ \t]*#[ \t]*include[ \t]*(["<])([^">\n\0]+)', re.MULTILINE)
+_INCLUDE = re.compile(rb'#[ \t]*include[ \t]*(["<])([^">\r\n\0]+)')
+_OPENS_LINE = re.compile(rb"(?:\A|[\r\n]|\xef\xbb\xbf|\*/)[ \t]*\Z")
 
 
 def entry_for_header(header: Path, database: Database) -> tuple[CompileCommand, bool] | None:
@@ -46,7 +47,9 @@ def entries_through(source: Path, database: Database) -> list[CompileCommand]:
     for row in _nearest_rows(database, source):
         file = database.file_of(row)
         # Headers seldom include sources, so most entries need no closer look.
-        if all(name.lower().endswith(HEADER_SUFFIXES) or "." not in name for _, name in _includes(file, stamp(file))):
+        if all(
+            name.lower().endswith(HEADER_SUFFIXES) or "." not in name for _, name in includes_of(file, version(file))
+        ):
             continue
         with suppress(UserError):
             if entry := database.entry(row):
@@ -84,7 +87,7 @@ def _reaches(waiting: list[str], header: str, folders: Sequence[str], seen: set[
             return True
         if file not in seen:
             seen.add(file)
-            for is_quoted, name in _includes(file, stamp(file)):
+            for is_quoted, name in includes_of(file, version(file)):
                 places = (os.path.join(folder, name) for folder in [*[os.path.dirname(file)] * is_quoted, *folders])
                 if found := next(filter(os.path.isfile, places), None):
                     waiting.append(found)
@@ -92,9 +95,16 @@ def _reaches(waiting: list[str], header: str, folders: Sequence[str], seen: set[
 
 
 @lru_cache(maxsize=16384)
-def _includes(file: str, taken: Stamp | None) -> list[tuple[bool, str]]:
+def includes_of(file: str, version: object) -> list[tuple[bool, str]]:
+    """Each name, and whether it is in quotes."""
     try:
-        data = read_limited(file, MAX_SOURCE_BYTES)
+        return includes_in(read_limited(file, MAX_SOURCE_BYTES))
     except OSError:
         return []
-    return [(mark == b'"', os.fsdecode(name)) for mark, name in _INCLUDE.findall(data)]
+
+
+def includes_in(data: bytes) -> list[tuple[bool, str]]:
+    found = (
+        each for each in _INCLUDE.finditer(data) if _OPENS_LINE.search(data, max(0, each.start() - 80), each.start())
+    )
+    return [(each[1] == b'"', os.fsdecode(each[2])) for each in found]

@@ -34,6 +34,8 @@ class _Overrides(Schema, frozen=True):
 class _SettingsFile(_Overrides, frozen=True):
     filecheck: tuple[dict[str, object], ...] = ()
     suite: tuple[dict[str, object], ...] = ()
+    deny: tuple[Literal["warnings"], ...] = ()
+    variants: dict[str, tuple[Text, ...]] = msgspec.field(default_factory=dict)
 
 
 class _FileCheckTable(Schema, frozen=True):
@@ -78,6 +80,9 @@ class Settings:
     filecheck: tuple[FileCheckSuite, ...] = ()
     suites: tuple[Mapping[str, object], ...] = ()
     """The [[suite]] tables as written; warplens.runs reads them."""
+    deny: tuple[str, ...] = ()
+    variants: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    """Each one's name and flags."""
 
 
 def find_settings(start: Path) -> Settings:
@@ -97,7 +102,14 @@ def read_overrides(values: Mapping[str, object], folder: Path, origin: str) -> S
 def _read_settings(path: Path, version: object) -> Settings:
     table = convert(_read_toml(path), _SettingsFile, str(path))
     suites = (_filecheck(each, f"{path}: [[filecheck]] {number}") for number, each in enumerate(table.filecheck, 1))
-    return replace(_settings(table, path.parent, str(path)), path=path, filecheck=tuple(suites), suites=table.suite)
+    return replace(
+        _settings(table, path.parent, str(path)),
+        path=path,
+        filecheck=tuple(suites),
+        suites=table.suite,
+        deny=table.deny,
+        variants=tuple(table.variants.items()),
+    )
 
 
 def _read_toml(path: Path) -> dict[str, object]:

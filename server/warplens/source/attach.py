@@ -12,7 +12,7 @@ from warplens.source.scopes import DeviceBody, device_body_at
 from warplens.source.table import Kind
 from warplens.source.text import Position
 
-FILE_KINDS = (Kind.ARCH, Kind.FLAGS)
+FILE_KINDS = (Kind.ARCH, Kind.FLAGS, Kind.VARIANT)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -62,6 +62,8 @@ def attach(document: Document, role_of: Callable[[Item], Role] = lambda item: it
                     bodies.setdefault(body, []).append(each)
                 else:
                     diagnostics.append(_orphan(document, each, item))
+        elif role is Role.INSTANTIATION:
+            diagnostics += (_above_an_instance(document, each, item) for each in waiting)
         else:
             if waiting and prototype is None and item.shape is ItemKind.PROTOTYPE:
                 prototype = item
@@ -93,6 +95,14 @@ def _orphan(document: Document, directive: Directive, function: Item | None) -> 
         problem = f"the next definition after this {directive.name} is '{function.name}', which is not a kernel"
     inside = ", or into the body of a device function or lambda" if directive.spec.is_check and function else ""
     return document.error(directive.span, Code.NO_KERNEL, f"{problem}; move it above a __global__ function{inside}")
+
+
+def _above_an_instance(document: Document, directive: Directive, item: Item) -> Diagnostic:
+    problem = (
+        f"this {directive.name} stands above '{item.name}', which instantiates or declares a kernel, and defines none"
+    )
+    advice = "move it above the definition, with a selector such as [<double>], or put a KERNEL line below it"
+    return document.error(directive.span, Code.NO_KERNEL, f"{problem}; {advice}")
 
 
 def _doubts(

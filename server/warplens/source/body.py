@@ -178,6 +178,19 @@ def body_at(document: Document, position: Position) -> Body | None:
     return bodies[index] if index >= 0 and bodies[index].range.has(*position) else None
 
 
+def statement_lines(document: Document, line: int) -> range:
+    """Those of the statement that a line is part of. Of one that holds others, those of its head."""
+    start = Position(line, document.lines.whole(line).column)
+    body = body_at(document, start)
+    if not body or not (statement := body.statement_at(start)) or not statement.is_sound:
+        return range(line, line + 1)
+    first, last = statement.range.start.line, statement.range.end.line
+    index = bisect_right(body.statements, statement.range.start, key=lambda each: each.range.start)
+    if inner := next((each.range.start for each in body.statements[index : index + 1]), None):
+        last = min(last, inner.line - (inner.column == document.lines.whole(inner.line).column))
+    return range(first, last + 1) if line <= last else range(line, line + 1)
+
+
 def bodies_on(document: Document, line: int) -> Sequence[Body]:
     bodies = bodies_of(document)
     first = bisect_left(bodies, line, key=lambda body: body.range.end.line)

@@ -23,6 +23,15 @@ _LOOKS_THE_PART = {
     Kind.KERNEL: re.compile(r"\w+(::|<)"),
     Kind.TUNE: re.compile(r".*="),
 }
+_ANYTHING = re.compile("")
+_VARIANT = re.compile(r"[\w.-]+\s*=\s*(?:-+[A-Za-z]|$)")
+_ALIKE = str.maketrans(
+    "\u2212\u00ad\u2043\u2236\ua789\u02d0\u0589\u3010\u3011"
+    "\u0410\u0412\u0421\u0415\u041d\u041a\u041c\u041e\u0420\u0422\u0425"
+    "\u0391\u0392\u0395\u0397\u039a\u039d\u039f\u03a4",
+    "---::::[]ABCEHKMOPTXABEHKNOT",
+)
+"""What Unicode's own normal form leaves: further dashes, colons and brackets, and Cyrillic and Greek capitals."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,6 +98,41 @@ def mistake_in(directive: Directive, problem: str | ValueError) -> Mistake:
 
 def read_directive(text: str, span: Span) -> Directive | None:
     """`text` is a comment's, with no slashes and no blanks around it, and stands at `span`."""
+    directive = _read(text, span)
+    if not text.isascii() and not (directive and not directive.mistake):
+        directive = _lookalike(text, span) or directive
+    # Files had comments that start so before it was a directive.
+    if directive and directive.kind is Kind.VARIANT and (directive.mistake or not _VARIANT.match(directive.argument)):
+        return None
+    return directive
+
+
+def meant_as_variant(text: str) -> bool:
+    """Whether a comment that is no VARIANT directive looks like a slip in one."""
+    return bool(re.match(r"(?i)VARIANTS?\b.{0,60}?[ =:]--?[A-Za-z]", text))
+
+
+def _lookalike(text: str, span: Span) -> Directive | None:
+    """A directive with a dash, colon, bracket or letter that only looks like ASCII's, as from a word processor."""
+    import unicodedata
+
+    def plain(letter: str) -> str:
+        kind = unicodedata.category(letter)
+        return "-" if kind == "Pd" else "" if kind == "Cf" else unicodedata.normalize("NFKC", letter.translate(_ALIKE))
+
+    letters = list(map(plain, text[:200]))
+    end = next((index + 1 for index, each in enumerate(letters) if each == ":"), 0)
+    head, rest = "".join(letters[:end]), text[end:]
+    meant = _read(head + rest, span) if head.isascii() and head != text[:end] else None
+    # A full-width colon is also how prose in Chinese or Japanese goes on after a word.
+    if not meant or not (meant.argument.isascii() and _LOOKS_THE_PART.get(meant.kind, _ANYTHING).match(meant.argument)):
+        return None
+    odd = next(each for each in text if not each.isascii())
+    problem = f"this holds U+{ord(odd):04X} {unicodedata.name(odd, '')}, which only looks right; write '{head}'"
+    return meant.mistaken(problem, Fix(f"Change to '{head}'", replace(span, end=span.column + end), head))
+
+
+def _read(text: str, span: Span) -> Directive | None:
     if not (found := _NAME.match(text)):
         return None
     name, rest = found[0][:_LONGEST_NAME], text[found.end() :]
@@ -148,22 +192,22 @@ def _meant(name: str) -> str | None:
 def _is_meant_as_directive(name: str, spec: Spec, rest: str, argument: str, fault: str) -> bool:
     if name.startswith(("CHECK-", "TUNE-")):
         # "CHECK-POINT the state here" is prose.
-        return not fault or name in SPECS or _is_near(name) or _looks_like_a_pattern(argument)
+        return not fault or name in SPECS or _is_near(name) or looks_like_a_pattern(argument)
     has_colon = fault != "the colon is missing" or rest.startswith("[")
     if spec.kind not in CHECK_KINDS:
         if name == spec.name and not fault:
             return True
-        return bool(_LOOKS_THE_PART[spec.kind].match(argument)) and (has_colon or name == spec.name)
+        return bool(_LOOKS_THE_PART.get(spec.kind, _VARIANT).match(argument)) and (has_colon or name == spec.name)
     if has_colon:
-        return not rest.startswith(" [") or "sm_" in rest or "<" in rest
-    return name.replace("_", "-") in SPECS and not rest.startswith("(") and _looks_like_a_pattern(argument)
+        return not rest.startswith(" [") or "sm_" in rest or "<" in rest or looks_like_a_pattern(argument)
+    return name.replace("_", "-") in SPECS and not rest.startswith("(") and looks_like_a_pattern(argument)
 
 
 def _is_near(name: str) -> bool:
     return closest(_TRAILING_NUMBER.sub("", name).upper(), SPECS, 1) is not None
 
 
-def _looks_like_a_pattern(text: str) -> bool:
+def looks_like_a_pattern(text: str) -> bool:
     text = text.removeprefix("NOT ")
     first = re.match(r"([a-z0-9]+)(\\?\.[\w(\[*]|$| %)", text)
     return bool(first and first[1] in PTX_OPCODES) or text.startswith(("\\", "^"))

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from warplens.code.names import Name
 from warplens.model import Code, Diagnostic, Fix, Severity, Span
-from warplens.source.directives import Directive, read_directive
+from warplens.source.directives import Directive, Mistake, looks_like_a_pattern, meant_as_variant, read_directive
 from warplens.source.items import Item, Role, read_item
 from warplens.source.macros import Macros, read_macros
 from warplens.source.outline import MAX_NESTING, TooDeep, outline
-from warplens.source.selectors import is_argument_list
+from warplens.source.selectors import Selector, is_argument_list
 from warplens.source.table import Kind
 from warplens.source.text import Lines, Unreadable
 from warplens.source.tokens import Lexed, PreprocessorLine, Token, lex
@@ -21,6 +21,10 @@ from warplens.source.tokens import Lexed, PreprocessorLine, Token, lex
 _SLASHES = re.compile(r"\s*(//+!?)<?\s*")
 _BLOCK_MARGIN = re.compile(r"[\s/*!]*")
 _LOWER_CASE_NAME = re.compile(r"(?i)(check[\w+-]*(?=[:\[])|arch(?=: *sm_)|instance(?=: *<)|flags(?=: *-))")
+_DIRECTIVE = re.compile(
+    rb"//[/ \t<\x80-\xff]{0,80}(?:[A-Z]{2}|[A-Z\x80-\xff]{4}[^\n]{0,60}:|[Cc]heck[-:\[])|CHECK[-:\[]"
+)
+_NAMES_ONE = re.compile(r"(?i)check|arch|instance|flags|variant|TUNE")
 _KERNEL_NAME = re.compile(r"((?:::)?(?:[^\W\d]\w*::)*[^\W\d]\w*)\s*(<.*>)?")
 
 
@@ -70,7 +74,7 @@ def _is_renumbered(document: Document) -> bool:
     return any(line.name == "line" or line.name.isdigit() for line in document.preprocessor_lines())
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=32)
 def read_document(path: Path, text: str) -> Document:
     """`text` is normalised. Raises Unreadable."""
     lines, lexed = Lines(text), lex(text)
@@ -87,6 +91,11 @@ def read_document(path: Path, text: str) -> Document:
     ordered = tuple(sorted([*items, *stand_ins], key=lambda item: item.start))
     document = Document(path, text, lines, lexed, macros, ordered, tuple(directives), ())
     return replace(document, warnings=tuple(_warnings(document)))
+
+
+def may_hold_a_directive(data: bytes) -> bool:
+    """If not, the file needn't be parsed to know that it has none."""
+    return _DIRECTIVE.search(data.replace(b"\0", b"")) is not None
 
 
 def _comment_lines(comment: Token, margin: re.Pattern[str], lines: Lines) -> Iterator[tuple[re.Match[str], str, Span]]:
@@ -130,25 +139,44 @@ def _stand_in(directive: Directive, lines: Lines) -> Item:
 
 
 def _warnings(document: Document) -> Iterator[Diagnostic]:
+    """Right above a kernel, what could be a directive is taken for one. Elsewhere it must be unmistakable."""
     starts = [token.start for token in document.lexed.code if isinstance(token, Token)]
     kernels = {item.start for item in document.items if item.guess is Role.KERNEL}
     taken = {directive.line for directive in document.directives}
     for comment in document.lexed.comments:
-        following = bisect_left(starts, comment.end)
-        if not comment.opens_line or following == len(starts) or starts[following] not in kernels:
+        is_block, following = comment.text.startswith("/*"), bisect_left(starts, comment.end)
+        if not _NAMES_ONE.search(comment.text) or (not is_block and document.lines.number(comment.start) in taken):
             continue
-        is_block = comment.text.startswith("/*")
-        if not is_block and document.lines.number(comment.start) in taken:
-            continue
+        is_above = comment.opens_line and following < len(starts) and starts[following] in kernels
         for margin, text, span in _comment_lines(comment, _BLOCK_MARGIN if is_block else _SLASHES, document.lines):
-            written = read_directive(text, span)
-            if is_block or margin[1] not in ("//", "///"):
-                if written and not written.mistake and written.kind is not Kind.KERNEL:
-                    message = f"this {written.name} is not run: a directive is a comment that opens with // or ///"
-                    yield document.warning(span, Code.NOT_A_DIRECTIVE, message)
-            elif not written and (found := _LOWER_CASE_NAME.match(text)):
-                name = found[0].upper()
-                if (meant := read_directive(name + text[found.end() :], span)) and not meant.mistake:
-                    fix = Fix(f"Change to {name}", meant.name_span, name)
-                    message = f"this line is not run: a directive is written in capitals, as {name}"
-                    yield document.warning(span, Code.NOT_A_DIRECTIVE, message, fix)
+            is_put_aside = is_block and "//" in margin[0]
+            found = _slip(
+                text.removesuffix("*/").rstrip() if is_block else text, span, is_block or margin[1] not in ("//", "///")
+            )
+            if found and (is_above or (_is_unmistakable(found[0]) and not is_put_aside)):
+                yield document.warning(span, Code.NOT_A_DIRECTIVE, found[1].message, *filter(None, [found[1].fix]))
+            elif not is_block and meant_as_variant(text):
+                message = "this line is not run: a variant is written as 'VARIANT: wide = -DREAL=double'"
+                yield document.warning(span, Code.NOT_A_DIRECTIVE, message)
+
+
+def _slip(text: str, span: Span, is_in_the_wrong_comment: bool) -> tuple[Directive, Mistake] | None:
+    """The directive that a comment would be, and why it is none."""
+    written = read_directive(text, span)
+    if is_in_the_wrong_comment:
+        if written and not written.mistake and written.kind is not Kind.KERNEL:
+            return written, Mistake(
+                f"this {written.name} is not run: a directive is a comment that opens with // or ///"
+            )
+    elif not written and (found := _LOWER_CASE_NAME.match(text)):
+        name = found[0].upper()
+        if (meant := read_directive(name + text[found.end() :], span)) and not meant.mistake:
+            fix = Fix(f"Change to {name}", meant.name_span, name)
+            return meant, Mistake(f"this line is not run: a directive is written in capitals, as {name}", fix)
+    return None
+
+
+def _is_unmistakable(meant: Directive) -> bool:
+    if not meant.spec.is_check:
+        return meant.argument.startswith(("sm_", "<", "-")) or meant.kind is Kind.VARIANT
+    return "-" in meant.name or meant.selector != Selector() or looks_like_a_pattern(meant.argument)

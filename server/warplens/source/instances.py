@@ -43,13 +43,16 @@ class Instantiated:
     """`NAME=VALUE` for each TUNE parameter that is a macro."""
 
 
-def instantiate(document: Document, values: Mapping[str, str], without: Collection[int] = ()) -> Instantiated:
+def instantiate(
+    document: Document, values: Mapping[str, str], without: Collection[int] = (), is_included: bool = False
+) -> Instantiated:
     """`values` are those of TUNE parameters; one that is not given keeps the file's default, else its first value.
 
     The requests on the lines `without` are left out.
     """
     kernels = attach(document, _role).kernels
     templates = Counter(kernel.item.name for kernel in kernels if kernel.item.is_template)
+    prefix = TAG_PREFIX + "0" * is_included  # Its includer may have a request on a line of the same number.
     tags: list[Tag] = []
     macros: dict[str, str] = {}
     insertions: list[tuple[int, int, str]] = []
@@ -60,7 +63,7 @@ def instantiate(document: Document, values: Mapping[str, str], without: Collecti
         named = {word for each in kernel.of_kind(Kind.INSTANCE) for word in _WORD.findall(each.argument)}
         for name in chosen.keys() - named:
             macros.setdefault(name, chosen[name])
-        new = [tag for tag in _tags(kernel, chosen) if tag.directive.line not in without]
+        new = [tag for tag in _tags(kernel, chosen, prefix) if tag.directive.line not in without]
         if new:
             end = kernel.item.end
             code = "".join(_code(tag, templates[kernel.item.name] > 1) for tag in new)
@@ -84,7 +87,7 @@ def _role(item: Item) -> Role:
     return Role.KERNEL if item.shape is ItemKind.FUNCTION and item.is_template else item.guess
 
 
-def _tags(kernel: Kernel, values: Mapping[str, str]) -> list[Tag]:
+def _tags(kernel: Kernel, values: Mapping[str, str], prefix: str) -> list[Tag]:
     item = kernel.item
     requests = [
         (each, _WORD.sub(lambda word: values.get(word[0], word[0]), each.argument))
@@ -95,7 +98,7 @@ def _tags(kernel: Kernel, values: Mapping[str, str]) -> list[Tag]:
         requests = [(each, "") for each in kernel.of_kind(Kind.KERNEL)]
     if not item.complete or any(each.mistake for each in kernel.of_kind(Kind.KERNEL)):
         return []
-    return [Tag(f"{TAG_PREFIX}{directive.line}", directive, item, arguments) for directive, arguments in requests]
+    return [Tag(f"{prefix}{directive.line}", directive, item, arguments) for directive, arguments in requests]
 
 
 def takes_instances(item: Item) -> bool:

@@ -24,6 +24,8 @@ class Role(Enum):
     """It stands between the directive and any kernel, which is an error."""
     DECLARATION = auto()
     """The directive passes over it."""
+    INSTANTIATION = auto()
+    """It asks for code of a template that stands elsewhere, which a directive above it can only be meant for."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)

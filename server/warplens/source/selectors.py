@@ -1,13 +1,14 @@
-"""`[loop, sm_90+, <float>]`: which code, targets and instances a check is for."""
+"""`[loop, sm_90+, <float>]`: which code, targets, variants and instances a check is for."""
 
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
-from warplens.code.names import same_arguments
+from warplens.code.names import Name, same_arguments
 from warplens.code.targets import Target, TargetRange, not_a_target, parse_range
-from warplens.source.spelling import closest
+
+_LIKE_A_TARGET = re.compile(r"(?i)(?:sm|compute)[_-]?[0-9]")
 
 
 class CheckScope(StrEnum):
@@ -30,12 +31,35 @@ class Selector:
     targets: tuple[TargetRange, ...] = ()
     instances: tuple[str, ...] = ()
     scope: CheckScope | None = None
+    variants: tuple[str, ...] = ()
+
+    def fits_variant(self, name: str | None) -> bool:
+        return not self.variants or name in self.variants
 
     def fits_target(self, target: Target) -> bool:
         return not self.targets or any(each.has(target) for each in self.targets)
 
     def fits_instance(self, spellings: Iterable[str]) -> bool:
-        return not self.instances or any(same_arguments(a, b) for a in spellings for b in self.instances)
+        return not self.instances or any(_fits(a, b) for a in spellings for b in self.instances)
+
+
+def _fits(text: str, wanted: str) -> bool:
+    """A `*` fits any one argument, also in a list inside another."""
+    if wanted == "*" or same_arguments(text, wanted):
+        return True
+    have, want = Name.parse(text), Name.parse(wanted)
+    if not ("*" in wanted and text.endswith(">") and wanted.endswith(">")) or have.qualified != want.qualified:
+        return False
+    ours, theirs = (split_commas(each.arguments[1:-1]) for each in (have, want))
+    return len(ours) == len(theirs) and ours != [""] and all(map(_fits, ours, theirs))
+
+
+def variant_name_problem(name: str) -> str | None:
+    if not re.fullmatch(r"[A-Za-z_][\w.-]*", name, re.ASCII):
+        return f"'{name}' can't name a variant; begin with a letter, and go on with letters, digits, _, - or ."
+    if name in list(CheckScope) or _LIKE_A_TARGET.match(name):
+        return f"'{name}' can't name a variant, since a selector would take it for a target or a scope"
+    return None
 
 
 def split_commas(text: str) -> list[str]:
@@ -63,7 +87,7 @@ def is_argument_list(text: str) -> bool:
 
 def parse_selector(text: str) -> Selector:
     """Raises ValueError with the message for the user."""
-    targets, instances, scope = [], [], None
+    targets, instances, variants, scope = [], [], [], None
     for part in split_commas(text):
         if part in list(CheckScope):
             if scope:
@@ -75,11 +99,11 @@ def parse_selector(text: str) -> Selector:
             targets.append(found)
         elif re.fullmatch(r"(?i)(sm|compute)?_?[0-9.]+[af]?\+?", part):
             raise ValueError(not_a_target(part))
-        elif meant := closest(part.lower(), CheckScope, 1):
-            raise ValueError(f"'{part}' is no scope; did you mean {meant}?")
+        elif not variant_name_problem(part):
+            variants.append(part)
         else:
             what = f"'{part}' is neither a target nor an instance" if part else "a part of the selector is empty"
             raise ValueError(
                 f"{what}; write [sm_90], [sm_90+], [sm_75-sm_89], [<float>], [loop], or several with commas"
             )
-    return Selector(tuple(targets), tuple(instances), scope)
+    return Selector(tuple(targets), tuple(instances), scope, tuple(variants))

@@ -23,6 +23,7 @@ class Signature:
     """`template <…>`, or "" for a function that is none, as an explicit specialization is."""
     declarator: str
     """`name(parameters)`."""
+    is_specialization: bool = False
 
     def parameters(self) -> tuple["Parameter", ...]:
         found = map(_parameter, captured("signature", _parse(self.declarator)).get("parameter", []))
@@ -40,14 +41,16 @@ def read_signature(head: Sequence[Token]) -> Signature:
     words = [token.text for token in head]
     outer = list(outermost(words))
     first, last = _declarator(words, outer)
-    template = ""
-    if "template" in words[:first] and words[(start := words.index("template")) + 1 : start + 3] != ["<", ">"]:
+    template, start = "", words.index("template") if "template" in words[:first] else first
+    is_specialization = words[start : start + 3] == ["template", "<", ">"]
+    if start < first and not is_specialization:
         template = _spelled(head[start : next((index for index, _ in outer if index > start + 1), first)])
     tokens = head[first:last]
     declarator = _spelled(tokens)
     name = _name(declarator) or tokens[0].text
     plain = name.rpartition("::")[2]
-    return Signature(name, next((token for token in tokens if token.text == plain), tokens[0]), template, declarator)
+    name_token = next((token for token in tokens if token.text == plain), tokens[0])
+    return Signature(name, name_token, template, declarator, is_specialization)
 
 
 def _declarator(words: list[str], outer: list[tuple[int, str]]) -> tuple[int, int]:

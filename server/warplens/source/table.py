@@ -18,6 +18,7 @@ class Kind(Enum):
     KERNEL = auto()
     ARCH = auto()
     FLAGS = auto()
+    VARIANT = auto()
     TUNE = auto()
 
 
@@ -76,6 +77,7 @@ SPECS = {
         ),
         Spec("ARCH", Kind.ARCH, "sm_80 sm_90", "The targets that this file is checked on."),
         Spec("FLAGS", Kind.FLAGS, "--use_fast_math -DN=4", "Further nvcc flags for this file."),
+        Spec("VARIANT", Kind.VARIANT, "wide = -DREAL=double", "A named set of flags; the file is judged in each."),
         _tune("TUNE", "BX = 16, 32", "A parameter to tune, and its values."),
         _tune("TUNE-WHERE", "BX * BY <= 512", "Only configurations that meet this condition exist."),
         _tune("TUNE-SIZE", "n = 512, 2048", "The problem sizes to tune for."),

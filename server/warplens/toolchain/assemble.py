@@ -11,7 +11,7 @@ from warplens.toolchain.unit import Assembled, Unit
 
 
 def ptxas_plan(unit: Unit) -> Plan:
-    words = [f"-arch={unit.target}", "-lineinfo", *nvcc_words(unit.flags), "-Xptxas=-v"]
+    words = [f"-arch={unit.machine or unit.target}", "-lineinfo", *nvcc_words(unit.flags), "-Xptxas=-v"]
     return plan(unit.nvcc, ["-cubin", *words, f"{STEM}.ptx", "-o", f"{STEM}.out"])
 
 

@@ -195,7 +195,7 @@ def compile_plainly(unit: Unit, steps: Plan, cancel: Cancel, low_priority: bool 
                 raise
             log += to_text(done.stdout + done.stderr)
             ptx = read_output(scratch, done.status)
-    compiled = Compiled(str(unit.folder), ptx, log, read.includes, read.expanded, dependencies)
+    compiled = Compiled(str(unit.folder), ptx, log, read.includes, read.expanded, dependencies, read.headers)
     # A failure that names no line is the machine's, such as a full disk.
     dependencies.is_repeatable &= ptx is not None or any(message.path for message in compiled.messages)
     return compiled

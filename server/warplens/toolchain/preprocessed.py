@@ -18,6 +18,7 @@ _IGNORED = re.compile(r'^ignoring (?:nonexistent|duplicate) directory "(.*)"\n(?
 class Preprocessed:
     includes: dict[str, int]
     expanded: dict[int, str]
+    headers: dict[str, dict[int, str]]
 
 
 def line_directive(line: int, path: str) -> bytes:
@@ -31,6 +32,7 @@ def read_preprocessed(output: bytes, source: str, folder: str) -> Preprocessed:
     output = b"\n" + output
     markers = list(_MARKER.finditer(output))
     paths: dict[bytes, str] = {}
+    stretches: dict[str, list[tuple[int, int, int]]] = {}
     depth = including_line = 0
     for marker, following in zip(markers, [*markers[1:], None], strict=False):
         if (path := paths.get(marker[2])) is None:
@@ -42,13 +44,26 @@ def read_preprocessed(output: bytes, source: str, folder: str) -> Preprocessed:
                 includes.setdefault(path, including_line)
         elif marker[3] == b" 2":
             depth -= 1
+        stretch = int(marker[1]), marker.end(), following.start() if following else len(output)
         if depth <= 0 and path == source:
-            lines = to_text(output[marker.end() : following.start() if following else None]).split("\n")[1:]
-            for number, line in enumerate(lines, int(marker[1])):
-                if line.strip():
-                    expanded[number] = f"{expanded[number]} {line}" if number in expanded else line
-            including_line = int(marker[1]) + len(lines)
-    return Preprocessed(includes, expanded)
+            including_line = _add_lines(expanded, output, *stretch)
+        else:
+            stretches.setdefault(path, []).append(stretch)
+    headers: dict[str, dict[int, str]] = {}
+    for path, own in stretches.items():
+        if any(output.find(b"((global))", start, end) >= 0 for _, start, end in own):
+            for stretch in own:
+                _add_lines(headers.setdefault(path, {}), output, *stretch)
+    return Preprocessed(includes, expanded, headers)
+
+
+def _add_lines(expanded: dict[int, str], output: bytes, first: int, start: int, end: int) -> int:
+    """Returns the number of the line that follows."""
+    lines = to_text(output[start:end]).split("\n")[1:]
+    for number, line in enumerate(lines, first):
+        if line.strip():
+            expanded[number] = f"{expanded[number]} {line}" if number in expanded else line
+    return first + len(lines)
 
 
 def split_search_list(log: str) -> tuple[list[str] | None, str]:

@@ -29,7 +29,7 @@ class ExpandedPreamble:
 
     def outcome(self, unit: Unit, body: Preprocessed, ptx: str | None, log: str) -> Compiled:
         expanded = self.read.expanded | body.expanded
-        return Compiled(str(unit.folder), ptx, log, self.read.includes, expanded, self.dependencies)
+        return Compiled(str(unit.folder), ptx, log, self.read.includes, expanded, self.dependencies, self.read.headers)
 
     def is_untouched(self) -> bool:
         """Not even changed and changed back."""

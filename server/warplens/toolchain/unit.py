@@ -23,9 +23,28 @@ class Variant:
     """None where the file has only one set of flags."""
     target: Target
     flags: tuple[Flag, ...] = field(hash=False)
+    virtual: Target | None = None
+    """The target of the PTX, where the build assembles that for another."""
+    main: Path | None = None
+    """The includer that is compiled in the file's place."""
+    is_sole: bool = False
+    """It has a name, but the file has no other set of flags."""
+
+    @property
+    def ptx_target(self) -> Target:
+        return self.virtual or self.target
+
+    @property
+    def machine(self) -> str:
+        return f"{self.target} from {str(self.virtual).replace('sm', 'compute')}" if self.virtual else str(self.target)
+
+    @property
+    def label(self) -> str:
+        """`sm_80`, or at its longest `wide on sm_86 from compute_80 in main.cu`."""
+        return f"{self} in {self.main.name}" if self.main else str(self)
 
     def __str__(self) -> str:
-        return f"{self.name} on {self.target}" if self.name else str(self.target)
+        return f"{self.name} on {self.machine}" if self.name else self.machine
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +64,8 @@ class Unit:
     """Included files, each with the text to read in place of the saved one, if there is one."""
     links: tuple[tuple[Path, str], ...] = ()
     """Paths that are seen as links to these targets, whatever is there. With an empty target, they are not seen."""
+    machine: Target | None = None
+    """What ptxas assembles for, if not `target`."""
 
     @property
     def folder(self) -> Path:
@@ -63,6 +84,8 @@ class Compiled:
     expanded: Mapping[int, str]
     """The source's own lines as the preprocessor left them. A line that `#if` left out is absent."""
     dependencies: Dependencies = field(default_factory=Dependencies)
+    headers: Mapping[str, Mapping[int, str]] = field(default_factory=dict)
+    """As `expanded`, for each included file that has a kernel left in it."""
 
     @cached_property
     def module(self) -> Module:

@@ -52,7 +52,7 @@ class KernelCode:
     def digest(self) -> str:
         """The same for two kernels that CHECK-EQUALS calls equal. It takes a while, so only winners are asked."""
         module = read_ptx(to_text(zlib.decompress(self.packed_ptx)), "/")
-        lines = (line.key for line in canonical(module.functions[self.symbol], module))
+        lines = (line.key for line in canonical(module.functions[self.symbol], module, flat=True))
         return hashlib.sha256(to_bytes("\n".join(lines))).hexdigest()[:32]
 
 
@@ -70,7 +70,7 @@ class Built:
 def build(order: Order, request: Request, builder: Builder, job: Job) -> Built:
     """`request` has the file's text and one target."""
     plain_name = Name.parse(order.kernel).qualified
-    request = replace(request, kernels=(plain_name,), parameters=dict(order.parameters), own_checks=True)
+    request = replace(request, kernels=(plain_name,), parameters=dict(order.parameters), own_checks=True, alone=True)
     analysis, own = _analysed(order, request, builder, job)
     redefined = {
         found[1]: each

@@ -61,6 +61,7 @@ def source_digest(document: Document, main: TuneSpec, winner: str) -> str:
     names = ("TUNE-LAUNCH", "TUNE-ARGS", "INSTANCE", "KERNEL")
     lines = [
         *document.of_kind(Kind.FLAGS),
+        *document.of_kind(Kind.VARIANT),
         *(d for spec in own for d in spec.kernel.directives if d.spec.name in names),
     ]
     return _digest([_words(code), ["".join(each.argument.split()) for each in lines]])

@@ -1,0 +1,71 @@
+"""A header that doesn't stand alone, and the side view of a file whose kernels are defined elsewhere."""
+
+from tests.kernels import write
+from tests.lsp.samples import brief, document, hovered, lenses, stretch
+from tests.lsp.test_project import becomes
+
+HEADER = """\
+// CHECK: mul.f32
+template <int N>
+__global__ void scale(Real* p) {
+    p[threadIdx.x] =
+        p[threadIdx.x] * Real(N) *
+        Real(
+            0.3f);
+}
+"""
+MAIN = (
+    'using Real = float;\n#include "../lib/scale.cuh"\nvoid run(Real* p) { const int n = 7; scale<n><<<1, 32>>>(p); }\n'
+)
+
+
+def test_a_header_has_its_includers_code_on_its_own_lines(client, tmp_path):
+    main = write(tmp_path, {"src/main.cu": MAIN, "lib/scale.cuh": HEADER})
+    uri = client.open(tmp_path / "lib/scale.cuh")
+    assert client.settled(uri) == []
+    assert lenses(client, uri)[0].startswith("✓ sm_80: 1 passed")
+    assert lenses(client, uri)[0].endswith("built by main.cu")
+    for line in (3, 4, 5, 6):
+        assert all(each in hovered(client, uri, line, 12) for each in ("scale<7>", "mul.f32", "st.global"))
+    (kernel,) = client.request("warplens/code", {"uri": uri})["kernels"]
+    assert (kernel["kernel"], kernel["build"], kernel["firstLine"]) == ("scale<7>", "sm_80 in main.cu", 2)
+    assert [4] in kernel["sourceLines"]
+
+    client.change(uri, HEADER.replace("mul.f32", "div"))
+    becomes(client, uri, ["check-failed"])
+    client.save(uri, HEADER.replace("0.3f", "0.5f"))
+    assert client.settled(uri) == []
+    main.write_text(MAIN.replace("float", "double"))
+    becomes(client, uri, ["check-failed"])
+
+
+def test_a_header_gains_its_first_includer(client, tmp_path):
+    (tmp_path / "src").mkdir()
+    uri = client.open(write(tmp_path, {"lib/scale.cuh": HEADER}))
+    assert brief(client.settled(uri))[0] == (2, "nvcc")
+    client.mark(uri)
+    client.open(tmp_path / "src/main.cu", MAIN)
+    becomes(client, uri, [])
+
+
+def test_an_includer_shows_its_headers_kernels_and_their_failures(client, tmp_path):
+    uri = client.open(write(tmp_path, {"src/main.cu": MAIN.replace("float", "double"), "lib/scale.cuh": HEADER}))
+    assert brief(client.settled(uri)) == [(1, "check-failed")]
+    assert client.status(uri).params["failed"] == 1
+    header = (tmp_path / "lib/scale.cuh").as_uri()
+    assert brief(client.diagnostics(header)) == [(0, "check-failed")]
+    (kernel,) = client.request("warplens/code", {"uri": uri})["kernels"]
+    assert (kernel["kernel"], kernel["definedIn"], kernel["line"], kernel["status"]) == (
+        "scale<7>",
+        header,
+        2,
+        "failed",
+    )
+
+
+def test_an_instance_is_offered_from_a_launch_in_an_includer_that_does_not_compile(client, tmp_path):
+    write(tmp_path, {"src/main.cu": "#include <absent.h>\n" + MAIN, "lib/scale.cuh": HEADER})
+    uri = client.open(tmp_path / "lib/scale.cuh")
+    assert "in main.cu:1: absent.h" in client.settled(uri)[0]["message"]
+    asked = {**document(uri), "range": stretch(2, 17, 17), "context": {"diagnostics": []}}
+    assert [each["title"] for each in client.request("textDocument/codeAction", asked)] == ["Add INSTANCE: <7>"]
