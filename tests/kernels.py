@@ -7,8 +7,9 @@ from pathlib import Path
 from tests.support import TOOLS, missing
 from warplens.analysis.inputs import Request
 from warplens.analysis.pipeline import analyse
+from warplens.project.programs import _wheel_folders
 from warplens.toolchain.builder import Builder, Job
-from warplens.toolchain.locate import NoToolchain, _wheel_folders, find_nvcc
+from warplens.toolchain.locate import NoToolchain, find_nvcc
 
 ODD_NAME = "a ${unset?} $(touch ran) `touch ran`, \"é\" \\ 'q'"
 VERSIONS = ("12.9", "default", "wheels")

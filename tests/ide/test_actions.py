@@ -46,7 +46,13 @@ def test_an_instance_is_added(template, arguments):
     view = view_of(f"  // CHECK: st.global\n  template <{template}>\n  __global__ void fill(T* y) {{ y[0] = N; }}\n")
     text = applied(view, offered(view, "fill")[f"Add INSTANCE: {arguments}"])
     assert f"\n  // INSTANCE: {arguments}\n" in text
+    assert ("placeholders for T, N " in text) == (arguments != "<>")
     assert_passes(text)
+
+
+def test_sizes_that_depend_on_each_other_are_left_to_the_user():
+    view = view_of("template <class T, int BM, int BN, int BK>\n__global__ void tiled(T* y) { y[BM] = BN / BK; }\n")
+    assert list(offered(view, "tiled")) == ["Add INSTANCE: <float, BM, BN, BK>"]
 
 
 PINNED = {

@@ -42,7 +42,7 @@ def test_a_header_has_its_includers_code_on_its_own_lines(client, tmp_path):
 def test_a_header_gains_its_first_includer(client, tmp_path):
     (tmp_path / "src").mkdir()
     uri = client.open(write(tmp_path, {"lib/scale.cuh": HEADER}))
-    assert brief(client.settled(uri))[0] == (2, "nvcc")
+    assert (2, "nvcc") in brief(client.settled(uri))
     client.mark(uri)
     client.open(tmp_path / "src/main.cu", MAIN)
     becomes(client, uri, [])

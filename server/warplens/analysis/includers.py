@@ -50,7 +50,9 @@ def compile_file(inputs: Inputs, builder: Builder, job: Job) -> Compilation:
     found, rest = _compile_includers(inputs, candidates, builder, job)
     tried = [*found.values(), first.binding.artifacts if first else {}]
     files = (*looked_at, *(path for main in found for path in (main.document.path, *main.build.inputs)))
-    search = IncluderSearch(files, tuple(made for each in tried for made in each.values()))
+    search = IncluderSearch(
+        files, tuple(made for each in tried for made in each.values()), tuple(main.document for main in found)
+    )
 
     found = {main: made for main, made in found.items() if _may_include(made, inputs)}
     broken = {main: made for main, made in found.items() if not any(each.has_ptx for each in made.values())}

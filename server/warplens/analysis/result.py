@@ -166,6 +166,8 @@ class IncluderSearch:
 
     files: tuple[Path, ...] = ()
     tried: tuple[Artifacts, ...] = ()
+    documents: tuple[Document, ...] = ()
+    """Of the includers, whether they compile or not."""
     notes: tuple[Diagnostic, ...] = ()
     """On the includers that were left out."""
 

@@ -84,7 +84,9 @@ def run(asked: CheckOptions, context: Context) -> CheckReport:
         return contained(work, path, context.keeps_going and path not in options.paths)
 
     headers = CheckedHeaders(context.folder, context.texts)
-    read = ((path, partial(_read, options.request(path, context), named, headers)) for path, named in options.files(context))
+    read = (
+        (path, partial(_read, options.request(path, context), named, headers)) for path, named in options.files(context)
+    )
     files = list(filter(None, starmap(guarded, read)))
     builder, job = options.builder(context), Job(context.cancel)
     real_paths = set(map(os.path.realpath, options.paths))
@@ -143,7 +145,7 @@ def _check(
     if request.kernels and not any(
         _may_define(each, request.kernels) for each in chain([document], headers.of(document.path))
     ):
-        return _all_excluded(document)
+        return replace(_all_excluded(document), headers=tuple(map(_all_excluded, headers.of(document.path))))
     analysis = (
         analyse(read_inputs(request, document), builder, job)
         if document.has_checks or "include" in document.text

@@ -1,18 +1,15 @@
 """The edits on offer for some lines."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from warplens.code.names import Name
 from warplens.ide.cursor import kernel_for, unchanged_line
+from warplens.ide.instances import instance_offers
 from warplens.ide.linemap import line_map
 from warplens.ide.pinning import pinned
 from warplens.ide.view import Snapshot, View
 from warplens.model import Code, Diagnostic, Fix, Span
 from warplens.source.attach import Kernel
-from warplens.source.parameters import parameters_in
-from warplens.source.selectors import split_commas
 from warplens.source.table import Kind
 
 PIN = "Pin this kernel"
@@ -42,12 +39,10 @@ def actions(view: View, first: int, last: int, is_asked: bool = True) -> Iterato
         return
     if not is_asked and first > lines.near_new(kernel.item.name_span.line):
         return
-    if (arguments := _guessed_instance(kernel)) and not any(each.ptx for each in latest.results[kernel]):
-        missing = next(
-            (each for each in own if each.code == Code.NO_INSTANCE and each.span == kernel.item.name_span), None
-        )
-        for fix in _above(view, latest, kernel, f"Add INSTANCE: {arguments}", [f"INSTANCE: {arguments}"]):
-            yield Action(fix, missing)
+    missing = next((each for each in own if each.code == Code.NO_INSTANCE and each.span == kernel.item.name_span), None)
+    for arguments, remark in instance_offers(latest.analysis, kernel, latest.results[kernel]):
+        added = [*filter(None, [remark]), f"INSTANCE: {arguments}"]
+        yield from (Action(fix, missing) for fix in _above(view, latest, kernel, f"Add INSTANCE: {arguments}", added))
     if not view.is_stale(latest) and (checks := pinned(latest.analysis, kernel, latest.results[kernel])):
         yield from map(Action, _above(view, latest, kernel, PIN, checks))
 
@@ -63,22 +58,3 @@ def _above(view: View, latest: Snapshot, kernel: Kernel, title: str, directives:
     if line and (not lead.strip() or kernel.item.shape is None):
         indent = lead[: len(lead) - len(lead.lstrip())]
         yield Fix(title, Span(line), "".join(f"{indent}// {each}\n" for each in directives))
-
-
-def _guessed_instance(kernel: Kernel) -> str:
-    """Arguments that the template is likely to take; "" if it is none, or has an INSTANCE line."""
-    if not kernel.item.signature or not kernel.item.is_template or kernel.of_kind(Kind.INSTANCE):
-        return ""
-    tuned = {each.name for each in parameters_in(kernel.directives)}
-    declared = split_commas(Name.parse(kernel.item.signature.template).arguments[1:-1])
-    guesses: list[str] = []
-    for parameter in declared:
-        words = re.findall(r"\w+", parameter.partition("=")[0]) or [""]
-        if words[-1] in tuned:
-            guesses.append(words[-1])
-        elif "=" in parameter:
-            break
-        else:
-            is_number = re.fullmatch(r"const|unsigned|signed|long|short|char|auto|std|u?int\w*|\w*size_t", words[0])
-            guesses.append("true" if words[0] == "bool" else "4" if is_number else "float")
-    return f"<{', '.join(guesses)}>"
