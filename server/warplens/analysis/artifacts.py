@@ -145,6 +145,7 @@ def _unit(inputs: Inputs, variant: Variant, sources: Mapping[Inputs, Instantiate
         timeout=main.build.timeout,
         primed=main.build.primed,
         overlays=tuple(overlays.items()),
+        links=tuple(inputs.request.links.items()),
         machine=variant.virtual and variant.target,
     )
 

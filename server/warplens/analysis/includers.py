@@ -41,7 +41,7 @@ def compile_file(inputs: Inputs, builder: Builder, job: Job) -> Compilation:
     def alone() -> Compilation:
         return _bound(inputs, compile_variants(inputs, builder, job))
 
-    if inputs.request.alone or not _may_be_included(inputs):
+    if inputs.request.alone or inputs.request.build or not _may_be_included(inputs):
         return alone()
     first = None if _cannot_stand_alone(inputs) else alone()
     if first and _stands_alone(first.binding):

@@ -40,6 +40,10 @@ class Request:
     """The files that are open in an editor. An includer among them comes first, with this text."""
     overlays: Mapping[Path, str] = field(default_factory=dict)
     """Texts that count in place of these files, be they included or includers."""
+    links: Mapping[Path, str] = field(default_factory=dict)
+    """As a Unit's."""
+    build: Build | None = None
+    """Compile this very file so, whatever the settings on disk say."""
     folder: Path | None = None
     """The workspace or working folder, which is the project where there is no repository."""
     variants: tuple[str, ...] = ()
@@ -103,7 +107,7 @@ def read_inputs(request: Request, document: Document | None = None, header: File
     `header` are the options of the file that this one is compiled for, which count where it states none.
     """
     document = document or load(request)
-    build = build_for(request.path, request.choices)
+    build = request.build or build_for(request.path, request.choices)
     options = FileOptions() if build.filecheck and not request.own_checks else read_file_options(document)
     chosen = request.targets or options.targets or (header.targets if header else ())
     named = options.variants or (header.variants if header else {}) or build.variants

@@ -7,10 +7,16 @@ from typing import TYPE_CHECKING
 
 from warplens.analysis.result import Status
 from warplens.cli.check_text import print_report, summary_line
-from warplens.cli.compiling import add_compile_arguments, diagnostic_text, note_lines, print_json, run_command
+from warplens.cli.compiling import (
+    add_compile_arguments,
+    annotation,
+    diagnostic_text,
+    print_json,
+    run_command,
+)
 from warplens.commands import check
 from warplens.commands.context import Context
-from warplens.model import Code, Diagnostic, Severity
+from warplens.model import Code
 
 if TYPE_CHECKING:
     from warplens.cli.junit import Case
@@ -36,7 +42,7 @@ def run(options: argparse.Namespace, context: Context) -> int:
 
         print(junit_xml(_cases(report, context)))
     elif options.format == "github":
-        print(*(_annotation(each, context) for each in report.diagnostics), summary_line(report), sep="\n")
+        print(*(annotation(each, context) for each in report.diagnostics), summary_line(report), sep="\n")
     else:
         print_report(report, context, options.verbose)
     return int(not report.ok)
@@ -73,13 +79,3 @@ def _cases(report: check.CheckReport, context: Context) -> Iterator["Case"]:
                 path,
                 each.span.line,
             )
-
-
-def _annotation(diagnostic: Diagnostic, context: Context) -> str:
-    def escaped(text: str, marks: str = "%\r\n") -> str:
-        return "".join(f"%{ord(each):02X}" if each in marks else each for each in text)
-
-    level = "notice" if diagnostic.severity is Severity.INFO else diagnostic.severity
-    file, span = escaped(context.shown(diagnostic.path), "%\r\n:,"), diagnostic.span
-    message = escaped("\n".join([diagnostic.message, *note_lines(diagnostic, context)]))
-    return f"::{level} file={file},line={span.line},col={span.column},title=warplens::{message}"

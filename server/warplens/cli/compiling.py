@@ -10,7 +10,7 @@ from typing import TypeVar
 from warplens.cli.progress import progress_bar
 from warplens.commands.context import Context, Json
 from warplens.commands.options import read_options
-from warplens.model import Code, Diagnostic, Note
+from warplens.model import Code, Diagnostic, Note, Severity
 from warplens.project.schema import S
 
 _R = TypeVar("_R")
@@ -62,3 +62,13 @@ def diagnostic_text(diagnostic: Diagnostic, context: Context) -> str:
     is_placed = not diagnostic.code.startswith("nothing-")
     head = f"{place(diagnostic, context)}: " * is_placed + f"{diagnostic.severity}: {printable(diagnostic.message)}"
     return "\n".join([head, *note_lines(diagnostic, context)])
+
+
+def annotation(diagnostic: Diagnostic, context: Context) -> str:
+    def escaped(text: str, marks: str = "%\r\n") -> str:
+        return "".join(f"%{ord(each):02X}" if each in marks else each for each in text)
+
+    level = "notice" if diagnostic.severity is Severity.INFO else diagnostic.severity
+    file, span = escaped(context.shown(diagnostic.path), "%\r\n:,"), diagnostic.span
+    message = escaped("\n".join([diagnostic.message, *note_lines(diagnostic, context)]))
+    return f"::{level} file={file},line={span.line},col={span.column},title=warplens::{message}"
