@@ -210,6 +210,10 @@ def _change_json(change: "Change", code: str | None, context: Context) -> Json:
         "reason": change.difference and change.difference.value,
     }
     if code and change.status.value != "same":
-        language, lines = change.listing(code == "sass")
-        found["code"] = {"language": language, "lines": [each.mark + each.text for each in lines]}
+        found["code"] = listing_json(change, code == "sass")
     return found
+
+
+def listing_json(change: "Change", is_sass: bool) -> Json:
+    language, lines = change.listing(is_sass)
+    return {"language": language, "lines": [each.mark + each.text for each in lines]}

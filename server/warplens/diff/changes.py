@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from warplens.analysis.result import Analysis
 from warplens.code.canonical import CanonicalLine
-from warplens.diff.kernel import SideKernel
+from warplens.diff.kernel import SideKernel, side_kernel
 from warplens.diff.ptx_form import named_variables, switches_variable, written
 from warplens.diff.regressions import Regression, regressions
 from warplens.diff.sass_form import depends_on_layout
@@ -37,6 +38,7 @@ class Change:
     old: SideKernel | None
     new: SideKernel | None
     difference: Difference | None = None
+    _listings: dict[bool, tuple[str, list["DiffLine"]]] = field(default_factory=dict, init=False)
 
     @property
     def kernel(self) -> SideKernel:
@@ -65,10 +67,15 @@ class Change:
             return ""
         if self.difference is not Difference.CODE:
             return self.difference.value
-        return "other code or data of the same size" if self.old.figures == self.new.figures else ""
+        return "other code of the same size" if self.old.figures == self.new.figures else ""
 
     def listing(self, is_sass: bool) -> tuple[str, list["DiffLine"]]:
         """The language and the lines: of the code that was asked for, unless the change shows only elsewhere."""
+        if is_sass not in self._listings:
+            self._listings[is_sass] = self._listing(is_sass)
+        return self._listings[is_sass]
+
+    def _listing(self, is_sass: bool) -> tuple[str, list["DiffLine"]]:
         from warplens.diff.align import aligned
 
         views: list[tuple[str, bool, Callable[[SideKernel], list[CanonicalLine]]]] = [
@@ -129,7 +136,8 @@ def _assembled_alike(old: SideKernel, new: SideKernel) -> bool:
         return True
     is_one_assembler = old.machine.assembler is not None and old.machine.assembler == new.machine.assembler
     if not old.sass or not new.sass:
-        return old.resources == new.resources and (is_one_assembler or old.machine.assembler is None)
+        is_unknown = None in (old.machine.assembler, new.machine.assembler)
+        return old.resources == new.resources and (is_one_assembler or is_unknown)
     if (old.figures.regs, old.figures.stack) != (new.figures.regs, new.figures.stack):
         return False
     if is_one_assembler and depends_on_layout(old.sass):
@@ -198,3 +206,7 @@ def compare(before: Sequence[SideKernel], after: Sequence[SideKernel]) -> list[C
         if before and after:
             before, after = [old for each in waiting.values() for old in each], unpaired
     return [*changes, *(Change(old, None) for old in before), *(Change(None, new) for new in after)]
+
+
+def between_saves(old: Analysis, new: Analysis) -> list[Change]:
+    return compare(*([side_kernel(each, each.variant.main or side.path) for each in side.built] for side in (old, new)))

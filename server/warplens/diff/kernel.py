@@ -133,7 +133,8 @@ def _unpadded(sass: Function) -> int:
 def side_kernel(built: BuiltKernel, file: Path, machine: MachineCode | None = None) -> SideKernel:
     made = built.artifacts
     if not machine and made.assembled and made.assembled.cubin:
-        machine = MachineCode(made.assembled.cubin, made.sass, None)
+        options = [each for each in made.unit.flags if each.name not in ("-I", "-D", "-U")]
+        machine = MachineCode(made.assembled.cubin, made.sass, (made.unit.nvcc, options) if made.sass else None)
     if built.document and built.item:
         place = Origin(str(built.document.path), built.item.name_span.line)
     else:

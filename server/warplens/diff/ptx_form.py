@@ -16,6 +16,8 @@ ASSERTS = ("__assertfail", "__assert_fail")
 """Their second to fourth arguments are the file, the line and the function."""
 _COMPILERS_OWN = re.compile(r"\$str|__unnamed_|__const|_\$_|__cudart_|__T[0-9]|_ZZ|_ZT[VIS]|\$|.*\$__")
 """Variables that no other code can name, so that only their contents count."""
+_LABEL_STEM = re.compile(r"\$L__BB[0-9]+_")
+"""Holds the function's number in its file."""
 _ENTRIES_A_LINE = 16
 _COPIES = ("mov", "cvta", "selp")
 
@@ -47,7 +49,8 @@ def written(function: Function, module: Module) -> list[str]:
     if calls_by_pointer(function, module):
         return []
     reached = module.reached_from(function)
-    return [function.text, *(module.variables.get(name) or module.functions[name].text for name in reached)]
+    texts = [function.text, *(module.variables.get(name) or module.functions[name].text for name in reached)]
+    return [each.replace(found[0], "$L__") if (found := _LABEL_STEM.search(each)) else each for each in texts]
 
 
 def named_variables(function: Function, module: Module) -> list[str]:

@@ -139,7 +139,7 @@ def _kernel(view: View, built: Snapshot, kernel: Kernel, sass_language: str) -> 
     if shown := next((each for each in results if each.ptx), None):
         assert shown.ptx is not None
         label = f"{code(shown.name)} · {shown.variant.label}"
-        if changed := changes([shown], view.previous):
+        if changed := changes([shown], built, view.previous):
             yield f"**Since the last save** · {changed}"
         yield f"**Instruction mix** · {label}"
         yield " · ".join(f"{kind} {count}" for kind, count in mix(shown.ptx))

@@ -1,12 +1,10 @@
 """The line above each kernel, and the count at the end of each check."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from warplens.analysis.result import Analysis, Result, Skip, Status
 from warplens.checks.verdict import Verdict
-from warplens.code.function import Function
 from warplens.code.resources import Resources
 from warplens.code.targets import Target
 from warplens.ide.absence import why_no_code
@@ -17,8 +15,6 @@ from warplens.source.text import readable
 
 MARKS = {Status.FAILED: "✗", Status.PENDING: "…", Status.PASSED: "✓", Status.SKIPPED: "○"}
 """The gravest first."""
-_NUMBERED = re.compile(r"\$L__BB[0-9]+|__local_depot[0-9]+|callseq [0-9]+|prototype_[0-9]+|\$str(?:\$[0-9]+)?")
-"""These are numbered through the file, so a kernel that is added above changes them."""
 _USES: dict[str, Callable[[Resources], int]] = {
     "regs": lambda used: used.regs,
     "B spills": lambda used: used.spills,
@@ -49,7 +45,7 @@ def verdict_lenses(snapshot: Snapshot, previous: Snapshot | None) -> Iterator[Le
         groups: dict[tuple[str, str], list[Result]] = {}
         for variant in snapshot.analysis.artifacts:
             if own := [each for each in results if each.variant == variant]:
-                statuses, changed = {each.status for each in own}, changes(own, previous)
+                statuses, changed = {each.status for each in own}, changes(own, snapshot, previous)
                 mark = next(mark for status, mark in MARKS.items() if status in statuses)
                 parts = [tally(own, snapshot.analysis), *_resources(own)]
                 parts += [f"since last save: {changed}"] * bool(changed)
@@ -101,24 +97,21 @@ def _resources(results: Sequence[Result]) -> Iterator[str]:
                 yield "no spills"
 
 
-def changes(results: Sequence[Result], previous: Snapshot | None) -> str:
+def changes(results: Sequence[Result], snapshot: Snapshot, previous: Snapshot | None) -> str:
     """Of several instances, the largest change of each kind."""
-    pairs = [(old, new) for new in results if previous and new.ptx and (old := previous.counterpart(new))]
-    used = [(old.resources, new.resources) for old, new in pairs if old.resources and new.resources]
-    code = [(old.ptx, new.ptx) for old, new in pairs if old.ptx and new.ptx and _differ(old.ptx, new.ptx)]
-    if not code and all(old == new for old, new in used):
+    found = [change for each in results if (change := snapshot.change_of(each, previous))]
+    if not found:
         return ""
+    pairs = [(each.old, each.new) for each in found if each.old and each.new]
+    used = [(old.resources, new.resources) for old, new in pairs if old.resources and new.resources]
+    code = [(old.ptx, new.ptx) for old, new in pairs if old.ptx and new.ptx]
     deltas = {name: [read(new) - read(old) for old, new in used] for name, read in _USES.items()}
     deltas["instructions"] = [len(new.instructions) - len(old.instructions) for old, new in code]
     largest = {name: max(each, key=abs, default=0) for name, each in deltas.items()}
     parts = [
         f"{delta:+} {name.removesuffix('s') if abs(delta) == 1 else name}" for name, delta in largest.items() if delta
     ]
-    return ", ".join(parts) or "other code of the same size"
-
-
-def _differ(a: Function, b: Function) -> bool:
-    return a.text != b.text and _NUMBERED.sub("", a.text) != _NUMBERED.sub("", b.text)
+    return ", ".join(parts) or found[0].remark or "other code of the same size"
 
 
 def hints(view: View, first: int, last: int) -> Iterator[Hint]:

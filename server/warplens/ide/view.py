@@ -2,9 +2,11 @@
 
 from bisect import bisect_left
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
 from warplens.analysis.result import Analysis, Result
 from warplens.code.function import Function
@@ -12,6 +14,9 @@ from warplens.code.instructions import Origin
 from warplens.source.attach import Kernel
 from warplens.source.body import statement_lines
 from warplens.source.text import Lines
+
+if TYPE_CHECKING:
+    from warplens.diff.changes import Change
 
 EDITED = "⚠ *Stale: this is older than the text, which has changed since it last compiled.*"
 
@@ -31,6 +36,7 @@ class Snapshot:
     """An analysis, with the indexes that let a request answer without reading all of it."""
 
     analysis: Analysis
+    _changes: WeakKeyDictionary["Snapshot", Mapping[object, "Change"]] = field(default_factory=WeakKeyDictionary)
 
     @cached_property
     def lines(self) -> Lines:
@@ -48,17 +54,27 @@ class Snapshot:
                 grouped.setdefault(result.kernel, []).append(result)
         return grouped
 
-    @cached_property
-    def by_id(self) -> Mapping[str, Result]:
-        return {code_id(result): result for result in self.analysis.with_code}
+    def change_of(self, result: Result, previous: "Snapshot | None") -> "Change | None":
+        """None if the kernel is the same as before, or new."""
+        if not previous:
+            return None
+        if previous not in self._changes:
+            from warplens.diff.changes import between_saves
 
-    @cached_property
-    def _by_name(self) -> Mapping[tuple[str, str], Result]:
-        return {(result.name, str(result.variant)): result for result in self.analysis.with_code}
+            found = ((each.kernel.built, each) for each in between_saves(previous.analysis, self.analysis))
+            self._changes[previous] = {(new.ptx, new.variant): each for new, each in found if new and each.difference}
+        return self._changes[previous].get((result.ptx, result.variant))
 
-    def counterpart(self, result: Result) -> Result | None:
-        """The same kernel as one of another analysis, even if its parameters have changed."""
-        return self.by_id.get(code_id(result)) or self._by_name.get((result.name, str(result.variant)))
+    def successor_of(self, wanted: str) -> Result | None:
+        """The kernel of a `code_id`, even if its parameters have changed since."""
+        for result in self.analysis.with_code:
+            if code_id(result) == wanted:
+                return result
+        for result in self.analysis.with_code:
+            name, _, build = code_id(result, "\0").partition("\0")
+            if wanted.startswith((f"{name}(", f"{name} ")) and wanted.endswith(build):
+                return result
+        return None
 
     def kernel_from(self, line: int) -> Kernel | None:
         """The kernel that a directive on this line would belong to."""
@@ -82,10 +98,10 @@ class Snapshot:
         ]
 
 
-def code_id(result: Result) -> str:
+def code_id(result: Result, parameters: str = "") -> str:
     """Tells overloads apart, and stays the same between saves, as a static kernel's symbol does not."""
     main = f" in {result.variant.main}" if result.variant.main else ""
-    return f"{result.name}{result.ptx.name.parameters if result.ptx else ''} {result.variant}{main}"
+    return f"{result.name}{parameters or (result.ptx.name.parameters if result.ptx else '')} {result.variant}{main}"
 
 
 def source_lines(function: Function, paths: Collection[str]) -> list[list[int]]:

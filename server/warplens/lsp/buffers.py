@@ -44,6 +44,10 @@ class OpenFile:
     built: Snapshot | None = None
     previous: Snapshot | None = None
     built_version: int = 0
+    saved: Text | None = None
+    """As it was opened, or last saved."""
+    built_save: str = ""
+    """The last saved text that gave code."""
     is_rechecking: bool = False
     is_built_behind: bool = False
     real_path: str = field(init=False)

@@ -115,7 +115,7 @@ class _FileChecker:
         self._is_compiling = False
 
     def check(self) -> None:
-        self._buffer.checked = self._buffer.text
+        self._buffer.checked = self._buffer.saved = self._buffer.text
         self.judge(0)
         if self._is_compiling or self._announced:
             self._say_compiling(self._buffer.text)

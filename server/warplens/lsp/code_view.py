@@ -1,18 +1,28 @@
-"""`warplens/code`: each kernel's whole code and its line map, for a side view."""
+"""`warplens/code`: each kernel's whole code and its line map, for a side view.
+
+`warplens/changes`: what the last save did to one of them.
+"""
+
+from typing import TYPE_CHECKING
 
 from warplens.analysis.pipeline import with_sass
 from warplens.analysis.result import Analysis, Result, Status
 from warplens.code.function import Function
 from warplens.commands.context import Json
 from warplens.ide.linemap import LineMap, line_map
-from warplens.ide.view import Snapshot, code_id, source_lines
+from warplens.ide.view import Snapshot, View, code_id, source_lines
+from warplens.lsp.buffers import OpenFile
 from warplens.lsp.checking import Checker, add_sass
 from warplens.lsp.session import Session
 from warplens.lsp.wire import BadParams, Work
 from warplens.process import Cancel
 from warplens.toolchain.builder import Job
 
+if TYPE_CHECKING:
+    from warplens.diff.changes import Change
+
 METHOD = "warplens/code"
+CHANGES_METHOD = "warplens/changes"
 
 
 def code_request(session: Session, checker: Checker, params: object) -> Work:
@@ -23,20 +33,13 @@ def code_request(session: Session, checker: Checker, params: object) -> Work:
     def answer(cancel: Cancel) -> Json | None:
         if buffer is None:
             return None
-        with session.lock:
-            checker.wait(buffer, cancel)
-        if sass:
-            add_sass(session, buffer, Job(cancel))
-        with session.lock:
-            view, version = buffer.view(), buffer.built_version
+        view, version = _settled(session, checker, buffer, sass, cancel)
         if view.latest is None:
             return None
         built, previous = view.built or view.latest, view.previous
-        if sass and previous:
-            previous = Snapshot(with_sass(previous.analysis, session.builder, Job(cancel)))
         lines = line_map(built.lines, view.lines)
         kernels = [
-            _kernel(result, code, built.analysis, lines, previous, is_judged=not view.is_built_behind)
+            _kernel(result, code, built.analysis, lines, built.change_of(result, previous), not view.is_built_behind)
             for result in built.analysis.with_code
             if (code := result.sass if sass else result.ptx)
         ]
@@ -54,10 +57,46 @@ def code_request(session: Session, checker: Checker, params: object) -> Work:
     return answer
 
 
+def changes_request(session: Session, checker: Checker, params: object) -> Work:
+    if not isinstance(params, dict) or not all(isinstance(params.get(key), str) for key in ("uri", "id")):
+        raise BadParams('takes {"uri": …, "id": …, "sass": true or false}')
+    buffer, wanted, sass = session.buffers.get(params["uri"]), params["id"], bool(params.get("sass"))
+
+    def answer(cancel: Cancel) -> Json | None:
+        view = buffer and _settled(session, checker, buffer, sass, cancel)[0]
+        if not view or not view.built or not (result := view.built.successor_of(wanted)):
+            return None
+        if change := view.built.change_of(result, view.previous):
+            from warplens.commands.diff import listing_json
+
+            return listing_json(change, sass)
+        code = result.sass if sass and result.sass else result.ptx
+        assert code is not None
+        return {"language": "sass" if code.is_sass else "ptx", "lines": [f" {each}" for each in code.lines]}
+
+    return answer
+
+
+def _settled(session: Session, checker: Checker, buffer: OpenFile, sass: bool, cancel: Cancel) -> tuple[View, int]:
+    """Once no compile is under way; with the version of the text that gave its code."""
+    with session.lock:
+        checker.wait(buffer, cancel)
+    if sass:
+        add_sass(session, buffer, Job(cancel))
+        if (previous := buffer.previous) and (
+            fuller := with_sass(previous.analysis, session.builder, Job(cancel))
+        ) is not previous.analysis:
+            with session.lock:
+                if buffer.previous is previous:
+                    buffer.previous = Snapshot(fuller)
+    with session.lock:
+        return buffer.view(), buffer.built_version
+
+
 def _kernel(
-    result: Result, code: Function, analysis: Analysis, lines: LineMap, previous: Snapshot | None, is_judged: bool
+    result: Result, code: Function, analysis: Analysis, lines: LineMap, change: "Change | None", is_judged: bool
 ) -> Json:
-    before = previous and previous.counterpart(result)
+    before = change and change.old
     old, used = before and (before.sass if code.is_sass else before.ptx), result.resources
     made_by, defined_in = source_lines(code, analysis.own_paths), result.place[0] if result.place else analysis.path
     if (item := result.built and result.built.item) and defined_in == analysis.path:
@@ -81,5 +120,6 @@ def _kernel(
         "language": "sass" if code.is_sass else "ptx",
         "code": code.text,
         "sourceLines": [list(filter(None, map(lines.to_new, each))) for each in made_by],
+        "changed": change is not None,
         "previous": old.text if old and old.lines != code.lines else None,
     }

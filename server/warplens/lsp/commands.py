@@ -21,6 +21,7 @@ from warplens.project.settings import find_settings
 TITLES = {
     "warplens.check": "Checking kernels",
     "warplens.show": "Compiling",
+    "warplens.diff": "Comparing",
     "warplens.runTests": "Running tests",
     "warplens.runCollectives": "Testing collectives",
     "warplens.tune": "Tuning",

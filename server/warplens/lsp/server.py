@@ -40,6 +40,7 @@ def serve(folder: Path) -> NoReturn:
     lifecycle.register(server, session, checker, look_at_disk)
     features.register(server, wire, session)
     server.feature(code_view.METHOD)(partial(code_view.code_request, session, checker))
+    server.feature(code_view.CHANGES_METHOD)(partial(code_view.changes_request, session, checker))
     actions, symbols = types.CodeActionOptions(edits.KINDS), types.DocumentSymbolOptions("warplens")
     server.feature(types.TEXT_DOCUMENT_CODE_ACTION, actions)(partial(edits.action_request, session))
     server.feature(types.TEXT_DOCUMENT_DOCUMENT_SYMBOL, symbols)(partial(symbol_request, session))

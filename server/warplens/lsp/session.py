@@ -9,7 +9,7 @@ from warplens.analysis.inputs import Request
 from warplens.analysis.merging import reported
 from warplens.analysis.result import Analysis, Status
 from warplens.ide.lenses import MARKS
-from warplens.ide.revision import only_checks_differ, same_code, waiting_lines, with_earlier_findings
+from warplens.ide.revision import same_code, waiting_lines, with_earlier_findings
 from warplens.ide.view import Snapshot
 from warplens.lsp.buffers import OpenFile, OpenFiles, Text
 from warplens.lsp.diagnostics import DiagnosticCollection, of_analysis
@@ -71,8 +71,9 @@ class Session:
         self.editor.redraw()
 
     def keep_code(self, buffer: OpenFile, text: Text, snapshot: Snapshot) -> None:
-        built, now = buffer.built, snapshot.analysis.document
-        is_new_save = built and built.analysis.document and now and not only_checks_differ(built.analysis.document, now)
+        built, is_new_save = buffer.built, text is buffer.saved and text.written != buffer.built_save
+        if is_new_save:
+            buffer.built_save = text.written
         # An analysis that was overtaken before ptxas had run is no save to compare with.
         if built and built.analysis.is_assembled and (is_new_save or not same_code(built.analysis, snapshot.analysis)):
             buffer.previous = built
