@@ -72,7 +72,10 @@ class Note:
 
 @dataclass(frozen=True, slots=True)
 class Fix:
-    """Replace `span`, in the file of the diagnostic that carries this, with `text`."""
+    """Replace `span`, in the file of the diagnostic that carries this, with `text`.
+
+    A span that ends past its line takes the line's ending too.
+    """
 
     title: str
     span: Span

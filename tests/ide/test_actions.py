@@ -81,7 +81,7 @@ PINNED = {
     ),
     "a chain that runs into the body": (
         "// CHECK: ld.param\n__global__ void k(float* y) {\n // CHECK-THEN: ld.global\n y[0] = y[1]; }",
-        ["CHECK: st.global"],
+        ["CHECK-COUNT-1: st.global"],
     ),
 }
 

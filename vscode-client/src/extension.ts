@@ -5,6 +5,7 @@ import * as vscode from "vscode";
 import { checkWorkspace } from "./check";
 import { CodeCommands, type Subject } from "./code/commands";
 import { linkCursors } from "./code/link";
+import { loopMarks } from "./code/loops";
 import { sourceMargin } from "./code/margin";
 import { CodeProvider } from "./code/provider";
 import { Panel, reveal } from "./pages/panel";
@@ -86,6 +87,7 @@ export function activate(context: vscode.ExtensionContext): void {
     provider.register(),
     linkCursors(provider),
     sourceMargin(provider),
+    loopMarks(provider),
     documents.onDidAdd(startOnce),
     statusItem(server, documents),
     vscode.workspace.onDidGrantWorkspaceTrust(() => {

@@ -17,6 +17,13 @@ export interface Resources {
   smem: number;
 }
 
+/** Its lines are those of the code, from 0. */
+export interface LoopMark {
+  first: number;
+  last: number;
+  label: string;
+}
+
 export interface KernelCode {
   id: string;
   kernel: string;
@@ -29,6 +36,7 @@ export interface KernelCode {
   code: string;
   /** For each line of `code`, the lines of the source that made it. */
   sourceLines: number[][];
+  loops?: LoopMark[];
   previous: string | null;
 }
 

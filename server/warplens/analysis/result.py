@@ -8,6 +8,7 @@ from pathlib import Path
 
 from warplens.analysis.artifacts import Artifacts
 from warplens.analysis.places import plain_path
+from warplens.analysis.regions import regions_in
 from warplens.checks.verdict import Verdict
 from warplens.code.function import Function
 from warplens.code.names import Name
@@ -16,6 +17,7 @@ from warplens.code.resources import Resources
 from warplens.code.targets import DEFAULT_TARGET, Target
 from warplens.model import Code, Diagnostic
 from warplens.project.build import Build
+from warplens.scopes.regions import Regions
 from warplens.source.attach import Kernel
 from warplens.source.directives import Directive
 from warplens.source.document import Document
@@ -83,6 +85,12 @@ class BuiltKernel:
     @property
     def resources(self) -> Resources | None:
         return self.artifacts.resources.get(self.ptx.symbol)
+
+    def functions(self, on_sass: bool) -> list[Function]:
+        """Its own code, then that of each function that it calls and that stands apart."""
+        made = (self.artifacts.sass or Module({})) if on_sass else self.module
+        symbols = (each.symbol for each in (self.ptx, *self.module.callees(self.ptx)))
+        return [made.functions[each] for each in symbols if each in made.functions]
 
     @property
     def messages(self) -> list[Message]:
@@ -238,6 +246,11 @@ class Analysis:
     def includers(self) -> tuple[Path, ...]:
         """The files that were compiled in this one's place."""
         return tuple(dict.fromkeys(variant.main for variant in self.artifacts if variant.main))
+
+    def regions(self) -> Regions:
+        """A finder of the code that the text's loops and statements made. It keeps what it finds."""
+        assert self.document is not None
+        return regions_in(self.document)
 
     @property
     def targets(self) -> tuple[Target, ...]:

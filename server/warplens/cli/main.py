@@ -13,6 +13,7 @@ from contextlib import suppress
 SUBCOMMANDS = {
     "check": "check each kernel's directives against the code that nvcc makes",
     "show": "print a kernel's PTX or SASS beside its source",
+    "pin": "write checks that guard each kernel's code as it is today",
     "diff": "show what a change did to every kernel, between revisions or built files",
     "test": "run the project's test suites, with a verdict for each rank",
     "collectives": "test this machine's MPI, gloo or NCCL",

@@ -14,13 +14,17 @@ from warplens.analysis.places import plain_path
 from warplens.analysis.result import Analysis, Result
 from warplens.checks.mistakes import mistakes
 from warplens.code.function import Function
+from warplens.code.listing import listing_of
 from warplens.commands.check import kernel_hint, result_json, unknown_variants
 from warplens.commands.compiling import CompileOptions, Compiling
 from warplens.commands.context import Context, Json
 from warplens.commands.diagnostics import diagnostic_json
+from warplens.commands.loops import loop_json
 from warplens.model import Code, Diagnostic, Severity, Span, UserError
 from warplens.project.build import filecheck_suite
 from warplens.project.settings import find_settings
+from warplens.scopes.summary import LoopSummary, summaries
+from warplens.scopes.ties import Atlas
 from warplens.source.attach import attach, mistake_error
 from warplens.source.items import Item, Role
 from warplens.source.text import Unreadable
@@ -34,10 +38,22 @@ class ShownKernel:
     analysis: Analysis
     result: Result
     code: Function
+    atlas: Atlas
+
+    @property
+    def loops(self) -> list[LoopSummary]:
+        """With those of the functions that it calls."""
+        assert self.result.built is not None
+        return summaries(self.result.built.functions(self.code.is_sass), self.atlas)
 
     @property
     def place(self) -> tuple[Path, int]:
         return self.result.place or (self.analysis.path, self.result.line)
+
+    @property
+    def file(self) -> Analysis:
+        """A header's kernel is shown beside the header's text, and a library's beside what it has of this file."""
+        return next((each for each in self.analysis.headers if each.path == self.place[0]), self.analysis)
 
     def path_of(self, spelled: str) -> Path:
         return self.analysis.path if spelled in self.analysis.own_paths else plain_path(spelled)
@@ -45,6 +61,7 @@ class ShownKernel:
 
 class ShowOptions(CompileOptions, frozen=True):
     sass: bool = False
+    loops: bool = False
     listing: bool = field(default=False, name="list")
 
 
@@ -75,19 +92,20 @@ def run(asked: ShowOptions, context: Context) -> ShowReport:
     builder, sass = options.builder(context), asked.sass
     targets = options.choices.command_line.arch if options.choices.command_line else ()
     requests = [
-        replace(options.request(path, context), sass=sass, targets=targets, own_checks=True)
+        replace(options.request(path, context), sass=sass or asked.loops, targets=targets, own_checks=True)
         for path, _ in options.files(context)
     ]
     context.progress(0, len(requests), "compiling")
     analyses = in_parallel(lambda request: analyse(request, builder, Job(context.cancel)), requests, builder.jobs)
     kernels = tuple(
-        ShownKernel(analysis, result, code)
+        ShownKernel(analysis, result, code, atlas)
         for analysis in analyses
+        if analysis.document and (atlas := analysis.regions().atlas)
         for result in analysis.with_code
-        if (code := result.sass if sass else result.ptx)
+        if (code := result.sass if sass else (asked.loops and result.sass) or result.ptx)
         and (not options.kernels or any(map(result.answers_to, options.kernels)))
     )
-    diagnostics = [each for analysis in analyses for each in _about_the_code(analysis)]
+    diagnostics = [each for analysis in analyses for each in about_the_code(analysis)]
     if not any(each.is_error for each in diagnostics):
         problems = [analysis.no_sass for analysis in analyses if sass and analysis.no_sass] or [
             _not_found(name, analyses)
@@ -110,7 +128,7 @@ def _not_found(name: str, analyses: Sequence[Analysis]) -> str:
     return f"no kernel named '{name}' has code{kernel_hint(name, names)}"
 
 
-def _about_the_code(analysis: Analysis) -> list[Diagnostic]:
+def about_the_code(analysis: Analysis) -> list[Diagnostic]:
     written = read_file_options(analysis.document).diagnostics if analysis.document else []
     notes = analysis.search.notes if analysis.search else ()
     return [each for each in analysis.diagnostics if each.code in _ABOUT_THE_CODE or each in written or each in notes]
@@ -158,7 +176,7 @@ def to_json(report: ShowReport, context: Context) -> Json:
 
 
 def shown_json(shown: ShownKernel, context: Context) -> Json:
-    code = shown.code
+    code, listing = shown.code, listing_of(shown.code)
     spelled, (path, line) = {each.path for chain in code.origins for each in chain}, shown.place
     paths = {each: context.shown(shown.path_of(each)) for each in spelled}
     return {
@@ -166,6 +184,11 @@ def shown_json(shown: ShownKernel, context: Context) -> Json:
         "line": line,
         "symbol": code.symbol,
         "language": "sass" if code.is_sass else "ptx",
-        "code": code.text,
-        "map": [[{"path": paths[origin.path], "line": origin.line} for origin in chain] for chain in code.origins],
+        "code": listing.text,
+        "map": [[{"path": paths[origin.path], "line": origin.line} for origin in chain] for chain in listing.origins],
+        "loops": [
+            loop_json(each, lambda path: context.shown(shown.path_of(path)))
+            for each in shown.loops
+            if each.main.sources
+        ],
     }

@@ -1,24 +1,30 @@
 """The edits on offer for some lines."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from weakref import WeakKeyDictionary
 
 from warplens.ide.cursor import kernel_for, unchanged_line
 from warplens.ide.instances import instance_offers
 from warplens.ide.linemap import line_map
-from warplens.ide.pinning import pinned
+from warplens.ide.pinning import above_kernel, pin_kernel, pin_loop
+from warplens.ide.scoping import scopings
 from warplens.ide.view import Snapshot, View
-from warplens.model import Code, Diagnostic, Fix, Span
+from warplens.model import Code, Diagnostic, Fix
 from warplens.source.attach import Kernel
-from warplens.source.table import Kind
+from warplens.source.body import SourceLoop, bodies_on
 
-PIN = "Pin this kernel"
+PIN, PIN_LOOP = "Pin this kernel", "Pin this loop"
+_pins = WeakKeyDictionary[Snapshot, dict[Kernel | SourceLoop, list[Fix]]]()
+"""Editors ask at each move of the cursor, and a pin judges many checks."""
 
 
 @dataclass(frozen=True, slots=True)
 class Action:
     fix: Fix
     mends: Diagnostic | None = None
+    further: tuple[Fix, ...] = ()
+    """The edits on other lines that belong to it."""
 
 
 def actions(view: View, first: int, last: int, is_asked: bool = True) -> Iterator[Action]:
@@ -34,6 +40,12 @@ def actions(view: View, first: int, last: int, is_asked: bool = True) -> Iterato
         for fix in diagnostic.fixes:
             if (line := lines.to_new(fix.span.line)) and unchanged_line(view, latest, line):
                 yield Action(replace(fix, span=replace(fix.span, line=line)), diagnostic)
+    if (document := latest.analysis.document) and not view.is_stale(latest):
+        for check in (each for each in document.directives if each.line == first):
+            yield from (Action(fix, further=tuple(rest)) for fix, *rest in scopings(document, check))
+        loops = [each for body in bodies_on(document, first) for each in body.loops]
+        loops = [each for each in loops if first in (each.range.lines if is_asked else each.head.lines)]
+        yield from _pinned(latest, loops[-1], PIN_LOOP) if loops and not document.is_renumbered else ()
     kernel = kernel_for(view, latest, first)
     if not kernel or lines.near_new(min([kernel.item.first_line, *(each.line for each in kernel.directives)])) > last:
         return
@@ -42,19 +54,16 @@ def actions(view: View, first: int, last: int, is_asked: bool = True) -> Iterato
     missing = next((each for each in own if each.code == Code.NO_INSTANCE and each.span == kernel.item.name_span), None)
     for arguments, remark in instance_offers(latest.analysis, kernel, latest.results[kernel]):
         added = [*filter(None, [remark]), f"INSTANCE: {arguments}"]
-        yield from (Action(fix, missing) for fix in _above(view, latest, kernel, f"Add INSTANCE: {arguments}", added))
-    if not view.is_stale(latest) and (checks := pinned(latest.analysis, kernel, latest.results[kernel])):
-        yield from map(Action, _above(view, latest, kernel, PIN, checks))
+        for fix in above_kernel(latest.lines, kernel, f"Add INSTANCE: {arguments}", added):
+            if line := lines.to_new(fix.span.line):
+                yield Action(replace(fix, span=replace(fix.span, line=line)), missing)
+    if not view.is_stale(latest):
+        yield from _pinned(latest, kernel, PIN)
 
 
-def _above(view: View, latest: Snapshot, kernel: Kernel, title: str, directives: list[str]) -> Iterator[Fix]:
-    """Insert lines right above a kernel, unless it shares its first line with other code."""
-    old = kernel.item.first_line
-    lead = latest.lines.text[latest.lines.start(old) : kernel.item.start]
-    # A new check between a CHECK above the kernel and a CHECK-THEN inside it would take over that chain.
-    if any(each.kind in (Kind.THEN, Kind.NEXT) and each.line >= old for each in kernel.directives):
-        old = min(old, kernel.directives[0].line)
-    line = line_map(latest.lines, view.lines).to_new(old)
-    if line and (not lead.strip() or kernel.item.shape is None):
-        indent = lead[: len(lead) - len(lead.lstrip())]
-        yield Fix(title, Span(line), "".join(f"{indent}// {each}\n" for each in directives))
+def _pinned(latest: Snapshot, subject: Kernel | SourceLoop, title: str) -> Sequence[Action]:
+    known = _pins.setdefault(latest, {})
+    if subject not in known:
+        known[subject] = pin_kernel(latest, subject) if isinstance(subject, Kernel) else pin_loop(latest, subject)
+    fixes = known[subject]
+    return [Action(replace(fixes[0], title=title), further=tuple(fixes[1:]))] if fixes else []

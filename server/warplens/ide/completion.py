@@ -3,20 +3,28 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from warplens.analysis.result import Result
 from warplens.checks.patterns import literal
+from warplens.code.function import Function
 from warplens.code.occupancy import MULTIPROCESSORS
+from warplens.code.region import Region
 from warplens.ide.cursor import comment_start, kernel_for
+from warplens.ide.linemap import line_map
 from warplens.ide.markdown import code
 from warplens.ide.opcodes import meaning, opcodes
 from warplens.ide.tuning import other_kernels, words_after
 from warplens.ide.view import View
 from warplens.model import Span
+from warplens.scopes.regions import NoRegion
+from warplens.source.budgets import COUNTED, HELP, SCOPED
 from warplens.source.directives import Directive, read_directive
+from warplens.source.scopes import device_body_at
+from warplens.source.selectors import CheckScope
 from warplens.source.table import PATTERN_KINDS, SPECS, Kind
+from warplens.source.text import Position
 
 _NAME = re.compile(r"[\w+-]*")
 _IN_SELECTOR = re.compile(r"CHECK[\w+-]*\[(?:[^\]<]*(?:<[^\]]*>)?, *)?((?:<[^\]]*|[\w+-]*))")
@@ -53,7 +61,9 @@ def complete(view: View, place: Span, is_asked: bool = True) -> tuple[Span, list
         if before.isupper() or before.lower().startswith(("check", "tune")) or is_asked:
             typed, choices = before, list(_names(before.upper(), has_colon=bool(re.match(r"[\w+-]*[:\[]", after))))
     elif found := _IN_SELECTOR.fullmatch(before):
-        typed, choices = found[1], list(_selectors(view, place.line))
+        has_scope = not set(CheckScope).isdisjoint(re.findall(r"\w+", before.removesuffix(found[1])))
+        scopes = [] if has_scope else [Choice(each, markdown=each.help) for each in CheckScope]
+        typed, choices = found[1], [*_selectors(view, place.line), *scopes]
     elif (head := _HEAD.match(before)) and (
         directive := read_directive(f"{head[0]}x{' =' * head[0].startswith('VARIANT')}", Span(place.line))
     ):
@@ -103,7 +113,7 @@ def _argument(view: View, directive: Directive, before: str) -> tuple[str, list[
         return re.sub(r"^.*\\[a-zA-Z]", "", typed), list(_instructions(view, directive, escapes="\\." in typed))
     if directive.kind is Kind.BUDGET:
         is_at_a_name = re.fullmatch(r" *\w*", before.rpartition(",")[2]) and before.count("(") == before.count(")")
-        return last(r"\w*"), list(_budgets(_results(view, directive.line))) if is_at_a_name else []
+        return last(r"\w*"), list(_budgets(view, directive)) if is_at_a_name else []
     if directive.kind is Kind.EQUALS:
         return before, [Choice(name) for name in other_kernels(view, directive.line)]
     if directive.kind is Kind.ARCH:
@@ -116,15 +126,35 @@ def _argument(view: View, directive: Directive, before: str) -> tuple[str, list[
     return "", []
 
 
+def _code(view: View, directive: Directive, on_sass: bool) -> Iterator[tuple[Function, Region | None]]:
+    """Each kernel that the check would be judged on, with the part that its scope covers."""
+    if not (built := view.built) or not built.analysis.document:
+        return
+    selector, line = directive.selector, line_map(built.lines, view.lines).near_old(directive.line)
+    # A line that is new stands above the next one that was there.
+    old = replace(directive, span=Span(line, built.lines.whole(line).end if _follows_code(view, directive) else 1))
+    results = _results(view, directive.line)
+    is_in_kernel = any(each.kernel and each.kernel.item.first_line <= line for each in results)
+    if not is_in_kernel and (body := device_body_at(built.analysis.document, Position(line, 1))) and body.lines:
+        results = built.users_of(body.lines)
+    for each in results:
+        if each.built and (function := each.sass if on_sass else each.ptx) and each.fits(selector):
+            try:
+                yield function, built.subject(each.built).regions(old, on_sass)[0] if selector.scope else None
+            except (NoRegion, ValueError):
+                yield function, None
+
+
+def _follows_code(view: View, directive: Directive) -> bool:
+    return not view.lines.line(directive.line).lstrip().startswith("//")
+
+
 def _instructions(view: View, directive: Directive, escapes: bool) -> Iterator[Choice]:
     """Those that the kernel has, where the selector fits: the most frequent first, and the routine last."""
-    selector, on_sass = directive.selector, directive.spec.on_sass
+    on_sass = directive.spec.on_sass
     counts = [
-        opcodes(function)
-        for each in _results(view, directive.line)
-        if (function := each.sass if on_sass else each.ptx)
-        and each.fits_build(selector)
-        and selector.fits_instance((function.name.arguments, *each.spellings))
+        Counter[str](each.opcode for each in region.instructions) if region else opcodes(function)
+        for function, region in _code(view, directive, on_sass)
     ]
     total = sum(counts, Counter[str]())
     routine = ("ld.param", "cvta", "mov", "ret", "NOP", "MOV", "BRA", "EXIT")
@@ -137,17 +167,17 @@ def _instructions(view: View, directive: Directive, escapes: bool) -> Iterator[C
         yield Choice(opcode, Sort.INSTRUCTION, detail, known.markdown(opcode) if known else "", text)
 
 
-def _budgets(results: Sequence[Result]) -> Iterator[Choice]:
+def _budgets(view: View, directive: Directive) -> Iterator[Choice]:
     """Each as a comparison that holds today."""
-    meanings = {
-        "regs": "Registers for each thread.",
-        "spills": "Bytes that spill from registers to the stack.",
-        "stack": "Bytes of stack for each thread.",
-        "smem": "Bytes of static shared memory.",
-    }
-    for name, text in meanings.items():
-        most = max((getattr(each.resources, name) for each in results if each.resources), default=None)
+    used = [each.resources for each in _results(view, directive.line) if each.resources]
+    regions = [region or Region.whole(function) for function, region in _code(view, directive, on_sass=True)]
+    for name in SCOPED if directive.selector.scope else HELP:
+        if name == "occupancy":
+            yield Choice(name, markdown=HELP[name], text="occupancy(256) >= 50%")
+            continue
+        if name in COUNTED:
+            most = max((len(getattr(each, name)) for each in regions), default=None)
+        else:
+            most = max((getattr(each, name) for each in used if hasattr(each, name)), default=None)
         whole = f"{name} <= " if most is None else f"{name} <= {most}" if most else f"{name} == 0"
-        yield Choice(name, detail="" if most is None else f"now {most}", markdown=text, text=whole)
-    text = "The share of a multiprocessor's warps that stay resident, for a block of so many threads."
-    yield Choice("occupancy", markdown=text, text="occupancy(256) >= 50%")
+        yield Choice(name, detail="" if most is None else f"now {most}", markdown=HELP[name], text=whole)

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from warplens.analysis.result import Result
 from warplens.checks.matching import CHAINED
 from warplens.checks.verdict import Verdict
-from warplens.ide.cursor import kernel_for, unchanged_line
+from warplens.ide.cursor import unchanged_line
 from warplens.ide.linemap import line_map
 from warplens.ide.markdown import code, counted, fenced, listing
 from warplens.ide.opcodes import meaning
 from warplens.ide.tuning import tune_hover
 from warplens.ide.view import Snapshot, View
+from warplens.source.budgets import HELP
 from warplens.source.directives import Directive
 from warplens.source.table import PATTERN_KINDS, Kind
 
@@ -25,6 +26,11 @@ def directive_hover(view: View, directive: Directive, column: int, sass_language
     opcode = _opcode_at(directive.argument, index) if directive.kind in PATTERN_KINDS else ""
     known = meaning(opcode, directive.spec.on_sass)
     explanation = known.markdown(opcode) if known else f"**{directive.spec.name}** {directive.spec.help}"
+    word = next((each[0] for each in re.finditer(r"\w+", directive.argument) if each.start() <= index < each.end()), "")
+    if directive.kind is Kind.BUDGET and word in HELP:
+        explanation = f"**{word}** {HELP[word]}"
+    if scope := directive.selector.scope:
+        explanation += f"\n\n**[{scope}]** {scope.help}"
     if directive.mistake:
         yield from (f"✗ {code(directive.mistake.message)}", explanation)
     elif directive.kind is Kind.TUNE:
@@ -41,16 +47,12 @@ def _opcode_at(pattern: str, index: int) -> str:
 
 
 def _verdicts(view: View, latest: Snapshot, directive: Directive, sass_language: str) -> Iterator[str]:
-    line, kernel = unchanged_line(view, latest, directive.line), kernel_for(view, latest, directive.line)
     groups: dict[object, list[tuple[Result, Verdict]]] = {}
-    for result in latest.results[kernel] if kernel else ():
-        for verdict in (each for each in result.verdicts if each.directive.line == line):
-            function = result.sass if directive.spec.on_sass else result.ptx
-            matched = tuple(function.lines[index] for index in verdict.lines) if function else ()
-            nearest = tuple(each.message for each in verdict.evidence)
-            groups.setdefault((result.name, verdict.held, verdict.message, matched, nearest), []).append(
-                (result, verdict)
-            )
+    for result, verdict in latest.verdicts.get(unchanged_line(view, latest, directive.line) or 0, ()):
+        function = result.sass if directive.spec.on_sass else result.ptx
+        matched = tuple(function.lines[index] for index in verdict.lines) if function else ()
+        nearest = tuple(each.message for each in verdict.evidence)
+        groups.setdefault((result.name, verdict.held, verdict.message, matched, nearest), []).append((result, verdict))
     ordered = sorted(groups.values(), key=lambda group: bool(group[0][1].held))
     for group in ordered[:_MOST_BLOCKS]:
         result, verdict = group[0]

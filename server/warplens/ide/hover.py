@@ -12,6 +12,7 @@ from warplens.ide.cursor import directive_on
 from warplens.ide.directive_hover import directive_hover
 from warplens.ide.lenses import MARKS, changes, tally
 from warplens.ide.linemap import line_map
+from warplens.ide.loops import loop_hints
 from warplens.ide.markdown import code, counted, listing, table
 from warplens.ide.opcodes import mix, opcodes
 from warplens.ide.view import EDITED, Excerpt, Snapshot, View
@@ -46,6 +47,7 @@ def hover(view: View, place: Span, sass_language: str = "sass") -> Hover | None:
             view.lines.whole(place.line),
             list(_line(built.excerpts(line), built.analysis.own_paths, sass_language)),
         )
+        parts += (each.markdown for each in loop_hints(view, place.line, place.line, sass_language))
     return Hover(span, "\n\n".join([*view.stale_notice(built), *parts])) if parts else None
 
 

@@ -120,16 +120,10 @@ def hints(view: View, first: int, last: int) -> Iterator[Hint]:
         return
     lines, stale = line_map(latest.lines, view.lines), " (stale)" * view.is_stale(latest)
     start, end = lines.near_old(first), lines.near_old(last)
-    for kernel, results in latest.results.items():
-        if kernel.directives and kernel.directives[0].line <= end and start <= kernel.directives[-1].line:
-            by_line: dict[int, list[tuple[Result, Verdict]]] = {}
-            for result in results:
-                for verdict in result.verdicts:
-                    by_line.setdefault(verdict.directive.line, []).append((result, verdict))
-            for old, verdicts in by_line.items():
-                line = lines.to_new(old)
-                if line and first <= line <= last and view.lines.line(line) == latest.lines.line(old):
-                    yield from (Hint(line, label + stale) for label in _label(verdicts))
+    for old in sorted(each for each in latest.verdicts if start <= each <= end):
+        line = lines.to_new(old)
+        if line and first <= line <= last and view.lines.line(line) == latest.lines.line(old):
+            yield from (Hint(line, label + stale) for label in _label(latest.verdicts[old]))
 
 
 def _label(verdicts: Sequence[tuple[Result, Verdict]]) -> Iterator[str]:

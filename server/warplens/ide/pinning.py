@@ -1,95 +1,238 @@
 """Write a few checks worth having from a kernel's code as it is today. Each is judged before it is offered."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
 
-from warplens.analysis.result import Analysis, Result
+from warplens.analysis.result import Result
 from warplens.checks.judge import judge
-from warplens.checks.patterns import literal
 from warplens.checks.verdict import Subject
-from warplens.ide.opcodes import opcodes
-from warplens.model import Span
+from warplens.code.instructions import Instruction
+from warplens.code.region import Region
+from warplens.ide import pin_choices as choices
+from warplens.ide.pin_choices import DIVISIONS, DOUBLES, LOCAL, Guardrail
+from warplens.ide.view import Snapshot
+from warplens.model import Fix, Span
+from warplens.scopes.regions import NoRegion
 from warplens.source.attach import Kernel
+from warplens.source.body import SourceLoop
+from warplens.source.budgets import parse_budget
 from warplens.source.directives import Directive, read_directive
+from warplens.source.scopes import Extent, extent_of, line_above
+from warplens.source.selectors import CheckScope
+from warplens.source.table import Kind
+from warplens.source.text import Lines
 
-_MOST_POSITIVE = 5
-_REGISTER_GRAIN = 8
-"""Registers are handed out in eights, so a budget between two of them guards nothing more."""
-_WORTH_KEEPING = [
-    re.compile(pattern)
-    for pattern in (
-        r"tcgen05\.mma|wgmma\.mma_async|wmma\.mma|mma(\.sp\S*?)?\.sync\.aligned\.m\w+",
-        r"(ld|st)\S*\.global\S*\.v[248]",
-        r"cp\.async\.bulk(\.tensor)?(?=\.(\dd|shared|global))|cp\.async\.c[ag]|ldmatrix|stmatrix",
-        r"(fma|add|mul)\S*\.b?f16x2",
-        r"(ld|st)\S*\.shared\S*\.v[248]",
-        r"shfl\.sync|redux\.sync|dp4a",
-    )
-]
-_ELSE = [re.compile(pattern) for pattern in (r"fma\S*", r"ld\.global\.nc", r"(atom|red)\.\w+", r"st\.global")]
+_MOST_LOOPS = 4
+_MOST_FORMS = 3
+"""Of one check, where instances or targets differ."""
+_MOST_SELECTED = 4
 
 
-def pinned(analysis: Analysis, kernel: Kernel, results: Sequence[Result]) -> list[str]:
-    """Directives that the kernel lacks, and that hold on all its targets and instances."""
-    built = [each for each in results if each.ptx]
-    if not built or not all(each.resources for each in built):
-        return []
-    present = list(dict.fromkeys(opcode for each in built if each.ptx for opcode in opcodes(each.ptx)))
+@dataclass(frozen=True, slots=True, eq=False)
+class _Site:
+    """One instance in one variant that a pin must hold on."""
 
-    def positive(patterns: Sequence[re.Pattern[str]]) -> list[str]:
-        found = dict.fromkeys(each[0] for pattern in patterns for opcode in present if (each := pattern.match(opcode)))
-        return [line for opcode in found for line in _narrowed("CHECK", literal(opcode), built)]
+    result: Result
+    subject: Subject
 
-    lines = positive(_WORTH_KEEPING)[:_MOST_POSITIVE] or positive(_ELSE)[:2]
-    lines += _narrowed("CHECK-NOT", r"\.local", built)
-    if any(opcode.endswith(".f32") for opcode in present):  # One literal with no f brings in doubles.
-        lines += _narrowed("CHECK-NOT", r"\.f64", built)
-    if not any(check.spec.name == "CHECK-BUDGET" for check in kernel.checks):
-        lines += _narrowed("CHECK-BUDGET", _budget(built), built)
-    written = {(check.name, check.argument) for check in kernel.checks}
-    return [line for line in lines if (_read(line).name, _read(line).argument) not in written]
+    @property
+    def names(self) -> tuple[str, str, str]:
+        """Its target, instance and variant, as a selector spells them."""
+        instance = next(iter(self.result.spellings), self.subject.function.name.arguments)
+        return str(self.result.target), instance, self.result.variant.name or ""
+
+    def holds(self, check: Directive) -> bool:
+        return all(verdict.held and not verdict.warning for verdict in judge([check], self.subject))
 
 
-def _budget(results: Sequence[Result]) -> str:
-    used = [each.resources for each in results if each.resources]
-    regs = min(255, -(-max(each.regs for each in used) // _REGISTER_GRAIN) * _REGISTER_GRAIN)
-    spills, smem = max(each.spills for each in used), max(each.smem for each in used)
-    return f"regs <= {regs}, spills {f'<= {spills}' if spills else '== 0'}" + f", smem <= {smem}" * bool(smem)
+@dataclass(frozen=True, slots=True)
+class _Spot:
+    """Where checks go, with which scope, and on what they are judged."""
 
+    line: int
+    scope: CheckScope | None
+    sites: Sequence[_Site]
 
-def _narrowed(name: str, argument: str, results: Sequence[Result]) -> Iterator[str]:
-    """The check with the first selector under which it holds, if there is one."""
-    check = _read(f"{name}: {argument}")
-    holding = [each for each in results if _holds(check, each)]
-    failing = [each for each in results if all(each is not other for other in holding)]
-    if not failing:
-        yield f"{name}: {argument}"
-        return
-    bad_targets, bad_instances = {each.target for each in failing}, {_instance(each) for each in failing}
-    targets = [str(each.target) for each in holding if each.target not in bad_targets]
-    instances = [_instance(each) for each in holding if _instance(each) not in bad_instances]
-    for parts in (targets, instances, *([str(each.target), _instance(each)] for each in holding[:1])):
-        line = f"{name}[{', '.join(dict.fromkeys(filter(None, parts)))}]: {argument}"
-        narrow = _read(line)
-        if not narrow.mistake and not any(each.fits(narrow.selector) for each in failing):
-            yield line
+    def read(self, check: Guardrail, selected: Iterable[str] = ()) -> tuple[str, Directive]:
+        selector = ", ".join(dict.fromkeys(filter(None, [self.scope, *selected])))
+        text = f"{check.name}{f'[{selector}]' * bool(selector)}: {check.argument}"
+        directive = read_directive(text, Span(self.line, 1, len(text) + 1))
+        assert directive is not None
+        return text, directive
+
+    def region(self, site: _Site, on_sass: bool) -> Region | None:
+        """Of several copies, the smallest."""
+        try:
+            regions = site.subject.regions(self.read(Guardrail("CHECK", "."))[1], on_sass)
+        except (NoRegion, ValueError):
+            return None
+        return min(regions, key=lambda each: len(each.instructions))
+
+    def code(self, site: _Site, on_sass: bool = False) -> Sequence[Instruction]:
+        region = self.region(site, on_sass)
+        return region.instructions if region else ()
+
+    def lines(self, choose: Callable[[_Site], Iterable[Guardrail]], written: Sequence[Directive]) -> list[str]:
+        """`written` are the checks that this code has already."""
+        forms: dict[str, Counter[Guardrail]] = {}
+        for check in (each for site in self.sites if self.code(site) for each in choose(site)):
+            forms.setdefault(check.argument, Counter())[check] += 1
+        taken = {each.argument for each in written}
+        kept = (check for text, own in forms.items() if text not in taken for check, _ in own.most_common(_MOST_FORMS))
+        return [line for check in kept for line in self.narrowed(check)]
+
+    def narrowed(self, check: Guardrail) -> Iterator[str]:
+        """The check with the first selector under which it holds, if there is one."""
+        text, directive = self.read(check)
+        failing = [each for each in self.sites if not each.holds(directive)]
+        if not failing:
+            yield text
             return
+        holding = [each.names for each in self.sites if each not in failing]
+        bad = {name for each in failing for name in each.names}
+        by_kind = [
+            list(dict.fromkeys(name for name in names if name not in bad)) for names in zip(*holding, strict=True)
+        ]
+        for parts in (*(each[:_MOST_SELECTED] for each in by_kind), *holding[:1]):
+            text, narrow = self.read(check, parts)
+            if not narrow.mistake and not any(each.result.fits(narrow.selector) for each in failing):
+                yield text
+                return
 
 
-def _instance(result: Result) -> str:
-    return next(iter(result.spellings), result.ptx.name.arguments if result.ptx else "")
+def pin_kernel(snapshot: Snapshot, kernel: Kernel) -> list[Fix]:
+    """Insertions into the analysis's text: above the kernel, and then above each of its largest loops."""
+    sites = _sites(snapshot, snapshot.results[kernel])
+    if not sites or kernel.body or not above_kernel(snapshot.lines, kernel, "", []):
+        return []
+    whole, looping = (_Spot(kernel.item.first_line, scope, sites) for scope in (None, CheckScope.LOOP))
+    hot = _hot_loops(snapshot, kernel, sites)
+    spots = [_Spot(line, CheckScope.LOOP, sites) for line in sorted(filter(None, hot))]
+
+    def outside(site: _Site) -> list[Guardrail]:
+        code = whole.code(site)
+        if not hot:
+            return [*choices.counts(code), LOCAL.on(code), DOUBLES.on(code)]
+        inside = {each for loop in site.subject.function.loops for each in loop.instructions}
+        rest = {each.argument for each in choices.wide([each for each in code if each not in inside])}
+        return [*(each for each in choices.wide(code) if each.argument in rest), LOCAL.on(code), DOUBLES.on(code)]
+
+    def in_loops(site: _Site) -> list[Guardrail]:
+        return [*(_counts(looping, site) if None in hot else ()), DIVISIONS.on(looping.code(site))]
+
+    written = _written(snapshot, whole, kernel.checks)
+    lines = whole.lines(outside, written)
+    lines += looping.lines(in_loops, _written(snapshot, looping, kernel.checks)) if hot else ()
+    fixes = above_kernel(snapshot.lines, kernel, "", [*lines, *_budget(whole, written)])
+    for spot in spots:
+        checks = spot.lines(partial(_counts, spot), _written(snapshot, spot, kernel.checks))
+        fixes.append(_inserted(snapshot.lines, spot.line, checks))
+    return [each for each in fixes if each.text]
 
 
-def _read(line: str) -> Directive:
-    directive = read_directive(line, Span(1, 1, len(line) + 1))
-    assert directive is not None
-    return directive
+def pin_loop(snapshot: Snapshot, loop: SourceLoop) -> list[Fix]:
+    """A loop that was fully unrolled must stay so."""
+    document = snapshot.analysis.document
+    line = document and line_above(document, loop)
+    if not document or not line or _splits_a_chain(document.directives, line):
+        return []
+    sites = _sites(snapshot, snapshot.users_of(loop.range.lines))
+    spot = _Spot(line, CheckScope.LOOP, sites)
+    if not any(map(spot.code, sites)):
+        spot = _Spot(line, CheckScope.HERE, sites)
+
+    def choose(site: _Site) -> list[Guardrail]:
+        unrolled = [Guardrail("CHECK-BUDGET", "loops == 0")] * (spot.scope is CheckScope.HERE)
+        return [*unrolled, *_counts(spot, site), *(ban.on(spot.code(site)) for ban in (DIVISIONS, LOCAL, DOUBLES))]
+
+    checks = spot.lines(choose, _written(snapshot, spot, document.directives))
+    return [_inserted(snapshot.lines, line, checks)] if checks else []
 
 
-def _holds(check: Directive, result: Result) -> bool:
-    assert result.built and result.built.artifacts.assembled
-    built, assembled = result.built, result.built.artifacts.assembled
-    subject = Subject(
-        built.ptx, built.module, built.target, lambda name: (), built.resources, None, assembled.relocatable
+def above_kernel(lines: Lines, kernel: Kernel, title: str, directives: Sequence[str]) -> list[Fix]:
+    """Insert lines right above a kernel, unless it shares its first line with other code."""
+    line = kernel.item.first_line
+    lead = lines.text[lines.start(line) : kernel.item.start]
+    if lead.strip() and kernel.item.shape is not None:
+        return []
+    if _splits_a_chain(kernel.directives, line):
+        line = min(line, kernel.directives[0].line)
+    indent = lead[: len(lead) - len(lead.lstrip())]
+    return [Fix(title, Span(line), "".join(f"{indent}// {each}\n" for each in directives))]
+
+
+def _inserted(lines: Lines, line: int, directives: Sequence[str]) -> Fix:
+    """Indented like the first line from there on that is no pragma."""
+    text = next(each for each in map(lines.line, range(line, len(lines) + 1)) if not each.lstrip().startswith("#"))
+    indent = text[: len(text) - len(text.lstrip())]
+    return Fix("", Span(line), "".join(f"{indent}// {each}\n" for each in directives))
+
+
+def _splits_a_chain(directives: Sequence[Directive], line: int) -> bool:
+    """A new check between a CHECK and its CHECK-THEN would take over that chain."""
+    below = [each for each in directives if each.line >= line and each.kind is not Kind.NOT]
+    firsts = (next((each for each in below if each.spec.on_sass == on_sass), None) for on_sass in (False, True))
+    return any(each and each.kind in (Kind.THEN, Kind.NEXT) for each in firsts)
+
+
+def _sites(snapshot: Snapshot, results: Sequence[Result]) -> list[_Site]:
+    """None until ptxas has accepted all."""
+    sites = [_Site(each, snapshot.subject(each.built)) for each in results if each.built and not each.built.is_stub]
+    return sites if all(each.result.resources for each in sites) else []
+
+
+def _hot_loops(snapshot: Snapshot, kernel: Kernel, sites: Sequence[_Site]) -> list[int | None]:
+    """For the largest outer loops, the line that checks go above; None for one that can't take any in this kernel."""
+    regions, sizes = snapshot.regions, Counter[int | None]()
+    for tie in (tie for site in sites for tie in regions.atlas.ties(site.subject.function).values()):
+        if tie.origin and tie.sources and tie.is_main and not tie.loop.parent:
+            is_own = regions.is_own(tie.origin.path) and len(tie.sources) == 1
+            is_own = is_own and kernel.item.first_line < tie.origin.line <= kernel.item.last_line
+            line = line_above(regions.document, tie.sources[0]) if is_own else None
+            line = None if line and _splits_a_chain(kernel.directives, line) else line
+            sizes[line] = max(sizes[line], len(tie.loop.instructions))
+    return [line for line, _ in sizes.most_common(_MOST_LOOPS)]
+
+
+def _counts(spot: _Spot, site: _Site) -> list[Guardrail]:
+    ptx, sass = spot.region(site, on_sass=False), spot.region(site, on_sass=True)
+    if not ptx or not sass or not (finder := site.subject.finder):
+        return choices.counts(ptx.instructions) if ptx else []
+    before, after = (
+        {tie.chain for loop in each.loops if ((tie := finder.atlas.ties(each.function)[loop]).unroll or 1) > 1}
+        for each in (ptx, sass)
     )
-    return all(verdict.held and not verdict.warning for verdict in judge([check], subject))
+    on_sass = choices.merged_loads(ptx.instructions, sass.instructions)
+    on_sass = on_sass or (choices.unrolled_by_ptxas(sass.instructions) if after - before else [])
+    return [*choices.counts(ptx.instructions), *on_sass]
+
+
+def _budget(spot: _Spot, written: Sequence[Directive]) -> Iterator[str]:
+    used = [each.result.resources for each in spot.sites if each.result.resources]
+    limits = choices.limits(used, [len(each.result.sass.loops) for each in spot.sites if each.result.sass])
+    for check in (each for each in written if each.kind is Kind.BUDGET):
+        try:
+            limits = {name: text for name, text in limits.items() if name not in _names(check)}
+        except ValueError:
+            return
+    if limits:
+        yield from spot.narrowed(Guardrail("CHECK-BUDGET", ", ".join(limits.values())))
+
+
+def _names(budget: Directive) -> list[str]:
+    return [limit.name for limit in parse_budget(budget.argument)]
+
+
+def _written(snapshot: Snapshot, spot: _Spot, directives: Iterable[Directive]) -> list[Directive]:
+    """Those that are about the same code as the spot."""
+
+    def extent(check: Directive) -> Extent | str | None:
+        try:
+            return extent_of(snapshot.regions.document, check) if check.selector.scope else None
+        except ValueError as error:
+            return str(error)
+
+    own = extent(spot.read(Guardrail("CHECK", "."))[1])
+    return [each for each in directives if each.spec.is_check and extent(each) == own]

@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
-from warplens.analysis.result import Analysis, Result
+from warplens.analysis.result import Analysis, BuiltKernel, Result
+from warplens.checks.verdict import Subject, Verdict
 from warplens.code.function import Function
 from warplens.code.instructions import Origin
+from warplens.scopes.regions import Regions
 from warplens.source.attach import Kernel
 from warplens.source.body import statement_lines
 from warplens.source.text import Lines
@@ -53,6 +55,37 @@ class Snapshot:
             if result.kernel:
                 grouped.setdefault(result.kernel, []).append(result)
         return grouped
+
+    @cached_property
+    def verdicts(self) -> Mapping[int, Sequence[tuple[Result, Verdict]]]:
+        """By the line of their check, which may stand in a device function far from the kernel."""
+        own = set(self.analysis.document.directives if self.analysis.document else ())
+        grouped: dict[int, list[tuple[Result, Verdict]]] = {}
+        for result in self.analysis.results:
+            for verdict in (each for each in result.verdicts if each.directive in own):
+                grouped.setdefault(verdict.directive.line, []).append((result, verdict))
+        return grouped
+
+    @cached_property
+    def regions(self) -> Regions:
+        return self.analysis.regions()
+
+    def subject(self, kernel: BuiltKernel) -> Subject:
+        """To try a check on, before it is written."""
+        made = kernel.artifacts
+        code = kernel.resources, made.sass, bool(made.assembled and made.assembled.relocatable)
+        return Subject(kernel.ptx, kernel.module, kernel.target, lambda name: (), *code, finder=self.regions)
+
+    def users_of(self, lines: range) -> list[Result]:
+        """The kernels that have code from these lines of one body."""
+        kernel = self.kernel_from(lines[0])
+        if kernel and kernel.item.shape and kernel.item.first_line <= lines[0]:
+            return [each for each in self.results[kernel] if each.built]
+        return [each for each, functions in self._functions if self.regions.has_code(lines, functions)]
+
+    @cached_property
+    def _functions(self) -> list[tuple[Result, list[Function]]]:
+        return [(each, each.built.functions(on_sass=False)) for each in self.analysis.with_code if each.built]
 
     def change_of(self, result: Result, previous: "Snapshot | None") -> "Change | None":
         """None if the kernel is the same as before, or new."""
@@ -104,10 +137,10 @@ def code_id(result: Result, parameters: str = "") -> str:
     return f"{result.name}{parameters or (result.ptx.name.parameters if result.ptx else '')} {result.variant}{main}"
 
 
-def source_lines(function: Function, paths: Collection[str]) -> list[list[int]]:
+def source_lines(origins: Sequence[tuple[Origin, ...]], paths: Collection[str]) -> list[list[int]]:
     """For each line of code, the lines of this file that made it, innermost first."""
-    known = {chain: list({line: None for file, line in chain if file in paths}) for chain in set(function.origins)}
-    return [known[chain] for chain in function.origins]
+    known = {chain: list({line: None for file, line in chain if file in paths}) for chain in set(origins)}
+    return [known[chain] for chain in origins]
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,9 +6,11 @@
 from typing import TYPE_CHECKING
 
 from warplens.analysis.pipeline import with_sass
-from warplens.analysis.result import Analysis, Result, Status
+from warplens.analysis.result import Result, Status
 from warplens.code.function import Function
+from warplens.code.listing import listing_of
 from warplens.commands.context import Json
+from warplens.commands.loops import caption, marked, place_of
 from warplens.ide.linemap import LineMap, line_map
 from warplens.ide.view import Snapshot, View, code_id, source_lines
 from warplens.lsp.buffers import OpenFile
@@ -39,7 +41,7 @@ def code_request(session: Session, checker: Checker, params: object) -> Work:
         built, previous = view.built or view.latest, view.previous
         lines = line_map(built.lines, view.lines)
         kernels = [
-            _kernel(result, code, built.analysis, lines, built.change_of(result, previous), not view.is_built_behind)
+            _kernel(result, code, built, lines, built.change_of(result, previous), not view.is_built_behind)
             for result in built.analysis.with_code
             if (code := result.sass if sass else result.ptx)
         ]
@@ -94,11 +96,13 @@ def _settled(session: Session, checker: Checker, buffer: OpenFile, sass: bool, c
 
 
 def _kernel(
-    result: Result, code: Function, analysis: Analysis, lines: LineMap, change: "Change | None", is_judged: bool
+    result: Result, code: Function, built: Snapshot, lines: LineMap, change: "Change | None", is_judged: bool
 ) -> Json:
     before = change and change.old
     old, used = before and (before.sass if code.is_sass else before.ptx), result.resources
-    made_by, defined_in = source_lines(code, analysis.own_paths), result.place[0] if result.place else analysis.path
+    analysis, listing = built.analysis, listing_of(code)
+    made_by = source_lines(listing.origins, analysis.own_paths)
+    defined_in = result.place[0] if result.place else analysis.path
     if (item := result.built and result.built.item) and defined_in == analysis.path:
         line, first, last = result.line, item.first_line, item.last_line
     else:  # Another file's kernel stands where it has code of this one, or else at its #include.
@@ -118,8 +122,12 @@ def _kernel(
         "status": (result.status if is_judged or result.status is Status.SKIPPED else Status.FAILED).value,
         "resources": used and {"regs": used.regs, "spills": used.spills, "stack": used.stack, "smem": used.smem},
         "language": "sass" if code.is_sass else "ptx",
-        "code": code.text,
+        "code": listing.text,
         "sourceLines": [list(filter(None, map(lines.to_new, each))) for each in made_by],
+        "loops": [
+            {"first": first, "last": last, "label": caption(tie, place_of(tie, analysis.own_paths, lines.near_new))}
+            for first, last, tie in marked(code, listing, built.regions.atlas)
+        ],
         "changed": change is not None,
-        "previous": old.text if old and old.lines != code.lines else None,
+        "previous": listing_of(old).text if old and old.lines != code.lines else None,
     }

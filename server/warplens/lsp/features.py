@@ -13,6 +13,7 @@ from pygls.lsp.server import LanguageServer
 from warplens.ide.completion import Choice, Sort, complete
 from warplens.ide.hover import header_hover, hover
 from warplens.ide.lenses import Lens, hints, placed, verdict_lenses
+from warplens.ide.loops import loop_hints
 from warplens.ide.view import Snapshot, View
 from warplens.lsp.plain_text import markup
 from warplens.lsp.positions import Columns
@@ -66,8 +67,7 @@ def register(server: LanguageServer, wire: Wire, session: Session) -> None:
         file = seen(session, params.text_document)
         if not file or not (place := file.columns.place(file.view.lines, params.position)):
             return None
-        # To VS Code, "sass" is a dialect of CSS.
-        language = "cuda-sass" if session.editor.abilities.client_commands else "sass"
+        language = _sass_language(session)
         found = hover(file.view, place, language)
         if not found and (users := _users(session, file.view.path)):
             with suppress(Unreadable):
@@ -107,14 +107,22 @@ def register(server: LanguageServer, wire: Wire, session: Session) -> None:
         if not (file := seen(session, params.text_document)) or not session.options.inlay_hints:
             return []
         lines, columns = file.view.lines, file.columns
-        ends = (
-            (each, columns.position(lines, each.line, lines.whole(each.line).end).character)
-            for each in hints(file.view, params.range.start.line + 1, params.range.end.line + 1)
+        first, last = params.range.start.line + 1, params.range.end.line + 1
+
+        def at_end(line: int, label: str) -> Json:
+            end = columns.position(lines, line, lines.whole(line).end).character
+            return {"position": {"line": line - 1, "character": end}, "label": label, "paddingLeft": True}
+
+        loops = (
+            at_end(each.line, each.label) | {"tooltip": {"kind": "markdown", "value": each.markdown}}
+            for each in loop_hints(file.view, first, last, _sass_language(session))
         )
-        return [
-            {"position": {"line": each.line - 1, "character": end}, "label": each.label, "paddingLeft": True}
-            for each, end in ends
-        ]
+        return [*(at_end(each.line, each.label) for each in hints(file.view, first, last)), *loops]
+
+
+def _sass_language(session: Session) -> str:
+    """To VS Code, "sass" is a dialect of CSS."""
+    return "cuda-sass" if session.editor.abilities.client_commands else "sass"
 
 
 def _users(session: Session, header: Path) -> list[tuple[Snapshot, str]]:

@@ -24,6 +24,7 @@ class Regions:
     def __init__(self, document: Document, is_own: Callable[[str], bool], atlas: Atlas) -> None:
         self.document, self.is_own, self.atlas = document, is_own, atlas
         self._owners: dict[Function, list[Owners]] = {}
+        self._ties: dict[Function, dict[SourceLoop, list[Tie]]] = {}
         self._lines: dict[Function, frozenset[int]] = {}
 
     def of(self, extent: Extent, functions: Sequence[Function], every_copy: bool = False) -> list[Region]:
@@ -46,11 +47,17 @@ class Regions:
         return [Region.of_loop(function, tie.loop) for function, tie in tied if every_copy or tie.is_main]
 
     def ties_to(self, loop: SourceLoop, function: Function) -> list[Tie]:
-        ties = self.atlas.ties(function).values() if self.has_code(loop.range.lines, [function]) else ()
-        return [each for each in ties if each.origin and self.is_own(each.origin.path) and loop in each.sources]
+        if not self.has_code(loop.range.lines, [function]):
+            return []
+        if function not in self._ties:
+            self._ties[function] = {}
+            for tie in self.atlas.ties(function).values():
+                for source in tie.sources if tie.origin and self.is_own(tie.origin.path) else ():
+                    self._ties[function].setdefault(source, []).append(tie)
+        return self._ties[function].get(loop, [])
 
     def has_code(self, lines: range, functions: Sequence[Function]) -> bool:
-        return any(line in lines for function in functions for line in self._lines_in(function))
+        return any(not self._lines_in(function).isdisjoint(lines) for function in functions)
 
     def is_in_doubt(self, loop: SourceLoop, functions: Sequence[Function]) -> bool:
         """Whether a loop that is tied to none stands on the head of this one."""

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from math import inf
 
 from warplens.code.cfg import Loop
 from warplens.code.function import Function
@@ -33,9 +34,8 @@ _RANKS = {
 
 @dataclass(frozen=True, slots=True)
 class LoopSummary:
-    """All that was made of one loop of the source, in one function."""
+    """All that was made of one loop of the source, in one kernel."""
 
-    function: Function
     main: Tie
     """The most unrolled, and of those the largest."""
     others: tuple[Tie, ...]
@@ -43,9 +43,6 @@ class LoopSummary:
     @property
     def mix(self) -> Counter[str]:
         return Counter(each.opcode for each in self.main.loop.instructions)
-
-    def __str__(self) -> str:
-        return described(self.main)
 
 
 def described(tie: Tie) -> str:
@@ -82,13 +79,13 @@ def line_span(function: Function, loop: Loop) -> tuple[int, int]:
     return blocks[0].instructions[0].line, function.line_at(blocks[-1].instructions[-1].end - 1)
 
 
-def summaries(function: Function, atlas: Atlas) -> list[LoopSummary]:
-    """In the order of the code. A loop that the source doesn't have is listed under the line that made it."""
+def summaries(functions: Iterable[Function], atlas: Atlas) -> list[LoopSummary]:
+    """In the order of the source. A loop that the source doesn't have is listed under the line that made it."""
     groups: dict[object, list[Tie]] = defaultdict(list)
-    for tie in atlas.ties(function).values():
+    for tie in (tie for function in functions for tie in atlas.ties(function).values()):
         groups[(tie.origin, tie.sources) if tie.origin else tie.loop].append(tie)
     found = []
     for group in groups.values():
         main = the_main(group)
-        found.append(LoopSummary(function, main, tuple(each for each in group if each is not main)))
-    return found
+        found.append(LoopSummary(main, tuple(each for each in group if each is not main)))
+    return sorted(found, key=lambda each: [place.line for place in reversed(each.main.chain)] or [inf])

@@ -44,6 +44,10 @@ class Tie:
     weight: int = 1
     """Grows with unrolling, among the loops that were made of one."""
 
+    @property
+    def chain(self) -> tuple[Origin, ...]:
+        return (self.origin, *self.callers) if self.origin else ()
+
 
 @dataclass(frozen=True, slots=True)
 class _Place:
@@ -74,7 +78,7 @@ class Atlas:
         """The outermost first."""
         document = self.documents(origin.path)
         bodies = bodies_on(document, origin.line) if document and not document.is_renumbered else ()
-        return tuple(loop for body in bodies for loop in body.loops if origin.line in loop.range.lines)
+        return tuple(loop for body in bodies for loop in body.loops_on.get(origin.line, ()))
 
     def _read(self, function: Function) -> list[Tie]:
         ties: dict[Loop, Tie] = {}

@@ -4,7 +4,7 @@ Braces bound a body, and tree-sitter parses it when it is first asked about. So 
 """
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -110,7 +110,16 @@ class Body:
         return next((each for each in reversed(self.statements[:index]) if each.range.has(*position)), None)
 
     def loops_around(self, position: Position) -> list[SourceLoop]:
-        return [loop for loop in self.loops if loop.range.has(*position)]
+        return [loop for loop in self.loops_on.get(position.line, ()) if loop.range.has(*position)]
+
+    @cached_property
+    def loops_on(self) -> Mapping[int, Sequence[SourceLoop]]:
+        """Those that have a part on each line."""
+        found: dict[int, list[SourceLoop]] = {}
+        for loop in self.loops:
+            for line in loop.range.lines:
+                found.setdefault(line, []).append(loop)
+        return found
 
     @property
     def root(self) -> Node:
@@ -191,10 +200,11 @@ def statement_lines(document: Document, line: int) -> range:
     return range(first, last + 1) if line <= last else range(line, line + 1)
 
 
-def bodies_on(document: Document, line: int) -> Sequence[Body]:
+def bodies_on(document: Document, line: int, last: int | None = None) -> Sequence[Body]:
+    """Those that have a part on this line, or on any up to `last`."""
     bodies = bodies_of(document)
     first = bisect_left(bodies, line, key=lambda body: body.range.end.line)
-    return bodies[first : bisect_right(bodies, line, key=lambda body: body.range.start.line)]
+    return bodies[first : bisect_right(bodies, last or line, key=lambda body: body.range.start.line)]
 
 
 def body_of(document: Document, item: Item) -> Body | None:

@@ -1,6 +1,8 @@
 """What a `[loop]` or a `[here]` covers, and the device function or lambda that a check stands in."""
 
+import re
 from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -12,6 +14,7 @@ from warplens.source.text import Position, Range
 from warplens.source.tokens import Token, is_macro_name
 
 _MAKES_NO_CODE = frozenset(("{", "}", ";", "else", "do"))
+_HINT = re.compile(r"\s*(?:#\s*pragma\b.*|_Pragma\(.*\)|[A-Z_]*(?:UNROLL|PRAGMA|LOOP)[A-Z_]*)\s*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,13 +94,33 @@ def _loop(body: Body, statement: Statement | None, at: Position) -> Extent:
     return Extent(CheckScope.LOOP, found[0].range.lines, found[0])
 
 
+def line_above(document: Document, loop: SourceLoop) -> int | None:
+    """The line that a check on this loop is put above: its own, or that of its pragmas."""
+    line = loop.line
+    if not _is_hint(_tokens(document, Position(line, 1), loop.range.start)):
+        return None
+    while line > 1 and _HINT.fullmatch(document.lines.line(line - 1)):
+        line -= 1
+    for each in dict.fromkeys((line, loop.line)):
+        body = body_at(document, at := Position(each, 1))
+        if body and (statement := body.statement_after(at)) and statement.range == loop.range:
+            return each
+    return None
+
+
+def _is_hint(tokens: Sequence[Token]) -> bool:
+    """Nothing, or a `_Pragma`, or a macro that may stand for one."""
+    words = [each.text for each in tokens]
+    return not words or (len(words) == 1 and is_macro_name(words[0])) or (words[0], len(words)) == ("_Pragma", 4)
+
+
 def _shared_line(document: Document, stretch: Range) -> int | None:
     """A line that it shares with other code."""
     first, last = stretch.start.line, stretch.end.line
-    before = [each.text for each in _tokens(document, Position(first, 1), stretch.start)]
+    leading = _tokens(document, Position(first, 1), stretch.start)
+    before = [each.text for each in leading]
     is_label = before[-1:] == [":"] and (len(before) == 2 or (before[0] == "case" and ";" not in before))
-    is_pragma = len(before) == 1 and is_macro_name(before[0])
-    if not (_MAKES_NO_CODE.issuperset(before) or is_label or is_pragma):
+    if not (_MAKES_NO_CODE.issuperset(before) or is_label or _is_hint(leading)):
         return first
     after = _tokens(document, stretch.end, document.lines.position(document.lines.end(last)))
     return None if all(each.text in _MAKES_NO_CODE or each.text == "break" for each in after) else last

@@ -145,6 +145,8 @@ for (const host of HOSTS) {
       "[sm_90+, <a::b>]": "support.type",
       "LDG\\.E [a]: b": "string",
     });
+    await assertScopes(host, "// CHECK-BUDGET[sm_90, loop]: loops == 1", { loop: "keyword.other.scope" });
+    await assertScopes(host, "// CHECK-NOT[here]: div", { here: "keyword.other.scope" });
   });
 
   test(`prose, strings and the code around directives look as they did in ${host}`, async () => {
