@@ -12,7 +12,7 @@ from warplens.checks.mistakes import mistakes
 from warplens.source.attach import FILE_KINDS, attach
 from warplens.source.document import read_document
 from warplens.source.instances import instantiate
-from warplens.source.preamble import find_preamble
+from warplens.source.preamble import find_preambles
 
 SOURCES = [path.read_text() for path in sorted((FIXTURES / "cases").glob("*.cu"))]
 SCRAPS = [
@@ -69,7 +69,7 @@ def test_parsing(seed):
         document = read_document(Path("/a.cu"), text)
         attached = attach(document)
         instantiate(document, {})
-        find_preamble(text)
+        find_preambles(text)
         for kernel in attached.kernels:
             assert_inside(kernel.item.name_span, text)
             list(mistakes(kernel, document, []))

@@ -39,6 +39,29 @@ def test_a_header_that_appears_changes_or_is_shadowed_rechecks_with_no_watcher(s
     becomes(client, uri, [])
 
 
+def test_a_header_that_was_only_looked_for_rechecks_when_it_appears(start, tmp_path):
+    write(tmp_path, {"include/lib/detail/op.inc": "#define OP +=\n", "build/include/other.h": ""})
+    client = start(settings={"flags": ["-Ibuild/include", "-Iinclude"]})
+    asking = '#include "lib/detail/op.inc"\n#if __has_include("local.h")\n#undef OP\n#define OP *=\n#endif\n'
+    becomes(client, uri := client.open(tmp_path / "a.cu", asking + ADD.replace("+=", "OP")), [])
+    write(tmp_path, {"local.h": ""})
+    becomes(client, uri, ["check-failed"])
+    (tmp_path / "local.h").unlink()
+    becomes(client, uri, [])
+    write(tmp_path, {"build/include/lib/detail/op.inc": "#define OP *=\n"})
+    becomes(client, uri, ["check-failed"])
+
+
+@pytest.mark.parametrize("primed", [False, True])
+def test_the_headers_are_still_watched_after_a_timeout(start, tmp_path, primed):
+    slow = "template <int N> __device__ int f(int x) { if constexpr (N) return f<N - 1>(x) ^ f<N - 1>(x * x + N); else return x; }\n"
+    write(tmp_path, {"sub/op.inc": slow + "#define OP += f<24>(threadIdx.x) +\n"})
+    client = start(settings={"compileTimeout": 3, "primed": primed})
+    becomes(client, uri := client.open(tmp_path / "a.cu", USES), ["toolchain"])
+    write(tmp_path, {"sub/op.inc": "#error mended\n"})
+    becomes(client, uri, ["nvcc"])
+
+
 def test_saving_a_header_rechecks_the_saved_text_and_not_the_half_typed(client, tmp_path):
     (tmp_path / "sub").mkdir()
     header = client.open(tmp_path / "sub/op.inc", "#define OP +=\n")

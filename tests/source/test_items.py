@@ -4,7 +4,7 @@ import pytest
 
 from warplens.source.attach import attach
 from warplens.source.document import read_document
-from warplens.source.preamble import find_preamble
+from warplens.source.preamble import find_preambles
 from warplens.source.text import MAX_SOURCE_BYTES, Unreadable, decode
 
 
@@ -89,12 +89,13 @@ def test_nesting_has_a_limit(opening):
         ("// c\n#include <a>\nint a;\n#include <b>\n|#define N 1\nint b;\n", 0),
         ("#ifdef A\n#include <a>\n#else\n#include <b>\n#endif\n|int b;\n", 0),
         ("#ifndef GUARD\n#define GUARD\n#include <a>\n|int b;\n#endif\n", 1),
-        ("#pragma once\n|int b;\n", 0),
+        ("|#pragma once\nint b;\n", 0),
+        ('#include <a>\n|void f() {\n#include "b"\n}\n', 0),
     ],
 )
-def test_head(text, open_conditionals):
-    head = find_preamble(text.replace("|", ""))
-    assert (head.text, head.open_conditionals) == (text.partition("|")[0], open_conditionals)
+def test_the_longest_preamble(text, open_conditionals):
+    found = find_preambles(text.replace("|", ""))[-1]
+    assert (found.end, found.open_conditionals) == (text.index("|"), open_conditionals)
 
 
 @pytest.mark.parametrize(
@@ -106,5 +107,16 @@ def test_head(text, open_conditionals):
         "#line 9\n#include <a>\n",
     ],
 )
-def test_no_head(text):
-    assert find_preamble(text) is None
+def test_no_preamble_but_the_empty_one(text):
+    assert [each.end for each in find_preambles(text)] == [0]
+
+
+def test_preambles_are_shared_by_their_directives_alone():
+    def digest(text):
+        return find_preambles(text + "int a;\n")[-1].digest
+
+    assert digest("#define A 1\n#include <a>\n") == digest("// mine\n#define A 1 // one\n\n#include <a>\n")
+    assert digest("#define A 1\n#include <a>\n") != digest("#define A 2\n#include <a>\n")
+    assert digest("#define A(x)\n#include <a>\n") != digest("#define A (x)\n#include <a>\n")
+    for own in ("int b;", "#pragma pack(1)", "#warning", "#if __LINE__\n#endif"):
+        assert digest(f"{own}\n#include <a>\n") is None

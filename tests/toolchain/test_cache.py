@@ -80,6 +80,27 @@ def test_a_new_header_that_the_preprocessor_would_find(cached, name):
     assert statuses(analysed(cached)) == [("k", "failed")]
 
 
+@pytest.mark.parametrize("way", ["-I", "-isystem "])
+def test_a_header_that_is_named_by_a_macro_or_reached_by_a_link(tmp_path, way):
+    asking = "#define NAME <extra.h>\n#if __has_include(NAME)\n#include NAME\n#endif\n#include <value.h>\n"
+    text = f"// FLAGS: {way}lib\n{asking}// CHECK: mov.u32 %r1, 1;\n__global__ void k(int* p) {{ *p = VALUE; }}\n"
+    guarded = "#ifndef VALUE\n#define VALUE 1\n#endif\n"
+    (tmp_path / "lib").mkdir()
+    (link := tmp_path / "lib/value.h").symlink_to("../1.h")
+    (tmp_path / "lib/extra.h").symlink_to("../later.h")
+    path, builder = write(tmp_path, {"a.cu": text, "1.h": guarded, "2.h": guarded.replace("1", "2")}), Builder()
+    assert statuses(analysed(path, builder=builder)) == [("k", "passed")]
+    assert analyse(Request(path), builder, Job(cached_only=True))
+    write(tmp_path, {"later.h": "#define VALUE 3\n"})
+    with pytest.raises(NotCached):
+        analyse(Request(path), builder, Job(cached_only=True))
+    (tmp_path / "later.h").unlink()
+    assert analyse(Request(path), builder, Job(cached_only=True))
+    link.unlink()
+    link.symlink_to("../2.h")
+    assert statuses(analysed(path, builder=builder)) == [("k", "failed")]
+
+
 def test_a_folder_that_is_now_a_link_to_another(cached):
     write(cached.parent, {"new/lib/value.h": "#define VALUE 2\n"})
     shutil.rmtree(cached.parent / "late")

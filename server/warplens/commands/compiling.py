@@ -36,7 +36,8 @@ class Compiling:
         )
 
     def builder(self, context: Context) -> Builder:
-        return context.builder if context.builder and not self.no_cache else Builder(self.jobs, disk=not self.no_cache)
+        shared = None if self.no_cache else context.builder
+        return shared or Builder(self.jobs, disk=not self.no_cache, primed=True)
 
     def files(self, context: Context) -> Iterator[tuple[Path, bool]]:
         """Each file once, and whether it was named rather than found in a folder."""

@@ -23,7 +23,7 @@ from warplens.source.text import Unreadable
 from warplens.toolchain.assemble import ptxas_plan
 from warplens.toolchain.compile import compile_plainly, compile_plan
 from warplens.toolchain.locate import MissingTool, find_filecheck, find_nvcc, find_tool
-from warplens.toolchain.selftest import self_test
+from warplens.toolchain.preamble.selftest import self_test
 from warplens.toolchain.steps import Refused
 from warplens.toolchain.unit import Unit
 

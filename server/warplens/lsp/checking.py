@@ -26,7 +26,6 @@ from warplens.project.stamps import stamp
 from warplens.source.text import Unreadable
 from warplens.toolchain.builder import Job, NotCached
 from warplens.toolchain.locate import NoToolchain
-from warplens.toolchain.steps import Refused
 
 KEYSTROKE_SECONDS = 0.04
 """Before an edited check is judged from the code at hand."""
@@ -34,7 +33,7 @@ PAUSE_SECONDS = 0.25
 """Of no typing, before a compile that nobody has asked for yet."""
 SETTLE_SECONDS = 0.03
 """After a change on disk: a checkout writes many files, and a compile is cached only if they stood still."""
-
+_PRIMED_INCLUDERS = 3
 
 _SPARE_TIME = threading.Semaphore()
 """One file at a time gets what follows its verdicts."""
@@ -153,7 +152,7 @@ class _FileChecker:
                 with self._session.lock:
                     self.worker.check(task)
                     self._say_compiling(task.text)
-                for analysis in stages(request, self._builder, Job(task.cancel)):
+                for analysis in stages(request, self._builder, Job(task.cancel, editing=self._buffer.path)):
                     self._show(task, analysis)
         except Cancelled:
             raise
@@ -161,7 +160,7 @@ class _FileChecker:
             analysis, problem = self._failure(task.text, error)
             self._show(task, analysis, problem)
         assert analysis is not None
-        self._prime(None)
+        self._prime(analysis)
         self._afterwards(task, analysis, started)
 
     def _show_cached(self, task: FileTask, request: Request) -> Analysis | None:
@@ -214,23 +213,22 @@ class _FileChecker:
 
     def _compile_ahead(self, task: FileTask, request: Request) -> Analysis | None:
         analysis, self._is_compiling = None, True
+        job = Job(task.cancel, low_priority=True, editing=self._buffer.path)
         try:
-            for analysis in stages(request, self._builder, Job(task.cancel, low_priority=True)):  # noqa: B007
+            for analysis in stages(request, self._builder, job):  # noqa: B007
                 self.worker.check(task)
             return analysis
         finally:
             self._is_compiling = False
-            self._prime(analysis if analysis and Snapshot(analysis).has_code else None)
 
-    def _prime(self, compiled: Analysis | None) -> None:
-        """A compile uses up the compiler that was waiting for it, even one that is cancelled."""
-        built = self._buffer.built  # None once the file is closed.
-        known = built and (compiled or built.analysis)
-        if known and known.build and known.build.primed and not self.worker.is_overtaken:
-            with suppress(Refused):
-                for variant, each in known.artifacts.items():
-                    if not variant.main:
-                        self._builder.prime(each.unit)
+    def _prime(self, analysis: Analysis) -> None:
+        path = self._buffer.path
+        mains = list(dict.fromkeys(each.unit.path for each in analysis.artifacts.values()))[:_PRIMED_INCLUDERS]
+        for each in analysis.artifacts.values():
+            if each.compiled and each.unit.path in mains:
+                self._builder.prime(each.unit, each.compiled, path)
+        if not self._buffer.latest:  # It was closed meanwhile.
+            self._builder.release(path)
 
     def _afterwards(self, task: FileTask, analysis: Analysis, started: Dependencies) -> None:
         session = self._session

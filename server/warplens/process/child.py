@@ -1,6 +1,7 @@
 """Child processes and scratch folders that never outlive us."""
 
 import atexit
+import errno
 import os
 import shutil
 import signal
@@ -18,6 +19,7 @@ from warplens.process.cancel import Cancel
 
 Stream = int | IO[Any] | None
 LOW_PRIORITY = 10
+_LEAST_FREE_BYTES = 1 << 16
 
 
 class _Reaper:
@@ -62,11 +64,30 @@ _reaper = _Reaper()
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
     """An empty private folder, removed afterwards, or by the reaper if we are killed."""
-    folder = Path(tempfile.mkdtemp(dir=_reaper.scratch_root()))
+    folder = None
     try:
-        yield folder
+        yield (folder := Path(tempfile.mkdtemp(dir=_reaper.scratch_root())))
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT) and (folder is None or is_full(folder)):
+            raise FullFolder(no_room()) from None
+        raise
     finally:
-        shutil.rmtree(folder, ignore_errors=True)
+        if folder:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+class FullFolder(OSError):
+    """There is no room for scratch files."""
+
+
+def is_full(folder: Path) -> bool:
+    found = os.statvfs(folder)
+    is_out_of_inodes = bool(found.f_files) and not found.f_ffree
+    return is_out_of_inodes or (bool(found.f_blocks) and found.f_bavail * found.f_frsize < _LEAST_FREE_BYTES)
+
+
+def no_room() -> str:
+    return f"the temporary folder {tempfile.gettempdir()} is full; make room there, or name another with TMPDIR"
 
 
 class Child:
@@ -162,16 +183,18 @@ def run(
     cwd: Path | None = None,
     env: Mapping[str, str] | None = None,
     stdin: Stream = subprocess.DEVNULL,
+    output: Stream = subprocess.PIPE,
     cancel: Cancel | None = None,
     low_priority: bool = False,
 ) -> Finished:
     """Run a program to its end. Raises OSError if it can't start, and Cancelled."""
     cancel = cancel or Cancel()
     cancel.check()
-    with Child(command, cwd=cwd, env=env, stdin=stdin, low_priority=low_priority) as child, cancel.calling(child.kill):
+    child = Child(command, cwd=cwd, env=env, stdin=stdin, stdout=output, low_priority=low_priority)
+    with child, cancel.calling(child.kill):
         try:
             stdout, stderr = child.popen.communicate(timeout=timeout)
         except subprocess.TimeoutExpired as expired:
             return Finished(-signal.SIGKILL, expired.stdout or b"", expired.stderr or b"", timed_out=True)
     cancel.check()
-    return Finished(child.popen.returncode, stdout, stderr)
+    return Finished(child.popen.returncode, stdout or b"", stderr)

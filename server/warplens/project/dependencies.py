@@ -46,6 +46,19 @@ class Dependencies:
             _beginning(prefix) == names for prefix, names in self.prefixes.items()
         )
 
+    def joined(self, later: "Dependencies") -> "Dependencies":
+        """Neither is changed. Where both looked at one thing, the earlier look counts."""
+        if not (later.files or later.absent or later.places):
+            return self
+        absent = dict(self.absent)
+        for folder, (vouching, names) in later.absent.items():
+            earlier, more = absent.get(folder, (vouching, []))
+            absent[folder] = vouching if vouching == earlier else _UNKNOWN, names + more
+        files, places = later.files | self.files, later.places | self.places
+        return Dependencies(
+            self.started_ns, files, absent, places, self.prefixes, self.is_repeatable and later.is_repeatable
+        )
+
     def add_read(self, paths: Iterable[str], by_contents: bool = False) -> Self:
         for path in paths:
             taken = stamp(path) or _UNKNOWN

@@ -27,11 +27,11 @@ def assemble(ptx: str, unit: Unit, steps: Plan, cancel: Cancel, low_priority: bo
     with scratch_folder() as scratch:
         (scratch / "input.ptx").write_bytes(to_bytes(ptx))
         command = _command(steps, 0, scratch)
-        done = run_step(command, unit, steps, cancel, low_priority)
+        done = run_step(command, unit, steps, scratch, cancel, low_priority)
         # Only when it must be: relocatable code gets other register counts, and no check of its shared memory.
         if done.status and b"Unresolved extern" in done.stderr:
             command.append("--compile-only")
-            done = run_step(command, unit, steps, cancel, low_priority)
+            done = run_step(command, unit, steps, scratch, cancel, low_priority)
         cubin = None if done.status else (scratch / "output").read_bytes()
     log = to_text(done.stdout + done.stderr).replace(f"{scratch}/", "")
     return Assembled(cubin, log, "--compile-only" in command)
@@ -41,7 +41,7 @@ def disassemble(cubin: bytes, nvdisasm: str, unit: Unit, steps: Plan, cancel: Ca
     with scratch_folder() as scratch:
         (scratch / "input.cubin").write_bytes(cubin)
         command = [nvdisasm, "--print-code", "--print-line-info-inline", "--print-line-info-ptx"]
-        return _output([*command, str(scratch / "input.cubin")], unit, steps, cancel, low_priority)
+        return _output([*command, str(scratch / "input.cubin")], unit, steps, scratch, cancel, low_priority)
 
 
 def fatbin_plan(unit: Unit) -> Plan:
@@ -56,12 +56,14 @@ def dump(ptx: str, kind: str, cuobjdump: str, unit: Unit, steps: Plan, cancel: C
         (scratch / "input.ptx").write_bytes(to_bytes(ptx))
         for index, command in enumerate(steps.commands):
             if os.path.basename(command[0]) != "rm":
-                _output(_command(steps, index, scratch), unit, steps, cancel, low_priority)
-        return _output([cuobjdump, f"--dump-{kind}", str(scratch / "output")], unit, steps, cancel, low_priority)
+                _output(_command(steps, index, scratch), unit, steps, scratch, cancel, low_priority)
+        return _output(
+            [cuobjdump, f"--dump-{kind}", str(scratch / "output")], unit, steps, scratch, cancel, low_priority
+        )
 
 
-def _output(command: list[str], unit: Unit, steps: Plan, cancel: Cancel, low_priority: bool) -> str:
-    done = run_step(command, unit, steps, cancel, low_priority)
+def _output(command: list[str], unit: Unit, steps: Plan, scratch: Path, cancel: Cancel, low_priority: bool) -> str:
+    done = run_step(command, unit, steps, scratch, cancel, low_priority)
     if done.status:
         said = " ".join(to_text(done.stderr or done.stdout).split())[:500]
         raise Refused(f"{os.path.basename(command[0])} failed: {said}")

@@ -3,10 +3,12 @@
 import json
 import os
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Protocol, Self, TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Self, TypeVar
 
 import msgspec
 
@@ -17,13 +19,13 @@ from warplens.project.cache import DiskCache, cache_folder, key_of
 from warplens.project.stamps import stamp
 from warplens.toolchain import assemble, shim
 from warplens.toolchain.compile import compile_plainly, compile_plan
-from warplens.toolchain.locate import NoToolchain, find_tool
+from warplens.toolchain.locate import MissingTool, NoToolchain, find_tool
 from warplens.toolchain.memo import Memo
-from warplens.toolchain.steps import Plan, Refused
+from warplens.toolchain.steps import Refused
 from warplens.toolchain.unit import Assembled, Compiled, Unit
 
 if TYPE_CHECKING:
-    from warplens.toolchain.primer import Primer
+    from warplens.toolchain.preamble.pool import PrimedPool
 
 T = TypeVar("T", Compiled, Assembled, str)
 _MEMO_BYTES = 24 << 20
@@ -42,18 +44,8 @@ class Job:
     cancel: Cancel = field(default_factory=Cancel)
     low_priority: bool = False
     cached_only: bool = False
-
-
-class Shortcut(Protocol):
-    """A quicker way to the outcome of a plain compile."""
-
-    cache_space: str
-    """Keeps its answers apart in the cache, unless it is empty."""
-
-    def compile(self, unit: Unit, steps: Plan, cancel: Cancel, low_priority: bool) -> Compiled | None:
-        """None whenever plain nvcc must answer."""
-
-    def close(self) -> None: ...
+    editing: Path | None = None
+    """The open file that it is for, whose next edit a primed compiler should wait for."""
 
 
 def cores() -> int:
@@ -63,20 +55,26 @@ def cores() -> int:
 class Builder:
     """Safe to share between threads. Its methods raise Refused, MissingTool, NotCached and Cancelled."""
 
-    def __init__(
-        self, jobs: int | None = None, disk: bool = True, primed: bool = False, shortcut: Shortcut | None = None
-    ) -> None:
-        """`primed` keeps compilers waiting for the next edit, which only a server has any use for."""
+    def __init__(self, jobs: int | None = None, disk: bool = True, primed: bool = False, tuning: bool = False) -> None:
+        """`primed` reuses preambles. `tuning` does so whatever the values of TUNE parameters."""
         self.jobs = jobs or cores()
         self._slots = threading.Semaphore(self.jobs)
         self._memo = Memo(_MEMO_BYTES)
         self._disk = DiskCache(cache_folder()) if disk else None
-        self._primer: Primer | None = None
-        if primed:
-            from warplens.toolchain import primer
+        self._is_primed, self._is_tuning = primed or tuning, tuning
+        self._made_pool: PrimedPool | None = None
+        self._lock = threading.Lock()
 
-            self._primer = primer.Primer(self._disk)
-        self._shortcut = shortcut or self._primer
+    @property
+    def _pool(self) -> "PrimedPool":
+        """Made on first need, so that a cached check doesn't import it."""
+        from warplens.toolchain.preamble.pool import PrimedPool
+
+        with self._lock:
+            if not self._made_pool:
+                self._made_pool = PrimedPool(self._disk, self._is_tuning)
+                weakref.finalize(self, self._made_pool.close)
+            return self._made_pool
 
     def __enter__(self) -> Self:
         return self
@@ -85,35 +83,39 @@ class Builder:
         self.close()
 
     def close(self) -> None:
-        if self._shortcut:
-            self._shortcut.close()
+        if self._made_pool:
+            self._made_pool.close()
 
     def compile(self, unit: Unit, job: Job) -> Compiled:
         steps = compile_plan(unit)
-        shortcut = self._shortcut if unit.primed and not unit.overlays and not unit.links else None
 
         def make() -> Compiled:
             shim.load(steps, self._disk)
-            quick = shortcut.compile(unit, steps, job.cancel, job.low_priority) if shortcut else None
+            quick = self._pool.compile(unit, steps, job) if self._is_primed and unit.primed else None
             return quick or compile_plainly(unit, steps, job.cancel, job.low_priority)
 
-        space, flags = shortcut.cache_space if shortcut else "", repr([(str(each), each.route) for each in unit.flags])
+        # A header could paste a parameter's name together from parts, so no check takes what the tuner made.
+        space, flags = (
+            "tuning" * (self._is_tuning and unit.primed),
+            repr([(str(each), each.route) for each in unit.flags]),
+        )
         texts = [unit.cache_text, *(str(part) for overlay in unit.overlays for part in overlay), repr(unit.links)]
         key = key_of("ptx", space, steps.identity, str(unit.path), str(unit.folder), flags, *texts)
         return self._cached(key, job, make, Compiled)
 
-    def prime(self, unit: Unit) -> None:
-        """Get ready, in the background, for the next edit of this unit."""
+    def prime(self, unit: Unit, compiled: Compiled, editing: Path) -> None:
+        """Get ready, in the background, for the next edit of the open file that this unit was compiled for."""
         if not unit.primed:
-            self.release(unit.path)
-        elif self._primer:
-            with suppress(Refused, NoToolchain):
-                self._primer.prime(unit, compile_plan(unit))
+            self.release(editing)
+        elif self._is_primed:
+            with suppress(Refused, NoToolchain, MissingTool):
+                shim.load(steps := compile_plan(unit), self._disk)
+                self._pool.prime(unit, steps, compiled, editing)
 
-    def release(self, path: os.PathLike[str]) -> None:
+    def release(self, editing: Path) -> None:
         """No edit of this file is to come."""
-        if self._primer:
-            self._primer.release(path)
+        if self._made_pool:
+            self._made_pool.release(editing)
 
     def assemble(self, unit: Unit, compiled: Compiled, job: Job) -> Assembled:
         steps, ptx = assemble.ptxas_plan(unit), for_assembler(compiled.ptx or "")

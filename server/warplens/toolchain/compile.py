@@ -2,10 +2,11 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import IO
 
 from warplens.encoding import to_bytes, to_text
 from warplens.process import Cancel, Finished, run, scratch_folder
@@ -14,6 +15,7 @@ from warplens.project.files import is_saved
 from warplens.project.flags import Flag, Route
 from warplens.project.options import PLAIN_VALUE
 from warplens.toolchain import shim
+from warplens.toolchain.faults import having_read, refuse_if_faulty, refuse_if_runaway
 from warplens.toolchain.preprocessed import Preprocessed, line_directive, read_preprocessed, split_search_list
 from warplens.toolchain.steps import STEM, Plan, Refused, plan
 from warplens.toolchain.unit import Compiled, Unit
@@ -78,7 +80,9 @@ def preprocessor_command(unit: Unit, steps: Plan, scratch: Path) -> list[str]:
         words[1:1] = ["-iquote", str(unit.path.parent)]
     # From version 11, gcc counts columns on the screen, by reading the file on disk.
     is_recent_gcc = any(re.fullmatch(r"--gnu_version=(1[1-9]|[2-9][0-9])[0-9]{4}", word) for word in steps.commands[1])
-    return [*words, "-Wp,-v", *["-fdiagnostics-column-unit=byte"] * is_recent_gcc]
+    # Headers that include each other are an error at a depth of 200, but gcc would go on to try every way round.
+    is_gcc = not any(word.startswith("--clang") for word in steps.commands[1])
+    return [*words, "-Wp,-v", *["-fdiagnostics-column-unit=byte"] * is_recent_gcc, *["-fmax-errors=20"] * is_gcc]
 
 
 def _spelled(flags: Iterable[Flag]) -> list[str]:
@@ -101,43 +105,32 @@ def cicc_command(unit: Unit, steps: Plan, scratch: Path) -> list[str]:
     preprocessed = steps.command(0, scratch)[-1]
     words = steps.command(1, scratch)
     files = {preprocessed: str(scratch / "input.ii"), f"{STEM}.ptx": str(scratch / "output.ptx")}
-    names = {"--orig_src_file_name": unit.path.name, "--orig_src_path_name": str(unit.path)}
+    names = {"--orig_src_file_name": unit.path.name, "--orig_src_path_name": os.path.realpath(unit.path)}
     return [names.get(before) or files.get(word, word) for before, word in zip(["", *words], words, strict=False)]
 
 
 def run_step(
-    command: Sequence[str], unit: Unit, steps: Plan, cancel: Cancel, low_priority: bool, stdin: Path | None = None
+    command: Sequence[str], unit: Unit, steps: Plan, scratch: Path, cancel: Cancel, low_priority: bool
 ) -> Finished:
     """Raises Refused if the step gives no answer, which says nothing about the source."""
-    name = os.path.basename(command[0])
-    try:
-        with open(stdin or os.devnull, "rb") as source:
-            done = run(
-                command,
-                cwd=unit.folder,
-                env=steps.env,
-                stdin=source,
-                timeout=unit.timeout,
-                cancel=cancel,
-                low_priority=low_priority,
-            )
-    except OSError as error:
-        raise Refused(f"{name} can't be started: {error.strerror}") from None
-    if done.timed_out:
-        raise too_slow(name, unit)
-    if done.status < 0:
-        raise Refused(f"{name} was ended by signal {-done.status}")
+    done = _run(command, unit, {**steps.env, "TMPDIR": str(scratch)}, cancel, low_priority)
+    refuse_if_faulty(os.path.basename(command[0]), done, unit, scratch)
     return done
 
 
-def too_slow(program: str, unit: Unit) -> Refused:
-    return Refused(
-        f"{program} ran longer than the limit of {unit.timeout:g} s; `compile-timeout` in warplens.toml raises it"
-    )
+def _run(
+    command: Sequence[str], unit: Unit, env: Mapping[str, str], cancel: Cancel, low_priority: bool, **files: IO[bytes]
+) -> Finished:
+    try:
+        return run(
+            command, cwd=unit.folder, env=env, timeout=unit.timeout, cancel=cancel, low_priority=low_priority, **files
+        )
+    except OSError as error:
+        raise Refused(f"{os.path.basename(command[0])} can't be started: {error.strerror}") from None
 
 
-def includes_itself(unit: Unit, read: Preprocessed) -> bool:
-    namesakes = (path for path in read.includes if path.endswith(f"/{unit.path.name}"))
+def includes_itself(unit: Unit, includes: Iterable[str]) -> bool:
+    namesakes = (path for path in includes if path.endswith(f"/{unit.path.name}"))
     return any(os.path.realpath(path) == os.path.realpath(unit.path) for path in namesakes)
 
 
@@ -147,30 +140,31 @@ def write_source(unit: Unit, text: bytes, scratch: Path) -> Path:
     return path
 
 
-def preprocess(
-    unit: Unit, steps: Plan, scratch: Path, source: bytes | None, cancel: Cancel, low_priority: bool
+def trace_into(dependencies: Dependencies, scratch: Path, unit: Unit, steps: Plan, search: Iterable[str]) -> bool:
+    """Add what a preprocessor read and looked for, and its include folders. False if it left no trace."""
+    trace, toolkit = shim.read_trace(scratch, unit.folder), os.path.dirname(os.path.realpath(steps.folder or "/"))
+    installed = "/usr/include/", "/usr/lib/gcc/", f"{steps.folder}/../", f"{toolkit}/targets/"
+    dependencies.add_trace(trace, (os.path.join(unit.folder, each) for each in search), installed)
+    return bool(trace)
+
+
+def _preprocess(
+    unit: Unit, steps: Plan, scratch: Path, is_from_disk: bool, cancel: Cancel, low_priority: bool
 ) -> tuple[Finished, Preprocessed, Dependencies]:
-    """With no `source`, it reads the saved file."""
-    command, stdin = preprocessor_command(unit, steps, scratch), None
-    if source is None:
+    command, source = preprocessor_command(unit, steps, scratch), write_source(unit, to_bytes(unit.text), scratch)
+    if is_from_disk:
         command = [str(unit.path) if word == "-" else word for word in command]
-    else:
-        stdin = write_source(unit, source, scratch)
     texts = [unit.text, *(flag.value or "" for flag in unit.flags), *(text for _, text in unit.overlays)]
     dependencies = Dependencies(is_repeatable=not any(is_volatile(to_bytes(text)) for text in texts))
-    traced, search = replace(steps, env=shim.environment(unit, steps, scratch)), None
-    try:
-        done = run_step(command, unit, traced, cancel, low_priority, stdin)
-        search = split_search_list(to_text(done.stderr))[0]
-    except Refused as problem:
-        problem.dependencies = dependencies
-        raise
-    finally:
-        trace, toolkit = shim.read_trace(scratch, unit.folder), os.path.dirname(os.path.realpath(steps.folder or "/"))
-        installed = "/usr/include/", "/usr/lib/gcc/", f"{steps.folder}/../", f"{toolkit}/targets/"
-        dependencies.add_trace(trace, (os.path.join(unit.folder, each) for each in search or ()), installed)
+    shim.write_overlays(unit, scratch)
+    with having_read(dependencies), source.open("rb") as stdin, (scratch / "stdout").open("wb") as output:
+        done = _run(command, unit, shim.environment(steps, scratch), cancel, low_priority, stdin=stdin, output=output)
+        is_traced = trace_into(dependencies, scratch, unit, steps, split_search_list(to_text(done.stderr))[0] or ())
+        refuse_if_runaway(done, scratch)
+        refuse_if_faulty(os.path.basename(command[0]), done, unit, scratch)
+    done = replace(done, stdout=(scratch / "stdout").read_bytes())
     read = read_preprocessed(done.stdout, str(unit.path), str(unit.folder))
-    if not trace:
+    if not is_traced:
         if unit.links or any(not is_saved(path, text) for path, text in unit.overlays):
             raise Refused(f"{command[0]} can't be made to read a header that isn't saved; save it first")
         dependencies.add_read(filter(os.path.isfile, read.includes)).is_repeatable = False
@@ -180,25 +174,29 @@ def preprocess(
 
 def compile_plainly(unit: Unit, steps: Plan, cancel: Cancel, low_priority: bool = False) -> Compiled:
     with scratch_folder() as scratch:
-        done, read, dependencies = preprocess(unit, steps, scratch, to_bytes(unit.text), cancel, low_priority)
+        done, read, dependencies = _preprocess(unit, steps, scratch, False, cancel, low_priority)
         # `#pragma once` can break a cycle of includes only if the preprocessor reads the file itself.
-        if includes_itself(unit, read) and is_saved(unit.path, unit.text):
-            done, read, dependencies = preprocess(unit, steps, scratch, None, cancel, low_priority)
+        if includes_itself(unit, read.includes) and is_saved(unit.path, unit.text):
+            done, read, dependencies = _preprocess(unit, steps, scratch, True, cancel, low_priority)
             read.includes[str(unit.path)] = 0
         log, ptx = split_search_list(to_text(done.stderr))[1], None
         if not done.status:
-            (scratch / "input.ii").write_bytes(done.stdout)
-            try:
-                done = run_step(cicc_command(unit, steps, scratch), unit, steps, cancel, low_priority)
-            except Refused as problem:
-                problem.dependencies = dependencies
-                raise
-            log += to_text(done.stdout + done.stderr)
-            ptx = read_output(scratch, done.status)
+            with having_read(dependencies):
+                ptx, said = compile_preprocessed(done.stdout, unit, steps, scratch, cancel, low_priority)
+            log += said
     compiled = Compiled(str(unit.folder), ptx, log, read.includes, read.expanded, dependencies, read.headers)
     # A failure that names no line is the machine's, such as a full disk.
     dependencies.is_repeatable &= ptx is not None or any(message.path for message in compiled.messages)
     return compiled
+
+
+def compile_preprocessed(
+    text: bytes, unit: Unit, steps: Plan, scratch: Path, cancel: Cancel, low_priority: bool
+) -> tuple[str | None, str]:
+    """The PTX, and what cicc said."""
+    (scratch / "input.ii").write_bytes(text)
+    done = run_step(cicc_command(unit, steps, scratch), unit, steps, scratch, cancel, low_priority)
+    return read_output(scratch, done.status), to_text(done.stdout + done.stderr)
 
 
 def read_output(scratch: Path, status: int) -> str | None:

@@ -7,15 +7,19 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 #include <linux/fcntl.h>
+
+const char *warplens_body(const char *path);
 
 static const char *folder; /* Unset in a driver or a wrapper, whose own files are no input. */
 static int trace = -1;
@@ -61,12 +65,22 @@ static const char *overlaid(const char *path, char *buffer) {
     return !has_say ? path : kind_of(buffer) ? buffer : real;
 }
 
-__attribute__((constructor)) static void start(void) {
+static void limit(int resource, const char *variable) {
+    struct rlimit now;
+    rlim_t most = strtoull(getenv(variable), NULL, 10);
+    if (!getrlimit(resource, &now) && most < now.rlim_cur) setrlimit(resource, &(struct rlimit){most, now.rlim_max});
+}
+
+/* Also called by each copy that fork_point.c makes, which has a folder of its own. */
+__attribute__((constructor)) void warplens_start(void) {
     const char *name = program_invocation_short_name;
     if ((!strcmp(name, "cc1plus") || strstr(name, "clang")) && (folder = getenv("WARPLENS_FOLDER"))) {
         trace = open_in_folder("trace", O_WRONLY | O_CREAT | O_APPEND);
         snprintf(overlay, sizeof overlay, "%s/overlay", folder);
         if (!kind_of(overlay)) *overlay = 0;
+        limit(RLIMIT_FSIZE, "WARPLENS_MOST_OUTPUT");
+        limit(RLIMIT_DATA, "WARPLENS_MOST_MEMORY");
+        signal(SIGXFSZ, _exit); /* With no core file in the user's folder. */
     }
 }
 
@@ -90,7 +104,8 @@ int open(const char *path, int flags, ...) {
     va_start(rest, flags);
     int mode = va_arg(rest, int);
     va_end(rest);
-    if (!folder || (flags & O_ACCMODE) != O_RDONLY) return syscall(SYS_openat, AT_FDCWD, path, flags, mode);
+    const char *body = warplens_body(path);
+    if (body || !folder || (flags & O_ACCMODE) != O_RDONLY) return syscall(SYS_openat, AT_FDCWD, body ?: path, flags, mode);
     char buffer[2 * PATH_MAX];
     const char *used = overlaid(path, buffer);
     if (used != path) note('o', path);

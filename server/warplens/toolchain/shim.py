@@ -1,9 +1,10 @@
-"""Build shim.c with the machine's own compiler, and preload it."""
+"""Build shim.c and fork_point.c with the machine's own compiler, and preload them."""
 
 import os
 import tempfile
 import threading
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from warplens.encoding import to_bytes, to_text
@@ -11,12 +12,18 @@ from warplens.process import run, scratch_folder
 from warplens.project.cache import DiskCache, key_of
 from warplens.project.programs import which
 from warplens.project.stamps import stamp
+from warplens.toolchain.faults import MAX_PREPROCESSED_BYTES, MAX_PREPROCESSOR_MEMORY
 from warplens.toolchain.steps import Plan
 from warplens.toolchain.unit import Unit
 
-_SOURCE = Path(__file__).with_name("shim.c")
+_SOURCES = Path(__file__).with_name("shim.c"), Path(__file__).with_name("preamble") / "fork_point.c"
 _lock = threading.Lock()
 _loaded: list[str] = []
+
+
+@cache
+def sources() -> bytes:
+    return b"".join(each.read_bytes() for each in _SOURCES)
 
 
 def load(steps: Plan, disk: DiskCache | None = None) -> str:
@@ -24,10 +31,10 @@ def load(steps: Plan, disk: DiskCache | None = None) -> str:
     with _lock, suppress(OSError):
         if not _loaded:
             compiler = which("cc") or steps.commands[0][0]
-            key = key_of("shim", _SOURCE.read_bytes(), repr(stamp(compiler)))
+            key = key_of("shim", sources(), repr(stamp(compiler)))
             if not (library := disk and disk.get(key)):
                 with scratch_folder() as scratch:
-                    words = ["-x", "c", "-shared", "-fPIC", "-pipe", str(_SOURCE), "-o", "shim.so", "-ldl"]
+                    words = ["-x", "c", "-shared", "-fPIC", "-pipe", *map(str, _SOURCES), "-o", "shim.so", "-ldl"]
                     run([compiler, *words], cwd=scratch, env=steps.env, timeout=60)
                     library = (scratch / "shim.so").read_bytes()
                 if disk:
@@ -43,15 +50,22 @@ def _unnamed_file() -> int:
         return os.dup(file.fileno())
 
 
-def environment(unit: Unit, steps: Plan, scratch: Path) -> dict[str, str]:
-    """For a preprocessor that leaves its trace in `scratch`, and reads the unit's overlays."""
+def preloaded(steps: Plan) -> dict[str, str]:
+    return {**steps.env, "LD_PRELOAD": f"{load(steps)} {steps.env.get('LD_PRELOAD', '')}".strip()}
+
+
+def environment(steps: Plan, scratch: Path) -> dict[str, str]:
+    """For a preprocessor that finds its overlays in `scratch`, and leaves its trace there."""
+    limits = {"WARPLENS_MOST_OUTPUT": str(MAX_PREPROCESSED_BYTES), "WARPLENS_MOST_MEMORY": str(MAX_PREPROCESSOR_MEMORY)}
+    return {**preloaded(steps), **limits, "WARPLENS_FOLDER": str(scratch), "TMPDIR": str(scratch)}
+
+
+def write_overlays(unit: Unit, scratch: Path) -> None:
     for path, target in unit.links:
         with suppress(FileExistsError):
             _overlay(str(path), scratch).symlink_to(target or "/dev/null/nowhere")
     for path, text in unit.overlays:
         _overlay(os.path.realpath(path), scratch).write_bytes(to_bytes(text))
-    preload = f"{load(steps)} {steps.env.get('LD_PRELOAD', '')}".strip()
-    return {**steps.env, "LD_PRELOAD": preload, "WARPLENS_FOLDER": str(scratch)}
 
 
 def _overlay(path: str, scratch: Path) -> Path:

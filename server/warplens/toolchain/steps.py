@@ -14,6 +14,7 @@ from pathlib import Path
 
 from warplens.encoding import to_text
 from warplens.process import run, scratch_folder
+from warplens.process.child import no_room
 from warplens.project.dependencies import Dependencies
 from warplens.project.entries import FLAG_VARIABLES
 from warplens.project.programs import absolute_only, which
@@ -139,6 +140,8 @@ def _command(step: str, env: Mapping[str, str]) -> tuple[str, ...]:
 
 def _complaint(nvcc: Nvcc, lines: list[str], status: int) -> Exception:
     text = "; ".join(re.sub(r"^nvcc fatal *: ", "", line.strip()) for line in lines[-4:])[:1000]
+    if "No space left on device" in text or "Disk quota exceeded" in text:
+        return Refused(f"nvcc could not write its output: {no_room()}")
     if "host compiler" in text:
         return NoToolchain(f"nvcc: {text.rstrip('.')}; it needs a C++ compiler such as g++")
     if any(line.startswith("nvcc fatal") for line in lines):

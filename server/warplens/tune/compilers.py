@@ -19,7 +19,6 @@ from warplens.analysis.inputs import Request
 from warplens.encoding import to_text
 from warplens.model import UserError
 from warplens.process import Cancel, Cancelled, Child
-from warplens.project.build import build_for
 from warplens.toolchain.builder import Builder, Job
 from warplens.tune.building import Built, Order, build
 
@@ -40,9 +39,7 @@ class Compilers:
         self._futures: dict[Order, Future[Built]] = {}
         self._is_open = True
         count = max(1, min(builder.jobs, expected))
-        self._threads = [
-            threading.Thread(target=self._work, args=(expected > FEW, n == 0), daemon=True) for n in range(count)
-        ]
+        self._threads = [threading.Thread(target=self._work, args=(expected > FEW,), daemon=True) for _ in range(count)]
         for thread in self._threads:
             thread.start()
 
@@ -88,7 +85,7 @@ class Compilers:
                     return order, request, future
         return None
 
-    def _work(self, wants_helper: bool, cross_checks: bool) -> None:
+    def _work(self, wants_helper: bool) -> None:
         with ExitStack() as cleanup:
             helper = None
             with suppress(OSError):  # With no room for one more process, this thread does the work itself.
@@ -99,7 +96,7 @@ class Compilers:
                 order, request, future = task
                 try:
                     self._stop.check()
-                    made = self._ask(helper, (order, request, self._use_cache, cross_checks)) if helper else None
+                    made = self._ask(helper, (order, request, self._use_cache)) if helper else None
                     future.set_result(made or build(order, request, self._builder, Job(self._stop)))
                 except BaseException as error:
                     future.set_exception(error)
@@ -107,7 +104,7 @@ class Compilers:
                 with suppress(OSError, subprocess.TimeoutExpired):  # Its last write to the cache may be under way.
                     helper.popen.communicate(timeout=2)
 
-    def _ask(self, helper: Child, question: tuple[Order, Request, bool, bool]) -> Built:
+    def _ask(self, helper: Child, question: tuple[Order, Request, bool]) -> Built:
         pipes = helper.popen
         assert pipes.stdin and pipes.stdout and pipes.stderr
         try:
@@ -127,17 +124,13 @@ class Compilers:
 
 def serve() -> None:
     """A helper's whole life."""
-    from warplens.tune.forking import Forker
-
     gc.freeze()
     builder: Builder | None = None
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
-        order, request, use_cache, cross_checks = pickle.load(sys.stdin.buffer)
+        order, request, use_cache = pickle.load(sys.stdin.buffer)
         answer: Built | Exception
         try:
-            if not builder:
-                is_primed = build_for(request.path, request.choices).primed
-                builder = Builder(1, use_cache, shortcut=Forker(cross_checks) if is_primed else None)
+            builder = builder or Builder(1, use_cache, tuning=True)
             answer = build(order, request, builder, Job())
         except (UserError, OSError) as error:
             answer = error

@@ -1,4 +1,4 @@
-"""The forked compilers against plain nvcc."""
+"""The tuner's compilers against plain nvcc."""
 
 import time
 from contextlib import suppress
@@ -14,12 +14,9 @@ from warplens.analysis.inputs import Request
 from warplens.analysis.pipeline import analyse
 from warplens.code.targets import Target
 from warplens.commands.context import Context
-from warplens.model import UserError
 from warplens.process import Cancel, Cancelled
 from warplens.toolchain.builder import Builder, Job
 from warplens.toolchain.compile import compile_plan
-from warplens.tune import forking
-from warplens.tune.forking import Forker
 
 HEADED = "#include <cuda_fp16.h>\n#include <cassert>\n// BLOCK\n" + edited(
     SCALE, "in[i] + in[i];", "__half2float(in[__COUNTER__]) + __LINE__;\n    int unused; assert(i);"
@@ -28,9 +25,8 @@ HEADED = "#include <cuda_fp16.h>\n#include <cassert>\n// BLOCK\n" + edited(
 
 @pytest.fixture
 def forker():
-    made = Forker(cross_checks=False)
-    yield made
-    made.close()
+    with Builder(disk=False, tuning=True) as builder:
+        yield builder._pool
 
 
 def plainly(path, **parameters):
@@ -40,7 +36,7 @@ def plainly(path, **parameters):
 
 
 def forked(forker, unit):
-    return forker.compile(unit, compile_plan(unit), Cancel(), False)
+    return forker.compile(unit, compile_plan(unit), Job())
 
 
 @pytest.mark.parametrize(
@@ -71,17 +67,9 @@ def test_plain_nvcc_answers_for_an_error_and_for_a_parameter_that_a_header_reads
     assert forked(forker, unit).ptx == plain.ptx
     write(tmp_path, "#if BLOCK > 1\nconstexpr int WIDTH = 3;\n#else\nconstexpr int WIDTH = 2;\n#endif\n", "width.h")
     assert forked(forker, unit) is None
-
-
-def test_a_toolchain_that_answers_differently_is_refused(tmp_path, monkeypatch):
-    path = write(tmp_path, SCALE)
-    unit, other = plainly(path, BLOCK="128")[0], plainly(path, BLOCK="256")[0]
-    real = forking.compile_plainly
-    monkeypatch.setattr(forking, "compile_plainly", lambda _, *rest: real(other, *rest))
-    doubter = Forker(cross_checks=True)
-    with pytest.raises(UserError, match="primed = false"):
-        forked(doubter, unit)
-    doubter.close()
+    assert forked(forker, unit).ptx == plainly(unit.path)[1].ptx != plain.ptx, (
+        "a shorter preamble leaves the header out"
+    )
 
 
 def test_a_cancel_ends_every_helper_and_its_compilers():
