@@ -48,6 +48,7 @@ class Code(StrEnum):
     PTXAS = "ptxas"
     TOOLCHAIN = "toolchain"
     SETTINGS = "settings"
+    GUESSED_FLAGS = "guessed-flags"
     UNREADABLE = "unreadable"
     NO_CHECKS = "no-checks"
     NOTHING_CHECKED = "nothing-checked"
@@ -91,6 +92,8 @@ class Diagnostic:
     message: str
     notes: tuple[Note, ...] = ()
     fixes: tuple[Fix, ...] = ()
+    package: str = ""
+    """The Python package whose absence is the cause."""
 
     @property
     def is_error(self) -> bool:

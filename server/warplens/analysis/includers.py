@@ -6,8 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from warplens.analysis.artifacts import Artifacts, compile_variants
+from warplens.analysis.artifacts import Artifacts, compile_variants, in_parallel
 from warplens.analysis.binding import Binding
+from warplens.analysis.guessing import compile_inferring
 from warplens.analysis.inputs import Inputs, read_inputs
 from warplens.analysis.result import IncluderSearch, Result, Skip, Status
 from warplens.model import Code, Note, Severity, Span
@@ -39,7 +40,7 @@ def compile_file(inputs: Inputs, builder: Builder, job: Job) -> Compilation:
     """Raises as `read_inputs` and the builder do."""
 
     def alone() -> Compilation:
-        return _bound(inputs, compile_variants(inputs, builder, job))
+        return _bound(*compile_inferring(inputs, lambda each: compile_variants(each, builder, job), builder, job))
 
     if inputs.request.alone or inputs.request.build or not _may_be_included(inputs):
         return alone()
@@ -152,13 +153,18 @@ def _compile_includers(
     inputs: Inputs, candidates: Sequence[Path], builder: Builder, job: Job
 ) -> tuple[dict[Inputs, dict[Variant, Artifacts]], Sequence[Path]]:
     """With the candidates that are left. One that turns out not to include the file makes room for another."""
+
+    def compile_through(main: Inputs) -> tuple[Inputs, dict[Variant, Artifacts]]:
+        def compile_one(each: Inputs) -> dict[Variant, Artifacts]:
+            return compile_variants(inputs.through([each]), builder, job)
+
+        return compile_inferring(main, compile_one, builder, job, has_targets=bool(inputs.options.targets))
+
     found: dict[Inputs, dict[Variant, Artifacts]] = {}
     for _ in range(2):
         room = MAX_INCLUDERS - sum(_may_include(made, inputs) for made in found.values())
         batch, candidates = list(_read(inputs, candidates[:room])), candidates[room:]
-        made = compile_variants(inputs.through(batch), builder, job) if batch else {}
-        for main in batch:
-            found[main] = {variant: each for variant, each in made.items() if variant.main == main.document.path}
+        found.update(in_parallel(compile_through, batch, builder.jobs))
     return found, candidates
 
 

@@ -43,7 +43,12 @@ def toolchain_diagnostics(inputs: Inputs, binding: Binding, artifacts: Mapping[V
 
 
 def _of_variant(inputs: Inputs, binding: Binding, variant: Variant, made: Artifacts) -> Iterator[Diagnostic]:
-    yield from compiler_diagnostics(made, binding.places)
+    said = list(compiler_diagnostics(made, binding.places))
+    if made.compiled and not made.has_ptx:
+        from warplens.analysis.causes import with_causes
+
+        said = with_causes(said, inputs.compiled_for(variant), made)
+    yield from said
     if made.refusal:
         is_target = isinstance(made.refusal, UnknownTarget)
         span = inputs.options.targets.get(variant.target) if is_target else None

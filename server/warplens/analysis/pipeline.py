@@ -17,7 +17,7 @@ from warplens.analysis.messages import toolchain_diagnostics
 from warplens.analysis.misuse import directive_errors, idle_warnings, uncovered
 from warplens.analysis.result import Analysis, Result, Skip, Status
 from warplens.checks.judge import needs_sass
-from warplens.model import Code, Diagnostic, Severity, Span
+from warplens.model import Code, Diagnostic, Fix, Severity, Span
 from warplens.source.attach import Kernel, attach
 from warplens.source.document import Document
 from warplens.source.text import Unreadable
@@ -94,7 +94,15 @@ class _JudgedFile:
 def _build_notes(inputs: Inputs) -> list[Diagnostic]:
     document, mains = inputs.document, inputs.includers.values() or [inputs]
     notes = dict.fromkeys(note for each in mains for note in each.build.notes)
-    return [Diagnostic(document.path, document.lines.whole(1), how, Code.SETTINGS, text) for how, text in notes]
+    said = [Diagnostic(document.path, document.lines.whole(1), how, Code.SETTINGS, text) for how, text in notes]
+    if guesses := "; ".join(dict.fromkeys(guess for each in mains for guess in each.build.provenance.guesses)):
+        what = "these verdicts stand" if document.has_checks else "this code stands"
+        note = document.info(document.lines.whole(1), Code.GUESSED_FLAGS, f"{what} on guessed flags: {guesses}")
+        targets = (each.target for each in inputs.build.provenance.additions if each.target)
+        said.append(
+            replace(note, fixes=tuple(Fix(f"Add ARCH: {each}", Span(1), f"// ARCH: {each}\n") for each in targets))
+        )
+    return said
 
 
 def _judge(

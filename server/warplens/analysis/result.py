@@ -27,6 +27,8 @@ from warplens.toolchain.messages import Message
 from warplens.toolchain.unit import Variant
 
 COMPILER_CODES = (Code.NVCC, Code.PTXAS)
+PARTIAL = "host code with errors left out"
+"""Marks the code of a partial analysis."""
 NO_VARIANT = Variant(None, DEFAULT_TARGET, ())
 """Of a result for which nothing was compiled."""
 
@@ -204,6 +206,8 @@ class Analysis:
     """Of all that it has, compiled or not."""
     search: IncluderSearch | None = None
     """Set if the file doesn't stand alone."""
+    is_partial: bool = False
+    """The file doesn't compile, and this is the code that its kernels have with the faulty host code left out."""
 
     @cached_property
     def with_code(self) -> tuple[Result, ...]:

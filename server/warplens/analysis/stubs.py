@@ -39,16 +39,16 @@ def is_stub(function: Function, module: Module, left_out: Sequence[Sequence[Toke
         return False
     if function.is_bare_return:  # A kernel that lacks only its debugging output was optimised away.
         return not all(map(_only_reports, left_out))
-    return _only_complains(function, module)
+    return only_complains(function, module)
 
 
 def only_fails(function: Function, module: Module) -> bool:
     """As when `#if` leaves a stub of a function that the kernel calls."""
     texts = [function.text, *(each.text for each in (module.callees(function) if "call" in function.text else ()))]
-    return any(word in text for text in texts for word in _FAILURES) and _only_complains(function, module)
+    return any(word in text for text in texts for word in _FAILURES) and only_complains(function, module)
 
 
-def _only_complains(function: Function, module: Module) -> bool:
+def only_complains(function: Function, module: Module) -> bool:
     """Whether all that a kernel does is trap, print or assert."""
     instructions = [each for own in (function, *module.callees(function)) for each in own.instructions]
     return all(_does_no_work(each, module) for each in instructions)

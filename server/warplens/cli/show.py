@@ -4,6 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
+from warplens.analysis.result import PARTIAL
 from warplens.cli.compiling import add_compile_arguments, diagnostic_text, print_json, printable, run_command
 from warplens.code.listing import listing_of
 from warplens.commands import show
@@ -31,6 +32,12 @@ def run(options: argparse.Namespace, context: Context) -> int:
     else:
         for path, item in report.listed:
             print(printable(f"{context.shown(path)}:{item.name_span.line}: {item.name}"))
+        for analysis in {id(each.analysis): each.analysis for each in report.kernels}.values():
+            if analysis.build:
+                print(
+                    printable(f"{context.shown(analysis.path)}: flags from {analysis.build.provenance.summary}"),
+                    file=sys.stderr,
+                )
         for shown in report.kernels:
             _print_heading(shown, context)
             (_print_loops if options.loops else _print_code)(shown)
@@ -47,6 +54,7 @@ def _print_heading(shown: show.ShownKernel, context: Context) -> None:
     resources = f": {used.regs} regs, {used.spills} B spills, {used.stack} B stack, {used.smem} B smem" if used else ""
     how = f"{result.variant}{f', built by {context.shown(main)}' if main else ''}"
     how += ", a stub" * bool(result.built and result.built.is_stub)
+    how += f", {PARTIAL}" * shown.analysis.is_partial
     print(printable(f"=== {result.name} ({'sass' if code.is_sass else 'ptx'}, {how}){resources} ==="))
 
 

@@ -1,6 +1,7 @@
 """The options that say what to compile and how, which `check`, `show` and `doctor` share."""
 
 import os
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import filterfalse
@@ -15,6 +16,7 @@ from warplens.commands.options import WHERE
 from warplens.model import UserError
 from warplens.project.build import Choices
 from warplens.project.files import cuda_files
+from warplens.project.infer.inquiry import Waiter
 from warplens.project.schema import Schema, Text
 from warplens.project.settings import read_overrides
 from warplens.toolchain.builder import Builder
@@ -69,7 +71,8 @@ class CompileOptions(Schema, frozen=True):
         targets = [word for each in self.arch for word in each.replace(",", " ").split() or [each]]
         given = read_overrides({"nvcc": self.nvcc, "arch": targets, "flags": flags}, context.folder, WHERE)
         paths = tuple(_absolute(context.folder / path) for path in self.paths)
-        choices = Choices(context.overrides, given, context.trusted)
+        since_ns, waiter = time.time_ns() * self.no_cache, Waiter(context.cancel, context.progress)
+        choices = Choices(context.overrides, given, context.trusted, context.folder, since_ns, waiter)
         return Compiling(paths, self.kernel, choices, self.no_cache, self.jobs, self.variant)
 
 

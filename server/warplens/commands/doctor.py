@@ -3,12 +3,14 @@
 import os
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from warplens import __version__
 from warplens.analysis.file_options import FileOptions, read_file_options
-from warplens.analysis.inputs import load
+from warplens.analysis.includers import compile_file
+from warplens.analysis.inputs import load, read_inputs
 from warplens.commands.compiling import CompileOptions
 from warplens.commands.context import Context, Json
 from warplens.devices import describe, find_devices
@@ -21,6 +23,7 @@ from warplens.runs.launchers import find_launchers
 from warplens.runs.suites import read_suites
 from warplens.source.text import Unreadable
 from warplens.toolchain.assemble import ptxas_plan
+from warplens.toolchain.builder import Job
 from warplens.toolchain.compile import compile_plainly, compile_plan
 from warplens.toolchain.locate import MissingTool, find_filecheck, find_nvcc, find_tool
 from warplens.toolchain.preamble.selftest import self_test
@@ -56,11 +59,16 @@ def run(asked: CompileOptions, context: Context) -> DoctorReport:
     if not os.path.exists(path):
         raise UserError(f"{context.shown(path)}: no such file or folder")
     file = None if path.is_dir() else path
-    build = build_for(file or path / "warplens-probe.cu", options.choices)
+    build = build_for(file or path / "warplens-probe.cu", options.choices, may_infer=file is not None)
     try:
         written = read_file_options(load(options.request(file, context))) if file else FileOptions()
     except Unreadable as problem:
         raise UserError(f"{context.shown(path)}: {problem}") from None
+    if file and build.provenance.may_add:  # Only a compile tells what the file lacks.
+        with suppress(UserError):
+            build = compile_file(
+                read_inputs(options.request(file, context)), options.builder(context), Job(context.cancel)
+            ).inputs.build
     facts = (
         Fact("toolchain", "warplens", __version__),
         *_toolchain(build, written, context, options.no_cache),
@@ -113,8 +121,13 @@ def _optional(name: str, find: Callable[[], str]) -> Fact:
 def _project(build: Build, written: FileOptions) -> Iterator[Fact]:
     yield Fact("project", "settings", str(build.settings.path or "no warplens.toml"))
     yield from (Fact("project", "suite", suite.name) for suite in read_suites(build.settings))
+    yield Fact("project", "flags from", build.provenance.summary)
     if build.entry:
-        yield Fact("project", "database entry", f"{build.entry.file}, built by {build.entry.compiler}")
+        yield Fact(
+            "project",
+            "command" if build.provenance.may_add else "database entry",
+            f"{build.entry.file}, built by {build.entry.compiler}",
+        )
     if build.filecheck:
         yield Fact("project", "judged by", f"FileCheck, on cuobjdump's {build.filecheck.output}")
     declared = {target: f"ARCH on line {span.line}" for target, span in written.targets.items()}

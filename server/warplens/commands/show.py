@@ -8,7 +8,7 @@ from msgspec import field
 
 from warplens.analysis.artifacts import in_parallel
 from warplens.analysis.file_options import read_file_options
-from warplens.analysis.inputs import load
+from warplens.analysis.inputs import Request, load
 from warplens.analysis.pipeline import analyse
 from warplens.analysis.places import plain_path
 from warplens.analysis.result import Analysis, Result
@@ -18,7 +18,7 @@ from warplens.code.listing import listing_of
 from warplens.commands.check import kernel_hint, result_json, unknown_variants
 from warplens.commands.compiling import CompileOptions, Compiling
 from warplens.commands.context import Context, Json
-from warplens.commands.diagnostics import diagnostic_json
+from warplens.commands.diagnostics import diagnostic_json, flags_json
 from warplens.commands.loops import loop_json
 from warplens.model import Code, Diagnostic, Severity, Span, UserError
 from warplens.project.build import filecheck_suite
@@ -28,9 +28,17 @@ from warplens.scopes.ties import Atlas
 from warplens.source.attach import attach, mistake_error
 from warplens.source.items import Item, Role
 from warplens.source.text import Unreadable
-from warplens.toolchain.builder import Job
+from warplens.toolchain.builder import Builder, Job
 
-_ABOUT_THE_CODE = (Code.NVCC, Code.PTXAS, Code.TOOLCHAIN, Code.UNREADABLE, Code.SETTINGS, Code.BAD_INSTANCE)
+_ABOUT_THE_CODE = (
+    Code.NVCC,
+    Code.PTXAS,
+    Code.TOOLCHAIN,
+    Code.UNREADABLE,
+    Code.SETTINGS,
+    Code.GUESSED_FLAGS,
+    Code.BAD_INSTANCE,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,7 +104,7 @@ def run(asked: ShowOptions, context: Context) -> ShowReport:
         for path, _ in options.files(context)
     ]
     context.progress(0, len(requests), "compiling")
-    analyses = in_parallel(lambda request: analyse(request, builder, Job(context.cancel)), requests, builder.jobs)
+    analyses = in_parallel(lambda request: _analyse(request, builder, Job(context.cancel)), requests, builder.jobs)
     kernels = tuple(
         ShownKernel(analysis, result, code, atlas)
         for analysis in analyses
@@ -119,6 +127,15 @@ def run(asked: ShowOptions, context: Context) -> ShowReport:
             Diagnostic(options.paths[0], Span(1), Severity.ERROR, Code.NOTHING_SHOWN, each) for each in problems
         )
     return ShowReport(tuple(diagnostics), kernels)
+
+
+def _analyse(request: Request, builder: Builder, job: Job) -> Analysis:
+    analysis = analyse(request, builder, job)
+    if not any(each.is_error for each in analysis.diagnostics):
+        return analysis
+    from warplens.analysis.host_errors import despite_host_errors
+
+    return despite_host_errors(request, analysis, builder, job) or analysis
 
 
 def _not_found(name: str, analyses: Sequence[Analysis]) -> str:
@@ -183,6 +200,8 @@ def shown_json(shown: ShownKernel, context: Context) -> Json:
         **result_json(shown.result, path, context),
         "line": line,
         "symbol": code.symbol,
+        "flags": flags_json(shown.analysis.build),
+        "partial": shown.analysis.is_partial,
         "language": "sass" if code.is_sass else "ptx",
         "code": listing.text,
         "map": [[{"path": paths[origin.path], "line": origin.line} for origin in chain] for chain in listing.origins],

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from warplens.analysis.result import Analysis, Result, Skip, Status
+from warplens.analysis.result import PARTIAL, Analysis, Result, Skip, Status
 from warplens.checks.verdict import Verdict
 from warplens.code.resources import Resources
 from warplens.code.targets import Target
@@ -49,6 +49,7 @@ def verdict_lenses(snapshot: Snapshot, previous: Snapshot | None) -> Iterator[Le
                 mark = next(mark for status, mark in MARKS.items() if status in statuses)
                 parts = [tally(own, snapshot.analysis), *_resources(own)]
                 parts += [f"since last save: {changed}"] * bool(changed)
+                parts += [PARTIAL] * snapshot.analysis.is_partial
                 parts += [f"built by {variant.main.name}"] if variant.main else []
                 shown = next((each for each in own if each.status is Status.FAILED), own[0])
                 groups.setdefault((mark, " · ".join(parts)), []).append(shown)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
-from warplens.analysis.result import Analysis, BuiltKernel, Result
+from warplens.analysis.result import PARTIAL, Analysis, BuiltKernel, Result
 from warplens.checks.verdict import Subject, Verdict
 from warplens.code.function import Function
 from warplens.code.instructions import Origin
@@ -166,7 +166,9 @@ class View:
     def stale_notice(self, snapshot: Snapshot) -> list[str]:
         """A paragraph of Markdown, or none."""
         if not self.is_stale(snapshot):
-            return []
+            return [
+                f"⚠ *The file doesn't compile; this is its code with the {PARTIAL}.*"
+            ] * snapshot.analysis.is_partial
         if self.is_rechecking:
             return ["⚠ *Stale: this is older than the compile that is under way.*"]
         if snapshot.analysis.text != self.lines.text:

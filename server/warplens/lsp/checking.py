@@ -7,6 +7,7 @@ from functools import cache, partial
 
 from lsprotocol import types
 
+from warplens.analysis.host_errors import despite_host_errors
 from warplens.analysis.inputs import Request, load
 from warplens.analysis.pipeline import analyse, code_alone, failed_file, stages, with_sass
 from warplens.analysis.result import Analysis
@@ -135,6 +136,12 @@ class _FileChecker:
             self._session.tell(self._buffer, text, "compiling")
             self._session.editor.redraw()
 
+    def _say_waiting(self, task: FileTask, title: str) -> None:
+        with self._session.lock:
+            self.worker.check(task)
+            self._session.tell(self._buffer, task.text, "compiling", message=title)
+            self._session.editor.redraw()
+
     def _show(self, task: FileTask, analysis: Analysis, problem: str | None = None) -> None:
         with self._session.lock:
             self.worker.check(task)
@@ -147,13 +154,13 @@ class _FileChecker:
         self.worker.check(task, delay)
         started = start(self._buffer.path)
         try:
-            request = self._session.request(self._buffer, task.text)
+            request = self._session.request(self._buffer, task.text, task.cancel, partial(self._say_waiting, task))
             if not (analysis := self._show_cached(task, request)):
                 with self._session.lock:
                     self.worker.check(task)
                     self._say_compiling(task.text)
                 for analysis in stages(request, self._builder, Job(task.cancel, editing=self._buffer.path)):
-                    self._show(task, analysis)
+                    self._show(task, self._with_kernels(task, request, analysis, Job(task.cancel)))
         except Cancelled:
             raise
         except Exception as error:
@@ -165,9 +172,20 @@ class _FileChecker:
 
     def _show_cached(self, task: FileTask, request: Request) -> Analysis | None:
         with suppress(NotCached):
-            self._show(task, analysis := analyse(request, self._builder, Job(task.cancel, cached_only=True)))
+            analysis = analyse(request, self._builder, job := Job(task.cancel, cached_only=True))
+            self._show(task, self._with_kernels(task, request, analysis, job))
             return analysis
         return None
+
+    def _with_kernels(self, task: FileTask, request: Request, analysis: Analysis, job: Job) -> Analysis:
+        """Where only host code has errors. While older code is on show, the errors don't wait for this."""
+
+        def show_errors() -> None:
+            if self._buffer.built and not job.cached_only:
+                self._show(task, replace(analysis, is_final=False))
+
+        found = analysis.is_final and despite_host_errors(request, analysis, self._builder, job, show_errors)
+        return found or analysis
 
     def _failure(self, text: Text, error: Exception) -> tuple[Analysis, str]:
         """Whatever went wrong, the old verdicts must not stand."""
@@ -195,7 +213,7 @@ class _FileChecker:
         buffer, session, started = self._buffer, self._session, start(self._buffer.path)
         # Whatever is wrong with a text that isn't saved, its save will say.
         with suppress(UserError, Unreadable):
-            request = session.request(buffer, task.text)
+            request = session.request(buffer, task.text, task.cancel)
             # Verdicts on unsaved text are shown only for an edit of checks alone: code may be half typed.
             old, new = load(replace(request, text=buffer.checked.written)), load(request)
             may_show = directives_differ(old, new) and only_checks_differ(old, new)
@@ -248,7 +266,7 @@ class _FileChecker:
             self.worker.check(task)
         try:
             if analysis.build and analysis.build.filecheck:
-                snapshot = Snapshot(code_alone(session.request(buffer, task.text), self._builder, job))
+                snapshot = Snapshot(code_alone(session.request(buffer, task.text, task.cancel), self._builder, job))
                 with session.lock:
                     self.worker.check(task)
                     if snapshot.has_code:

@@ -46,12 +46,13 @@ def code_request(session: Session, checker: Checker, params: object) -> Work:
             if (code := result.sass if sass else result.ptx)
         ]
         problem = built.analysis.no_sass if sass else ""
-        if not problem and (not kernels or not view.latest.has_code):
+        if not problem and (not kernels or not view.latest.has_code or built.analysis.is_partial):
             errors = (each.message for each in view.latest.analysis.diagnostics if each.is_error)
             problem = next(errors, "no kernel of this file has code; a template needs an INSTANCE line")
         return {
             "version": version if view.built else buffer.checked.version,
             "stale": view.is_stale(built),
+            "partial": built.analysis.is_partial,
             "problem": problem or None,
             "kernels": kernels,
         }

@@ -9,6 +9,7 @@ from warplens.ide.actions import Action, actions
 from warplens.ide.view import Snapshot
 from warplens.lsp.features import Seen, seen
 from warplens.lsp.session import Session
+from warplens.lsp.settings_fixes import settings_fixes
 from warplens.lsp.wire import Work
 from warplens.model import Fix
 from warplens.process import Cancel
@@ -32,9 +33,9 @@ def action_request(session: Session, params: types.CodeActionParams) -> Work:
         if not file or stretch.start.line >= len(file.view.lines):
             return []
         offered = actions(file.view, stretch.start.line + 1, stretch.end.line + 1, is_asked)
-        return [
-            _convert(each, file, params) for each in offered if not wanted or f"{_kind(each).value}.".startswith(wanted)
-        ]
+        found = [_convert(each, file, params) for each in offered]
+        found += settings_fixes(file, params, can_save=session.editor.abilities.client_commands)
+        return [each for each in found if not wanted or f"{getattr(each.kind, 'value', '')}.".startswith(wanted)]
 
     return answer
 

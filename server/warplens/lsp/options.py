@@ -19,6 +19,7 @@ _OVERRIDES = {
     "compileCommands": "compile-commands",
     "python": "python",
     "primed": "primed",
+    "infer": "infer",
     "compileTimeout": "compile-timeout",
 }
 

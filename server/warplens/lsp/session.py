@@ -1,21 +1,26 @@
 """The state that handlers and analyses share, and the one place where an analysis becomes what the editor shows."""
 
+import sys
 import threading
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from warplens.analysis.causes import missing_wheel
 from warplens.analysis.inputs import Request
 from warplens.analysis.merging import reported
 from warplens.analysis.result import Analysis, Status
+from warplens.commands.diagnostics import flags_json
 from warplens.ide.lenses import MARKS
 from warplens.ide.revision import same_code, waiting_lines, with_earlier_findings
 from warplens.ide.view import Snapshot
 from warplens.lsp.buffers import OpenFile, OpenFiles, Text
 from warplens.lsp.diagnostics import DiagnosticCollection, of_analysis
 from warplens.lsp.editor import Editor
+from warplens.lsp.errands import BackgroundWaiter, Errands
 from warplens.lsp.options import Options
 from warplens.model import Code
+from warplens.process import Cancel
 from warplens.project.build import Choices
 from warplens.project.files import is_header
 from warplens.toolchain.builder import Builder
@@ -33,11 +38,15 @@ class Session:
         self.builder = Builder(primed=True)
         self.options = Options()
         self.trusted = False
+        self._errands = Errands(editor)
 
-    def request(self, buffer: OpenFile, text: Text) -> Request:
-        """Raises UserError."""
+    def request(
+        self, buffer: OpenFile, text: Text, cancel: Cancel, announce: Callable[[str], None] | None = None
+    ) -> Request:
+        """`announce` is told when the work waits for make or CMake. Raises UserError."""
         folder = self.buffers.folder_of(buffer.path)
-        choices = Choices(self.options.overrides(folder), trusted=self.trusted)
+        waiter = BackgroundWaiter(self._errands, cancel, announce)
+        choices = Choices(self.options.overrides(folder), trusted=self.trusted, folder=folder, waiter=waiter)
         texts = {
             each.path: each.checked.written for each in self.buffers if each is not buffer and not is_header(each.path)
         }
@@ -65,7 +74,11 @@ class Session:
             self.keep_code(buffer, text, snapshot)
         buffer.latest, buffer.is_rechecking = snapshot, False
         compiled = [each for each in analysis.artifacts.values() if each.has_ptx]
-        if not problem and analysis.is_final and len(compiled) < max(1, len(analysis.artifacts)):
+        if (
+            not problem
+            and analysis.is_final
+            and (analysis.is_partial or len(compiled) < max(1, len(analysis.artifacts)))
+        ):
             problem = next((each.message for each in analysis.diagnostics if each.is_error), None)
         self.tell(buffer, text, "error" if problem else "done" if analysis.is_final else "pending", analysis, problem)
         self.editor.redraw()
@@ -92,8 +105,13 @@ class Session:
         gravest = sorted(results, key=lambda each: list(MARKS).index(each.status), reverse=True)
         kernels = {each.kernel or each.name: each.status for each in gravest}
         counts = {**_totals(each.status for each in results), "kernels": _totals(kernels.values())}
+        wheel = missing_wheel(analysis.diagnostics) if analysis else None
+        setup = {
+            "flags": flags_json(analysis.build if analysis else None),
+            "install": wheel and {"wheel": wheel, "python": sys.executable},
+        }
         self.editor.notify(
-            STATUS, {"uri": buffer.uri, "version": text.version, "state": state, **counts, "message": message}
+            STATUS, {"uri": buffer.uri, "version": text.version, "state": state, **counts, "message": message, **setup}
         )
 
 

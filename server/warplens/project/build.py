@@ -9,13 +9,17 @@ from warplens.code.targets import DEFAULT_TARGET, Target
 from warplens.model import Severity, UserError
 from warplens.project.database import CompileCommand, Database, databases_above, load_database
 from warplens.project.entries import MAX_VARIANTS, FlagSet, Recipe, flag_sets
-from warplens.project.files import fits_glob, include_folder, is_header
+from warplens.project.files import fits_glob, include_folder, is_header, project_root
 from warplens.project.flags import Flag, ReadFlags, Source, read_flags
 from warplens.project.includers import entries_through, entry_for_header
+from warplens.project.infer.inquiry import Inferred, Inquiry, Waiter
+from warplens.project.infer.provenance import Provenance
+from warplens.project.programs import nvcc_at
 from warplens.project.settings import HOW_TO_TRUST, FileCheckSuite, Settings, find_settings
 from warplens.source.selectors import variant_name_problem
 
 DEFAULT_COMPILE_SECONDS = 300.0
+DEFAULT_CONFIGURE_SECONDS = 45.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +31,11 @@ class Choices:
     command_line: Settings | None = None
     """Likewise, except that its flags are added."""
     trusted: bool = True
+    folder: Path | None = None
+    """The workspace or working folder, which is the project where there is no repository."""
+    since_ns: int = 0
+    """What was inferred before this is inferred again."""
+    waiter: Waiter = field(default_factory=Waiter, compare=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +57,7 @@ class Build:
     notes: tuple[tuple[Severity, str], ...]
     inputs: tuple[Path, ...]
     """The files that all this was read from."""
+    provenance: Provenance
     through: tuple[Path, ...] = ()
     """The sources whose entries were taken because they include this file."""
     machines: Mapping[Target, tuple[Target, ...]] = field(default_factory=dict)
@@ -98,8 +108,8 @@ def filecheck_suite(path: Path, project: Settings) -> FileCheckSuite | None:
     )
 
 
-def build_for(path: Path, choices: Choices) -> Build:
-    """Raises UserError if the settings or the database can't be read."""
+def build_for(path: Path, choices: Choices, may_infer: bool = True) -> Build:
+    """Raises UserError if the settings or the database can't be read, and Cancelled."""
     project = find_settings(path.parent)
     findings = _Findings(inputs=[project.path] if project.path else [])
     given = [each for each in (choices.command_line, choices.editor) if each]
@@ -123,6 +133,12 @@ def build_for(path: Path, choices: Choices) -> Build:
 
     chosen = next((each.compile_commands for each in layers if each.compile_commands), None)
     entries, origin, is_covered = _entries(path, chosen, findings)
+    inquiry, inferred = _inquiry(path, choices, layers, compiler), Inferred()
+    is_given = bool(configured.flags or (suite and suite.flags))
+    may_infer &= not is_covered and next((each.infer for each in layers if each.infer is not None), not is_given)
+    if may_infer and not entries:
+        inferred = _infer(inquiry, findings)
+        entries, origin, is_covered = list(inferred.entries), inferred.origin, bool(inferred.entries)
     sets = flag_sets(entries, origin, choices.trusted, findings.read, findings.notes)
     if not is_covered and (folder := include_folder(path, project.path)):
         flags.append(Flag("-I", str(folder), "the nearest include/ folder"))
@@ -138,6 +154,20 @@ def build_for(path: Path, choices: Choices) -> Build:
     machines, targets_origin = next((each for each in candidates if each[0]), ({}, ""))
     targets = [*machines] or [target for each in sets for target in each.targets] or [DEFAULT_TARGET]
     targets_origin = targets_origin or next((each.targets_origin for each in sets if each.targets), "") or "the default"
+    origins = [
+        origin.replace(f"{inquiry.root}/", ""),
+        *(inquiry.shown(each.origin) for each, found in read if found.flags),
+    ]
+    is_inferred = bool(inferred.entries) and targets_origin == inferred.origin
+    provenance = Provenance(
+        inquiry,
+        origin=", ".join(dict.fromkeys(filter(None, origins))),
+        doubt=inferred.doubt,
+        unread=inferred.unread,
+        may_add=may_infer,
+        names_targets=is_inferred,
+        may_change_target=targets_origin == "the default" or (is_inferred and not inferred.names_target),
+    )
     return Build(
         settings=project,
         nvcc=compiler.nvcc if compiler else None,
@@ -152,10 +182,36 @@ def build_for(path: Path, choices: Choices) -> Build:
         filecheck=suite,
         notes=tuple(dict.fromkeys(findings.notes)),
         inputs=tuple(findings.inputs),
+        provenance=provenance,
         through=tuple(dict.fromkeys(each.file for each in entries if is_covered and not _is_same(each.file, path))),
         machines=machines,
         variants=variants,
     )
+
+
+def _inquiry(path: Path, choices: Choices, layers: list[Settings], compiler: Settings | None) -> Inquiry:
+    nvcc, folder = nvcc_at(compiler.nvcc if compiler else None), choices.folder
+    # An editor's trust is in its workspace, and not in a stray file that is opened beside it.
+    is_stray = choices.editor and folder and not path.resolve().is_relative_to(folder.resolve())
+    return Inquiry(
+        path=path,
+        root=project_root(path, folder),
+        trusted=choices.trusted and not (is_stray and folder and not path.is_relative_to(folder)),
+        nvcc=nvcc[0] if nvcc else None,
+        python=next((each.python for each in layers if each.python), None),
+        configure_seconds=next(filter(None, (each.configure_timeout for each in layers)), DEFAULT_CONFIGURE_SECONDS),
+        since_ns=choices.since_ns,
+        waiter=choices.waiter,
+    )
+
+
+def _infer(inquiry: Inquiry, findings: _Findings) -> Inferred:
+    from warplens.project.infer.sources import infer
+
+    inferred = infer(inquiry)
+    findings.notes += ((Severity.INFO, each) for each in inferred.notes)
+    findings.inputs += inferred.inputs
+    return inferred
 
 
 def _variants(project: Settings, trusted: bool, findings: _Findings) -> dict[str, tuple[Flag, ...]]:

@@ -87,6 +87,9 @@ class Dependencies:
         found = {path: os.path.exists(path) for path in paths}
         return self.add_read(filter(found.get, found)).add_absent(path for path in found if not found[path])
 
+    def add_place(self, path: str) -> None:
+        self.places[path] = _place(path)
+
     def add_prefixes(self, prefixes: Iterable[str]) -> Self:
         self.prefixes.update((prefix, _beginning(prefix)) for prefix in prefixes)
         return self

@@ -16,7 +16,7 @@ from warplens.source.text import MAX_SOURCE_BYTES, Unreadable, decode
 HEADER_SUFFIXES = (".cuh", ".h", ".hh", ".hpp", ".hxx", ".inl", ".inc", ".ipp", ".tcc")
 HOST_SUFFIXES = (".cpp", ".cc", ".cxx", ".c++", ".c", ".hip")
 _CUDA_SYNTAX = re.compile(rb"__global__|\w>?\s*<<<[^<>;]+,.*>>>\s*\(")
-_NOT_SOURCES = ("node_modules", "site-packages", "CMakeFiles", "_deps", "__pycache__")
+NOT_SOURCES = ("node_modules", "site-packages", "CMakeFiles", "_deps", "__pycache__")
 _INSTALLED = ("/usr/include/", "/usr/lib/", "/usr/local/include/", "/usr/local/cuda")
 _SYSTEM_FOLDERS = ("/", "/usr", "/usr/local", "/opt", "/tmp")
 
@@ -63,7 +63,7 @@ def walk(
             name
             for name in folders
             if not name.startswith(".")
-            and name not in _NOT_SOURCES
+            and name not in NOT_SOURCES
             and not os.path.exists(f"{parent}/{name}/pyvenv.cfg")
             and f"{parent}/{name}" != str(but)
         )
@@ -84,7 +84,7 @@ def is_installed(path: str, beside: Path) -> bool:
     """Whether a file is the system's or a fetched dependency's, as seen from a file of the project."""
     if path.startswith(_INSTALLED):
         return not str(beside).startswith(_INSTALLED)
-    return any(f"/{name}/" in path and name not in beside.parts for name in _NOT_SOURCES)
+    return any(f"/{name}/" in path and name not in beside.parts for name in NOT_SOURCES)
 
 
 def cuda_among(files: list[Path]) -> set[str]:

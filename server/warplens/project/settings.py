@@ -29,6 +29,8 @@ class _Overrides(Schema, frozen=True):
     python: Text = ""
     primed: bool | None = None
     compile_timeout: Seconds | None = None
+    infer: bool | None = None
+    configure_timeout: Seconds | None = None
 
 
 class _SettingsFile(_Overrides, frozen=True):
@@ -77,6 +79,8 @@ class Settings:
     python: str | None = None
     primed: bool | None = None
     compile_timeout: float | None = None
+    infer: bool | None = None
+    configure_timeout: float | None = None
     filecheck: tuple[FileCheckSuite, ...] = ()
     suites: tuple[Mapping[str, object], ...] = ()
     """The [[suite]] tables as written; warplens.runs reads them."""
@@ -142,6 +146,8 @@ def _settings(table: _Overrides, folder: Path, origin: str) -> Settings:
         python=_program(table.python, folder),
         primed=table.primed,
         compile_timeout=table.compile_timeout,
+        infer=table.infer,
+        configure_timeout=table.configure_timeout,
     )
 
 

@@ -16,6 +16,7 @@ from warplens.project.flags import Flag, Route
 from warplens.project.options import PLAIN_VALUE
 from warplens.toolchain import shim
 from warplens.toolchain.faults import having_read, refuse_if_faulty, refuse_if_runaway
+from warplens.toolchain.locate import Nvcc
 from warplens.toolchain.preprocessed import Preprocessed, line_directive, read_preprocessed, split_search_list
 from warplens.toolchain.steps import STEM, Plan, Refused, plan
 from warplens.toolchain.unit import Compiled, Unit
@@ -57,6 +58,15 @@ def compile_plan(unit: Unit) -> Plan:
     if programs[1:] not in (["cicc"], ["cicc", "ptxas"]) or found.commands[0][-2] != "-o":
         raise Refused(f"with these flags nvcc would run {', '.join(programs)}, and not a preprocessor and then cicc")
     return found
+
+
+def cuda_version(nvcc: Nvcc) -> int:
+    """The major one; that of today's wheels if nvcc doesn't say."""
+    with suppress(Refused):
+        steps = plan(nvcc, ["-ptx", f"{STEM}.cu"])
+        if found := re.search(r"__CUDACC_VER_MAJOR__=(\d+)", " ".join(steps.commands[0])):
+            return int(found[1])
+    return 13
 
 
 def preprocessor_command(unit: Unit, steps: Plan, scratch: Path) -> list[str]:

@@ -1,0 +1,151 @@
+"""Flags from a CMake project that has no database, by a configure into the cache folder."""
+
+import json
+import os
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from warplens.encoding import to_text
+from warplens.process import Cancel
+from warplens.project.cache import cache_folder, key_of
+from warplens.project.database import FILE_NAME
+from warplens.project.infer.inquiry import Inferred, Inquiry
+from warplens.project.infer.survey import Lookup, Survey, look_up, new_basis, run_tool
+from warplens.project.infer.tree import read_tree, text_of
+from warplens.project.programs import which
+
+NAME = "CMakeLists.txt"
+MAX_FOLDERS = 32
+"""How many configured folders the cache keeps."""
+_ALWAYS = (
+    "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON",
+    "-DFETCHCONTENT_FULLY_DISCONNECTED=ON",
+    # CMake 4 refuses older projects without it.
+    "-DCMAKE_POLICY_VERSION_MINIMUM=3.5",
+    # CUTLASS, which many projects hold, would spend minutes on generating its library's sources.
+    "-DCUTLASS_ENABLE_LIBRARY=OFF",
+    "-DCUTLASS_ENABLE_PROFILER=OFF",
+)
+_VARIABLES = ("CUDAARCHS", "CUDAFLAGS", "CUDAHOSTCXX", "CXX", "CXXFLAGS", "CMAKE_BUILD_TYPE", "CMAKE_PREFIX_PATH")
+_ENTRY = re.compile(r"^([\w.+-]+):(\w+)=(.*)$", re.MULTILINE)
+_ASKS_FOR_CUDA = re.compile(
+    r"(?:[^_]+_)*?(?:(?:USE|WITH|ENABLE|BUILD)_)?(?:CUDA|GPU)(?:_(?:ENABLED?|SUPPORT|BACKEND))?"
+)
+_NEGATED = re.compile(r"(?:^|_)(?:NO|DISABLE|WITHOUT|SKIP|SYSTEM|ONLY|STATIC|DEBUG|CLANG)(?:_|$)|^CMAKE_")
+_PARTS = {"TEST": "TEST|TESTS|TESTING", "EXAMPLE": "EXAMPLES?", "SAMPLE": "SAMPLES?", "BENCH": "BENCH|BENCHMARKS?"}
+
+
+def build_files(inquiry: Inquiry) -> list[Path]:
+    """The outermost first. A list with no project() of its own is only a part of another."""
+    found = (folder / NAME for folder in inquiry.folders[::-1])
+    return [each for each in found if re.search(r"(?im)^[ \t]*project[ \t]*\(", text_of(each))]
+
+
+def from_cmake(lists: Path, inquiry: Inquiry) -> Inferred:
+    def configure(options: Sequence[str]) -> Lookup:
+        title = f"Configuring {inquiry.shown(lists)}"
+        return look_up(inquiry, lists, options, title, lambda cancel: _configure(lists, options, inquiry, cancel))
+
+    found, options = configure(()), []
+    if not found.rows and (options := _other_options(found, inquiry.path.relative_to(lists.parent))):
+        more = configure(options)
+        found = replace(more if more.rows else found, inputs=[*found.inputs, *more.inputs])
+    # Leaving the tests out changes no other file's flags, but for a file that is off by default there may be many ways.
+    turned_on = " ".join(each for each in options if each.endswith("=ON"))
+    doubt = f"it builds this file only with an option, such as {turned_on}" if turned_on and found.rows else ""
+    unnamed = found.facts.get("default target", [])
+    names_target = not any(word in str(found.rows) for word in unnamed)
+    return replace(found.inferred(lists, inquiry), doubt=doubt, names_target=names_target)
+
+
+def _other_options(found: Lookup, file: Path) -> list[str]:
+    """Turn on CUDA and the part that holds the file; and if the configure failed, turn off the other parts."""
+    options = [f"-D{name}=ON" for name in found.facts.get("off", []) if _ASKS_FOR_CUDA.fullmatch(name.upper())]
+    for names in _PARTS.values():
+        holds_it = any(re.fullmatch(names, part.upper()) for part in file.parent.parts)
+        if holds_it or found.problem:
+            candidates = (name for name in found.facts.get("off" if holds_it else "on", []))
+            value = "ON" if holds_it else "OFF"
+            options += (f"-D{name}={value}" for name in candidates if re.search(f"(?:^|_)(?:{names})$", name.upper()))
+    return options
+
+
+def _configure(lists: Path, options: Sequence[str], inquiry: Inquiry, cancel: Cancel) -> Survey:
+    basis, source = new_basis(inquiry), lists.parent
+    read = {str(lists), *_cmake_files(inquiry.root)}
+    text = "\n".join(map(text_of, read))
+    basis.files.add_read(read, by_contents=True)
+    basis.add_variables([*_VARIABLES, *(set(re.findall(r"ENV\{(\w+)", text)) - {"PATH", "PWD"})])
+    if not re.search(r"(?i)cuda|\.cu\b", text):
+        return Survey(basis)
+    if not (cmake := which("cmake")):
+        return Survey(basis, problem="needs CMake, which isn't installed")
+    caches = sorted(each for start in ("build", "cmake-build") for each in source.glob(f"{start}*/CMakeCache.txt"))
+    basis.files.add_looked_at(map(str, caches)).add_prefixes(str(source / each) for each in ("build", "cmake-build"))
+    try:
+        build = _empty_folder(key_of(str(lists), str(inquiry.nvcc), str(inquiry.python), *options)[:16])
+    except OSError as error:
+        return Survey(basis, problem=f"can't be configured in {cache_folder()} ({error.strerror})")
+    words = [cmake, "-S", str(source), "-B", str(build), "-G", "Unix Makefiles" if which("make") else "Ninja"]
+    words += [*_users_options(caches, source), *_ALWAYS, *options]
+    words += [f"-DCMAKE_CUDA_COMPILER={inquiry.nvcc}"] if inquiry.nvcc else []
+    done = run_tool(words, source, inquiry, inquiry.configure_seconds, cancel, build)
+    if done.timed_out:
+        limit = f"{inquiry.configure_seconds:g} s (`configure-timeout` in warplens.toml raises that)"
+        return Survey(basis, problem=f"wasn't configured within {limit}")
+    rows = []
+    # A library that is missing fails the last step, by when the commands have been written.
+    with suppress(OSError, ValueError):
+        rows = [each for each in json.loads(to_text((build / FILE_NAME).read_bytes())) if "nvcc" in each["command"]]
+        basis.files.add_place(str(build / FILE_NAME))
+    entries = _ENTRY.findall(text_of(build / "CMakeCache.txt"))
+    facts: dict[str, list[str]] = {"on": [], "off": []}
+    for name, kind, value in entries:
+        if kind == "BOOL" and not _NEGATED.search(name.upper()):
+            facts["on" if value.upper() in ("ON", "1", "TRUE", "YES") else "off"].append(name)
+        elif name == "CMAKE_CUDA_ARCHITECTURES" and value.isdigit() and value not in text + str(words):
+            facts["default target"] = [f"arch=compute_{value},"] * ("CUDAARCHS" not in os.environ)
+    problem = f"fails to configure ({_first_error(to_text(done.stderr))})" if done.status and not rows else ""
+    return Survey(basis, rows, problem, facts)
+
+
+def _cmake_files(root: Path) -> Iterator[str]:
+    builds: tuple[str, ...] = ()
+    for folder, names in read_tree(root).files.items():
+        builds += (f"{folder}/",) * ("CMakeCache.txt" in names and NAME not in names)
+        if not f"{folder}/".startswith(builds):
+            yield from (f"{folder}/{name}" for name in names if name == NAME or name.endswith((".cmake", ".in")))
+
+
+def _users_options(caches: Sequence[Path], source: Path) -> list[str]:
+    """Those of a build folder that was configured with no database."""
+    for cache in caches:
+        entries = _ENTRY.findall(text_of(cache))
+        if any(name == "CMAKE_HOME_DIRECTORY" and Path(value) == source for name, _, value in entries):
+            return [
+                f"-D{name}:{kind}={value}"
+                for name, kind, value in entries
+                if kind not in ("INTERNAL", "STATIC", "FILEPATH") and str(cache.parent) not in value
+            ]
+    return []
+
+
+def _empty_folder(name: str) -> Path:
+    """It outlasts the configure, since the commands name generated headers in it."""
+    parent = cache_folder() / "configured"
+    (parent / name).mkdir(parents=True, exist_ok=True)
+    by_age = sorted(parent.iterdir(), key=os.path.getmtime, reverse=True)
+    for each in (parent / name, *by_age[MAX_FOLDERS:]):
+        shutil.rmtree(each, ignore_errors=True)
+    (parent / name).mkdir(exist_ok=True)
+    return parent / name
+
+
+def _first_error(log: str) -> str:
+    found = re.search(r"(?ms)^CMake Error:? ?(.*?)(?:\n\n\n|\nCall Stack|\nCMake |\Z)", log)
+    said = " ".join((found[1] if found else log).split())
+    return (said if len(said) <= 300 else f"{said[:300]}…") or "CMake gave no reason"

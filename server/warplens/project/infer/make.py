@@ -1,0 +1,111 @@
+"""Flags from a Makefile, by make's own dry run."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from warplens.encoding import to_text
+from warplens.process import Cancel
+from warplens.project.command import parse_command
+from warplens.project.files import HOST_SUFFIXES, is_header
+from warplens.project.infer.inquiry import Inferred, Inquiry
+from warplens.project.infer.survey import Lookup, Survey, look_up, new_basis, row_of, run_tool
+from warplens.project.infer.tree import text_of
+from warplens.project.programs import which
+
+SECONDS = 30
+MAX_GOALS = 200
+NAMES = ("GNUmakefile", "makefile", "Makefile")
+_SOURCE = re.compile(rf"""(?<![^\s/"'])[^\s/"']+(?:\.cu|{"|".join(map(re.escape, HOST_SUFFIXES))})(?![\w.])""")
+_FOLDER = re.compile(r"(?:# )?\S*make(?:\[\d+\])?: (Entering|Leaving) directory [`'](.*)'")
+_RULES = re.compile(r"^# Make data base, printed on .*?^# Finished Make data base on ", re.MULTILINE | re.DOTALL)
+_RULE = re.compile(r"^([^\s#:=]+)::? ([^=\n]*\.cu\b[^=\n]*)$", re.MULTILINE)
+_VARIABLE = re.compile(r"\$+[({]?(\w+)|\b(\w+)[ \t]*[?+]=|\bifn?def[ \t]+(\w+)")
+_OF_THE_MOMENT = ("_", "PWD", "OLDPWD", "SHLVL", "PATH", "TERM", "MAKEFLAGS", "MAKELEVEL")
+
+
+def build_files(inquiry: Inquiry) -> list[Path]:
+    """The outermost first, since it may hand variables down to the others."""
+    found = (next(filter(os.path.isfile, (folder / name for name in NAMES)), None) for folder in inquiry.folders[::-1])
+    return [each for each in found if each and not _only_calls_cmake(each)]
+
+
+def _only_calls_cmake(makefile: Path) -> bool:
+    if not os.path.isfile(makefile.with_name("CMakeLists.txt")):
+        return False
+    text = re.sub("#.*", "", text_of(makefile)).lower()
+    return "cmake" in text and "nvcc" not in text
+
+
+def from_makefile(makefile: Path, inquiry: Inquiry) -> Inferred:
+    def dry_run(goals: Sequence[str]) -> Lookup:
+        title = f"Asking make about {inquiry.shown(makefile)}"
+        return look_up(inquiry, makefile, goals, title, lambda cancel: _dry_run(makefile, goals, inquiry, cancel))
+
+    found = dry_run(())
+    if not found.rows and (goals := _goals(found.facts, makefile.parent, inquiry.path)):
+        more = dry_run(goals)
+        found = replace(found, rows=more.rows, inputs=[*found.inputs, *more.inputs])
+    return found.inferred(makefile, inquiry)
+
+
+def _goals(rules: dict[str, list[str]], folder: Path, path: Path) -> list[str]:
+    """Those that may build a file which the default goal doesn't: by name, or else by a pattern."""
+    plain = {goal: sources for goal, sources in rules.items() if "%" not in goal}
+    source = os.path.relpath(path, folder)
+    named = [goal for goal, each in plain.items() if any(os.path.normpath(folder / one) == str(path) for one in each)]
+    by_pattern = [
+        goal.replace("%", found[1], 1)
+        for goal, sources in rules.items()
+        for pattern in sources
+        for spelling in (source, str(path))
+        if "%" in pattern and (found := re.fullmatch("(.+)".join(map(re.escape, pattern.split("%", 1))), spelling))
+    ]
+    goals = [*plain] if is_header(path) else named or by_pattern or [*plain]
+    return [goal for goal in dict.fromkeys(goals) if "=" not in goal and not goal.startswith(".P")][:MAX_GOALS]
+
+
+def _dry_run(makefile: Path, goals: Sequence[str], inquiry: Inquiry, cancel: Cancel) -> Survey:
+    basis, folder, read = new_basis(inquiry), makefile.parent, {str(makefile)}
+    if not (make := which("make") or which("gmake")):
+        basis.files.add_read(read, by_contents=True)
+        return Survey(basis, problem="needs make, which isn't installed")
+    # Every command, also those whose target is up to date or follows a failure; then the rules.
+    words = ["--dry-run", "--always-make", "--keep-going", "--print-directory", "--print-data-base"]
+    done = run_tool([make, *words, f"--old-file={makefile.name}", "--", *goals], folder, inquiry, SECONDS, cancel)
+    output = to_text(done.stdout)
+    databases = _RULES.findall(output)
+    for each in databases:
+        where = re.search(r"(?m)^CURDIR := (.*)", each)
+        for names in re.findall(r"(?m)^MAKEFILE_LIST := (.*)", each):
+            read.update(filter(os.path.isfile, (os.path.join(where[1] if where else folder, n) for n in names.split())))
+    text = "\n".join(map(text_of, read))
+    included = " ".join(re.findall(r"(?m)^[ \t]*[-s]?include[ \t]+([^$#\0\n]+)$", text)).split()
+    basis.files.add_read(read, by_contents=True).add_looked_at({str(folder / name) for name in included} - read)
+    basis.add_variables({"".join(each) for each in _VARIABLE.findall(text)}.difference(_OF_THE_MOMENT))
+    if done.timed_out:
+        return Survey(basis, problem=f"kept make's dry run busy for more than {SECONDS} s")
+    rules: dict[str, list[str]] = {}
+    for goal, sources in _RULE.findall(databases[-1] if databases else ""):
+        rules.setdefault(goal, []).extend(each for each in sources.split() if each.endswith(".cu"))
+    rows = list(_rows(_RULES.sub("", output), folder))
+    errors = [line for line in to_text(done.stderr).splitlines() if "***" in line and "No targets" not in line]
+    problem = f"fails in make's dry run ({errors[0].replace('*** ', '').strip()[:300]})" if errors else ""
+    return Survey(basis, rows, problem, {goal: sources for goal, sources in rules.items() if sources})
+
+
+def _rows(output: str, start: Path) -> Iterator[dict[str, Any]]:
+    folders = [start]
+    for line in output.replace("\\\n", " ").split("\n"):
+        if moved := _FOLDER.fullmatch(line):
+            folders = [*folders, Path(moved[2])] if moved[1] == "Entering" else folders[:-1] or [start]
+        elif not line.startswith("#") and re.search(r"nvcc|\.cu\b|-x ?cu", line):
+            for name in dict.fromkeys(_SOURCE.findall(line)):
+                with suppress(ValueError):
+                    call = parse_command(line, Path(name), folders[-1])
+                    files = [word for word in call.words if word.endswith(name)] if call and call.makes_code else []
+                    yield from (row_of(replace(call, file=call.folder / each)) for each in files if call)

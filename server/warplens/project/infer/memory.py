@@ -1,0 +1,81 @@
+"""What was inferred, kept in the cache until something that it stands on changes."""
+
+import json
+import os
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Generic, Self, TypeVar
+
+import msgspec
+
+from warplens.project.cache import DiskCache, cache_folder, key_of
+from warplens.project.dependencies import Dependencies
+
+T = TypeVar("T")
+_MOST_IN_MEMORY = 256
+
+
+@dataclass(slots=True)
+class Basis:
+    """Make it before anything is read."""
+
+    files: Dependencies = field(default_factory=Dependencies)
+    variables: list[str] = field(default_factory=list)
+    digest: str = ""
+    """Of the variables' values, which may be secrets."""
+    expires_ns: int | None = None
+
+    def add_variables(self, names: Iterable[str]) -> Self:
+        self.variables = sorted({*self.variables, *names})
+        self.digest = self._digest()
+        return self
+
+    def is_current(self, since_ns: int) -> bool:
+        is_recent = since_ns <= self.files.started_ns and (not self.expires_ns or time.time_ns() < self.expires_ns)
+        return is_recent and self.digest == self._digest() and self.files.are_current()
+
+    def _digest(self) -> str:
+        return key_of(repr([os.environ.get(name) for name in self.variables])) if self.variables else ""
+
+
+@dataclass(frozen=True)
+class Kept(Generic[T]):
+    value: T
+    bases: list[Basis]
+
+
+_known: dict[str, Kept[object]] = {}
+
+
+def recall(key: str, kind: type[T], since_ns: int = 0) -> Kept[T] | None:
+    for load in (_in_memory, _stored):
+        if (
+            (kept := load(key, kind))
+            and isinstance(kept.value, kind)
+            and all(each.is_current(since_ns) for each in kept.bases)
+        ):
+            return keep(key, kept.value, *kept.bases, on_disk=False)
+    return None
+
+
+def _in_memory(key: str, kind: type[T]) -> Kept[object] | None:
+    return _known.get(key)
+
+
+def _stored(key: str, kind: type[T]) -> Kept[object] | None:
+    with suppress(msgspec.ValidationError):
+        if packed := DiskCache(cache_folder()).get(key):
+            value, bases = json.loads(packed)
+            return Kept(msgspec.convert(value, kind), msgspec.convert(bases, list[Basis]))
+    return None
+
+
+def keep(key: str, value: T, *bases: Basis, on_disk: bool = True) -> Kept[T]:
+    if len(_known) >= _MOST_IN_MEMORY:
+        _known.clear()
+    _known[key] = Kept(value, list(bases))
+    if on_disk:
+        DiskCache(cache_folder()).put(key, json.dumps(msgspec.to_builtins([value, bases])).encode())
+    return Kept(value, list(bases))
