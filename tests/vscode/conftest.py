@@ -33,7 +33,7 @@ def run(*command, env=None):
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGTERM)
     if process.returncode:
-        pytest.fail(output, pytrace=False)
+        pytest.fail(output.partition("✖ failing tests:")[0], pytrace=False)
     return output
 
 

@@ -3,19 +3,20 @@
 import * as vscode from "vscode";
 
 import { checkWorkspace } from "./check";
+import { choiceItems } from "./code/choice";
 import { CodeCommands, type Subject } from "./code/commands";
 import { linkCursors } from "./code/link";
 import { loopMarks } from "./code/loops";
 import { sourceMargin } from "./code/margin";
 import { CodeProvider } from "./code/provider";
 import { Panel, reveal } from "./pages/panel";
-import { testsPage } from "./pages/tests";
 import { RunCommands } from "./runs/commands";
 import { Explorer } from "./runs/explorer";
 import { Documents } from "./server/documents";
 import { NoServer, Server } from "./server/server";
 import { Setup } from "./server/setup";
 import { statusItem } from "./status";
+import { suggestDirectives } from "./suggest";
 import { messageOf, withoutLinks } from "./text";
 import { type Tunable, TuneCommands } from "./tune";
 
@@ -27,13 +28,13 @@ export function activate(context: vscode.ExtensionContext): void {
   const setup = new Setup(context, log);
   const server = (running = new Server(setup, documents, log));
   const panel = (title: string): Panel => kept(new Panel(context.extensionUri, title));
-  const testPanel = panel("Warplens Tests");
   const checkPanel = panel("Warplens Checks");
-  const provider = new CodeProvider(server);
-  const explorer = kept(new Explorer(server, (reports) => testPanel.show(testsPage("Collectives tests", reports))));
+  const tuningPanel = panel("Warplens Tuning");
+  const provider = new CodeProvider(server, context.workspaceState);
+  const explorer = kept(new Explorer(server, panel("Warplens Tests")));
   const code = new CodeCommands(server, provider);
-  const runs = new RunCommands(server, explorer, testPanel);
-  const tuning = new TuneCommands(server, panel("Warplens Tuning"));
+  const runs = new RunCommands(server, explorer);
+  const tuning = new TuneCommands(server, tuningPanel);
 
   function kept<T extends vscode.Disposable>(part: T): T {
     context.subscriptions.push(part);
@@ -88,8 +89,15 @@ export function activate(context: vscode.ExtensionContext): void {
     linkCursors(provider),
     sourceMargin(provider),
     loopMarks(provider),
+    choiceItems(provider),
+    suggestDirectives(documents),
     documents.onDidAdd(startOnce),
     statusItem(server, documents),
+    vscode.workspace.onDidSaveTextDocument((document) => {
+      if (!documents.has(document) && !document.uri.path.endsWith("/warplens.toml")) return;
+      for (const each of [checkPanel, tuningPanel])
+        each.outdate(`${vscode.workspace.asRelativePath(document.uri)} has been saved since`);
+    }),
     vscode.workspace.onDidGrantWorkspaceTrust(() => {
       restartIfWanted();
       void explorer.findProjects();

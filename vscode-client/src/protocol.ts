@@ -7,6 +7,8 @@ export interface FileStatus {
   passed: number;
   failed: number;
   skipped: number;
+  /** The counts above are of instances on targets. An older server sends only those. */
+  kernels?: Summary;
   message: string | null;
 }
 
@@ -54,6 +56,7 @@ export interface Place {
 
 export interface Diagnostic extends Place {
   severity: "error" | "warning" | "info";
+  code?: string;
   message: string;
 }
 
@@ -65,7 +68,13 @@ export interface Summary {
 
 export interface CheckReport {
   diagnostics: Diagnostic[];
-  results: (Place & { kernel: string; arch: string; status: string })[];
+  results: (Place & {
+    kernel: string;
+    arch: string;
+    status: string;
+    variant?: string | null;
+    reason?: string | null;
+  })[];
   summary: Summary;
 }
 
@@ -97,6 +106,12 @@ export interface TestResult extends Place {
   details: string;
   per_rank: RankResult[];
   measurements: Measurement[];
+}
+
+export interface TestState {
+  token: string;
+  state: "queued" | "running";
+  tests: TestResult[];
 }
 
 export interface TestReport {

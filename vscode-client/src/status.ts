@@ -6,6 +6,7 @@ import { sourceOf } from "./code/address";
 import type { FileStatus } from "./protocol";
 import type { Documents } from "./server/documents";
 import type { Server } from "./server/server";
+import { counted } from "./text";
 
 export function statusItem(server: Server, documents: Documents): vscode.Disposable {
   const item = vscode.window.createStatusBarItem("status", vscode.StatusBarAlignment.Left);
@@ -53,13 +54,16 @@ export function statusItem(server: Server, documents: Documents): vscode.Disposa
 
 function label(status: FileStatus | undefined, isEdited: boolean): string {
   if (!status) return "Warplens";
-  const { state, passed, failed } = status;
+  const { state } = status;
+  const { passed, failed } = status.kernels ?? status;
+  const failures = `${passed ? `${failed} of ` : ""}${counted(passed + failed, "kernel")} failed`;
+  const passes = `${counted(passed, "kernel")} passed`;
   if (state === "compiling") return "$(loading~spin) Warplens: compiling";
-  if (state === "pending") return `$(loading~spin) Warplens: ${failed ? `${failed} failed` : "assembling"}`;
-  if (failed) return `$(error) Warplens: ${failed} failed${passed ? `, ${passed} passed` : ""}`;
+  if (state === "pending") return `$(loading~spin) Warplens: ${failed ? failures : "assembling"}`;
+  if (failed) return `$(error) Warplens: ${failures}`;
   if (state === "error") return "$(warning) Warplens: error";
-  if (passed && isEdited) return `$(history) Warplens: ${passed} passed before the edit`;
-  return passed ? `$(pass) Warplens: ${passed} passed` : "$(circle-large-outline) Warplens: nothing checked";
+  if (passed && isEdited) return `$(history) Warplens: ${passes} before the edit`;
+  return passed ? `$(pass) Warplens: ${passes}` : "$(circle-large-outline) Warplens: nothing checked";
 }
 
 function counts({ passed, failed, skipped }: FileStatus): string {

@@ -17,7 +17,7 @@ export function uriOf(address: Address): vscode.Uri {
   const name = posix.basename(vscode.Uri.parse(address.source).path);
   return vscode.Uri.from({
     scheme: SCHEME,
-    path: `${name}.${address.sass ? "cuda-sass" : "ptx"}`,
+    path: `/${name}.${address.sass ? "cuda-sass" : "ptx"}`,
     query: JSON.stringify(address),
   });
 }

@@ -71,7 +71,7 @@ export class CodeCommands {
     await this.server.ready();
     const listing = await vscode.window.withProgress(
       { location: vscode.ProgressLocation.Window, title: "Warplens" },
-      () => this.provider.refresh(address),
+      () => this.provider.load(address),
     );
     if (listing.choose(wish)) this.provider.redraw(address.source);
     return listing;

@@ -44,8 +44,8 @@ export function linkCursors(provider: CodeProvider): vscode.Disposable {
       const ranges = (marks.get(editor) ?? []).map((line) => new vscode.Range(line, 0, line, 0));
       editor.setDecorations(highlight, ranges);
       const isInSight = ranges.some((range) => editor.visibleRanges.some((visible) => visible.contains(range)));
-      if (ranges[0] && editor !== active && !isInSight && (hasMoved || owesScroll))
-        editor.revealRange(ranges[0], vscode.TextEditorRevealType.InCenter);
+      if (ranges[0] && editor !== active && (owesScroll || (hasMoved && !isInSight)))
+        editor.revealRange(ranges[0], vscode.TextEditorRevealType.InCenterIfOutsideViewport);
     }
   }
 
@@ -59,6 +59,9 @@ export function linkCursors(provider: CodeProvider): vscode.Disposable {
     provider.onDidChangeCodeLenses(() => setTimeout(draw, 0, false)),
     vscode.workspace.onDidChangeTextDocument(({ document }) => {
       if (!addressOf(document.uri)) return;
+      // Another kernel is read from its top.
+      for (const view of vscode.window.visibleTextEditors)
+        if (owesScroll && view.document === document) view.revealRange(new vscode.Range(0, 0, 0, 0));
       draw(false);
       owesScroll = false;
     }),

@@ -13,9 +13,10 @@ export interface Wish {
 export class Listing {
   private file: FileCode | null = null;
   private failure: string | undefined;
-  /** Outlives the kernel, so that the view returns to it once the file compiles again. */
-  private wish: Wish = {};
   shown: KernelCode | undefined;
+
+  /** The wish outlives the kernel, so that the view returns to it once the file compiles again. */
+  constructor(public wish: Wish = {}) {}
 
   get kernels(): KernelCode[] {
     return this.file?.kernels ?? [];
@@ -29,11 +30,15 @@ export class Listing {
   }
 
   get text(): string {
-    const why = this.file ? "No kernel of this file has code. A template needs an INSTANCE line." : "Not compiled yet.";
-    return this.shown?.code ?? (this.failure ?? this.file?.problem ?? why).replace(/^/gm, "// ");
+    return this.shown?.code ?? (this.failure ?? this.file?.problem ?? "Not compiled.").replace(/^/gm, "// ");
   }
 
+  /** Null stands for a source that the server doesn't have. */
   update(file: FileCode | null): void {
+    if (!file && this.file) {
+      this.fail("its source is closed");
+      return;
+    }
     this.file = file;
     this.failure = undefined;
     this.choose({});

@@ -1,29 +1,35 @@
 /** Generated code as read-only documents that follow the server's analyses. */
 
+import { isDeepStrictEqual } from "node:util";
+
 import * as vscode from "vscode";
 
 import type { KernelCode } from "../protocol";
 import type { Server } from "../server/server";
 import { messageOf, withoutIcons } from "../text";
 import { type Address, addressOf, SCHEME } from "./address";
+import { ReadOnlyFiles } from "./files";
 import { Listing } from "./listing";
 
 const TYPING_PAUSE_MS = 150;
 
-export class CodeProvider implements vscode.TextDocumentContentProvider, vscode.CodeLensProvider {
+export class CodeProvider implements vscode.CodeLensProvider {
   private readonly listings = new Map<string, Listing>();
   private readonly latest = new WeakMap<Listing, Promise<unknown>>();
   private readonly pauses = new Map<string, NodeJS.Timeout>();
-  private readonly changed = new vscode.EventEmitter<vscode.Uri>();
+  private readonly files = new ReadOnlyFiles((uri) => this.textOf(addressOf(uri) as Address));
   private readonly redrawn = new vscode.EventEmitter<void>();
-  readonly onDidChange = this.changed.event;
   readonly onDidChangeCodeLenses = this.redrawn.event;
 
-  constructor(private readonly server: Server) {}
+  constructor(
+    private readonly server: Server,
+    /** Keeps each view's choice through a reload of the window. */
+    private readonly wishes: vscode.Memento,
+  ) {}
 
   register(): vscode.Disposable {
     return vscode.Disposable.from(
-      vscode.workspace.registerTextDocumentContentProvider(SCHEME, this),
+      vscode.workspace.registerFileSystemProvider(SCHEME, this.files, { isCaseSensitive: true, isReadonly: true }),
       vscode.languages.registerCodeLensProvider({ scheme: SCHEME }, this),
       this.server.onStatus(({ uri, state }) => {
         if (state !== "compiling") this.refreshAll(vscode.Uri.parse(uri).toString());
@@ -39,19 +45,36 @@ export class CodeProvider implements vscode.TextDocumentContentProvider, vscode.
       }),
       vscode.workspace.onDidCloseTextDocument(({ uri }) => {
         const { source } = addressOf(uri) ?? { source: uri.toString() };
-        if (!this.viewsOf(source).length)
-          for (const sass of [false, true]) this.listings.delete(keyOf({ source, sass }));
+        for (const key of [false, true].map((sass) => keyOf({ source, sass }))) {
+          if (!this.viewsOf(source).length) {
+            this.listings.delete(key);
+            void this.wishes.update(key, undefined);
+          } else if (uri.scheme !== SCHEME) this.listings.get(key)?.update(null);
+        }
+        if (this.viewsOf(source).length) this.redraw(source);
       }),
     );
   }
 
   listing(address: Address): Listing {
-    const listing = this.listings.get(keyOf(address)) ?? new Listing();
+    const listing = this.listings.get(keyOf(address)) ?? new Listing(this.wishes.get(keyOf(address)));
     this.listings.set(keyOf(address), listing);
     return listing;
   }
 
-  async refresh(address: Address): Promise<Listing> {
+  /** Opens the source if it was closed, with no editor for it. */
+  async load(address: Address): Promise<Listing> {
+    const source = vscode.Uri.parse(address.source);
+    try {
+      if (source.scheme === "file") await vscode.workspace.openTextDocument(source);
+    } catch {
+      this.listing(address).fail("its source can't be opened");
+      return this.listing(address);
+    }
+    return this.refresh(address);
+  }
+
+  private async refresh(address: Address): Promise<Listing> {
     const listing = this.listing(address);
     const request = this.server.code(vscode.Uri.parse(address.source), address.sass);
     this.latest.set(listing, request);
@@ -66,17 +89,17 @@ export class CodeProvider implements vscode.TextDocumentContentProvider, vscode.
   }
 
   redraw(source: string): void {
-    for (const [uri] of this.viewsOf(source)) this.changed.fire(uri);
+    for (const [uri] of this.viewsOf(source)) this.files.touch(uri);
+    for (const key of [false, true].map((sass) => keyOf({ source, sass }))) {
+      const wish = this.listings.get(key)?.wish;
+      if (wish && !isDeepStrictEqual(wish, this.wishes.get(key))) void this.wishes.update(key, wish);
+    }
     this.redrawn.fire();
   }
 
-  async provideTextDocumentContent(uri: vscode.Uri): Promise<string> {
-    const address = addressOf(uri) as Address;
+  private async textOf(address: Address): Promise<string> {
     // A tab that VS Code restored has nothing behind it yet.
-    if (!this.listings.has(keyOf(address))) {
-      await vscode.workspace.openTextDocument(vscode.Uri.parse(address.source));
-      await this.refresh(address);
-    }
+    if (!this.listing(address).shown && !this.latest.has(this.listing(address))) await this.load(address);
     const listing = this.listing(address);
     if (!address.diff) return listing.text;
     const kernel = listing.kernels.find(({ id }) => id === address.diff?.id);

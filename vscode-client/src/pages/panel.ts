@@ -1,11 +1,14 @@
 import * as vscode from "vscode";
 
-import { type Html, page } from "./html";
+import { type Html, html, page } from "./html";
 import { REVEAL } from "./parts";
+
+const VIEW_TYPE = "warplens";
 
 /** A tab that shows the latest page of one kind. */
 export class Panel implements vscode.Disposable {
   private panel: vscode.WebviewPanel | undefined;
+  private body: Html | undefined;
   private readonly media: vscode.Uri;
 
   constructor(
@@ -20,20 +23,29 @@ export class Panel implements vscode.Disposable {
       const viewColumn = vscode.window.activeTextEditor ? vscode.ViewColumn.Beside : vscode.ViewColumn.Active;
       const options = { enableCommandUris: [REVEAL], enableFindWidget: true, localResourceRoots: [this.media] };
       this.panel = vscode.window.createWebviewPanel(
-        "warplens",
+        VIEW_TYPE,
         this.title,
         { viewColumn, preserveFocus: true },
         options,
       );
       this.panel.onDidDispose(() => (this.panel = undefined));
     }
-    const { webview } = this.panel;
-    webview.html = page(
-      body,
-      webview.asWebviewUri(vscode.Uri.joinPath(this.media, "page.css")).toString(),
-      webview.cspSource,
-    );
+    this.draw((this.body = body));
     this.panel.reveal(undefined, true);
+  }
+
+  /** Say why the page no longer holds. The first reason stays. */
+  outdate(reason: string): void {
+    if (this.body)
+      this.draw(html`<p class="note outdated"><b>Outdated:</b> ${reason}.</p><div class="old">${this.body}</div>`);
+    this.body = undefined;
+  }
+
+  private draw(body: Html): void {
+    if (!this.panel) return;
+    const { webview } = this.panel;
+    const styleSheet = webview.asWebviewUri(vscode.Uri.joinPath(this.media, "page.css"));
+    webview.html = page(body, styleSheet.toString(), webview.cspSource);
   }
 
   dispose(): void {
@@ -41,10 +53,12 @@ export class Panel implements vscode.Disposable {
   }
 }
 
-/** What a page's links run. The file opens beside the page. */
+/** What a page's links run. The file opens beside the page, whose group a click need not have made the active one. */
 export async function reveal(path: string, line: number): Promise<void> {
-  const { all, activeTabGroup } = vscode.window.tabGroups;
-  const viewColumn = all.find((group) => group !== activeTabGroup)?.viewColumn ?? vscode.ViewColumn.Beside;
+  const { all } = vscode.window.tabGroups;
+  const showsPage = ({ activeTab }: vscode.TabGroup): boolean =>
+    activeTab?.input instanceof vscode.TabInputWebview && activeTab.input.viewType.endsWith(VIEW_TYPE);
+  const viewColumn = all.find((group) => !showsPage(group))?.viewColumn ?? all.length + 1;
   const selection = new vscode.Range(line - 1, 0, line - 1, 0);
   await vscode.commands.executeCommand("vscode.open", vscode.Uri.file(path), { viewColumn, selection });
 }

@@ -2,7 +2,7 @@
 
 import { groupBy } from "../groups";
 import type { TestReport, TestResult } from "../protocol";
-import { alikeRanks, isFailure, nameRanks, titleOf } from "../runs/wording";
+import { alikeRanks, isFailure, nameRanks, titleOf, whereOf } from "../runs/wording";
 import { counted } from "../text";
 import { type Html, html } from "./html";
 import { block, bytes, digits, duration, link } from "./parts";
@@ -10,28 +10,43 @@ import { linearAxis, logAxis, plot } from "./plot";
 
 export interface FolderReport extends TestReport {
   folder: string;
+  /** As the Testing view calls it. */
+  project: string;
+  /** Only for a run that was cancelled or broke off: the tests that were running then, and how many were to come. */
+  cutShort?: { running: TestResult[]; queued: number };
 }
 
 const MAX_FAILURES = 100;
 const SERIES_STYLES = 6;
 
-export function testsPage(title: string, reports: FolderReport[]): Html {
+export function testsPage(title: string, all: FolderReport[]): Html {
+  // A folder with no test of the wanted kind is worth a word only if all are so.
+  const telling = all.filter(({ tests, cutShort }) => tests.length || cutShort);
+  const reports = telling.length ? telling : all;
+  const named = ({ project }: FolderReport, text: string): string =>
+    reports.length > 1 ? `${project}: ${text}` : text;
   const tests = reports.flatMap((report) => report.tests);
   const count = (status: string): number => tests.filter((test) => test.status === status).length;
-  const failures = reports.flatMap(({ folder, tests }) => tests.filter(isFailure).map((test) => ({ folder, test })));
-  const isOk = reports.every(({ ok }) => ok);
+  const failures = reports.flatMap((report) => report.tests.filter(isFailure).map((test) => ({ report, test })));
+  const running = reports.flatMap((report) => (report.cutShort?.running ?? []).map((test) => ({ report, test })));
+  const queued = reports.reduce((sum, { cutShort }) => sum + (cutShort?.queued ?? 0), 0);
+  // As within one project, skips don't spoil a pass.
+  const isSkipped = (report: FolderReport): boolean =>
+    !report.cutShort && report.tests.every(({ status }) => status === "skipped");
+  const isOk = reports.some(({ ok }) => ok) && reports.every((report) => report.ok || isSkipped(report));
   return html`<h1>${title}</h1>
     <p class="summary">
       <b class="${isOk ? "passed" : "failed"}">${isOk ? "Passed" : failures.length ? "Failed" : "Not passed"}:</b>
-      ${count("passed")} passed, ${failures.length} failed, ${count("skipped")} skipped
+      ${count("passed")} passed, ${failures.length} failed, ${count("skipped")} skipped${running.length > 0 && `, ${running.length} not finished`}${queued > 0 && `, ${queued} not run`}
     </p>
-    ${reports.flatMap(({ notes }) => notes).map((note) => html`<p class="note">${note}</p>`)}
-    ${failures.slice(0, MAX_FAILURES).map(({ folder, test }, index) => failure(test, folder, index === 0))}
+    ${reports.map((report) => report.notes.map((note) => html`<p class="note">${named(report, note)}</p>`))}
+    ${running.map(({ report, test }) => html`<p class="note error"><b>${titleOf(test)}</b> <span class="faint">${named(report, test.suite)}</span> ${link(test, report.folder)} was running, and did not finish.</p>`)}
+    ${failures.slice(0, MAX_FAILURES).map(({ report, test }, index) => failure(test, report.folder, named(report, test.suite), index === 0))}
     ${failures.length > MAX_FAILURES && html`<p class="note">The Testing view has the other ${failures.length - MAX_FAILURES} failures.</p>`}
-    ${reports.map((report) => [...groupBy(report.tests, (test) => test.suite)].map(([name, tests]) => suite(name, tests)))}`;
+    ${reports.map((report) => [...groupBy(report.tests, (test) => test.suite)].map(([name, tests]) => suite(named(report, name), tests)))}`;
 }
 
-function failure(test: TestResult, folder: string, isFirst: boolean): Html {
+function failure(test: TestResult, folder: string, where: string, isFirst: boolean): Html {
   const ranks = alikeRanks(test).map(({ who, result }, index) => {
     const head = html`<span class="${result.status}">${who} ${result.status}</span> ${result.status !== "passed" && link(result, folder)}`;
     const body = [
@@ -42,7 +57,7 @@ function failure(test: TestResult, folder: string, isFirst: boolean): Html {
     return html`<details ${isFirst && index === 0 && "open"}><summary>${head}</summary>${body}</details>`;
   });
   return html`<section class="failure">
-    <div><b>${titleOf(test)}</b> <span class="faint">${test.suite}</span> ${link(test, folder)}</div>
+    <div><b>${titleOf(test)}</b> <span class="faint">${where}</span> ${link(test, folder)}</div>
     <div class="reason">${test.reason}</div>
     ${block(test.details)} ${ranks}
   </section>`;
@@ -55,11 +70,14 @@ function suite(name: string, tests: TestResult[]): Html {
     tests.filter(({ status }) => status === "skipped"),
     ({ reason }) => reason,
   );
+  const namesakes = groupBy(rows, ([{ name }]) => name);
+  const nameOf = (test: TestResult): Html =>
+    html`${test.name}${(namesakes.get(test.name)?.length ?? 0) > 1 && html` <span class="faint">${whereOf(test)}</span>`}`;
   return html`<h2>${name}</h2>
     <div class="plots">${rows.map(bandwidth)}</div>
     <table>
       <tr><th>test</th>${counts.map((count) => html`<th>${count === null ? "result" : counted(count, "rank")}</th>`)}</tr>
-      ${rows.map((row) => html`<tr><td class="name">${row[0].name}</td>${counts.map((count) => cell(row.find(({ ranks }) => ranks === count)))}</tr>`)}
+      ${rows.map((row) => html`<tr><td class="name">${nameOf(row[0])}</td>${counts.map((count) => cell(row.find(({ ranks }) => ranks === count)))}</tr>`)}
     </table>
     ${[...skips].map(([reason, skipped]) => html`<p class="faint">${skipped.length} skipped: ${reason}</p>`)}`;
 }

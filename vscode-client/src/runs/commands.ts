@@ -5,8 +5,6 @@ import { relative } from "node:path";
 
 import * as vscode from "vscode";
 
-import type { Panel } from "../pages/panel";
-import { testsPage } from "../pages/tests";
 import { withProgress } from "../progress";
 import type { Server } from "../server/server";
 import { mayRun } from "../trust";
@@ -20,7 +18,6 @@ export class RunCommands {
   constructor(
     private readonly server: Server,
     private readonly explorer: Explorer,
-    private readonly panel: Panel,
   ) {}
 
   async tests(): Promise<void> {
@@ -40,23 +37,30 @@ export class RunCommands {
     const folder = workspaceFolders()[0] ?? vscode.Uri.file(homedir());
     const items = [
       ...(own.length
-        ? [{ label: "The project's suites", description: 'those of the kind "collectives"', orders: own }]
+        ? [
+            {
+              label: "The project's suites",
+              description: 'those of the kind "collectives"',
+              of: "the project",
+              orders: own,
+            },
+          ]
         : []),
       ...Object.entries(BACKENDS).map(([backend, name]) => ({
         label: `This machine's ${name}`,
         description: "six operations, with their bandwidth",
+        of: name,
         orders: [{ folder, command: "warplens.runCollectives", options: { backend } } satisfies Order],
       })),
     ];
     const picked = await vscode.window.showQuickPick(items, { placeHolder: "Which collectives to test" });
-    if (picked) await this.run("Collectives tests", picked.orders);
+    if (picked) await this.run(`Collectives tests of ${picked.of}`, picked.orders);
   }
 
   private async run(title: string, orders: Order[]): Promise<void> {
     if (!orders.length) throw new Error("open the project's folder first");
     await this.server.ready();
-    const reports = await withProgress(title, (following) => this.explorer.run(orders, following));
-    if (reports) this.panel.show(testsPage(title, reports));
+    await withProgress(title, (following) => this.explorer.runCommand(title, orders, following));
   }
 }
 

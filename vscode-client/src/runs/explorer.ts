@@ -3,25 +3,27 @@
 import * as vscode from "vscode";
 
 import { groupBy } from "../groups";
-import type { FolderReport } from "../pages/tests";
-import type { TestResult } from "../protocol";
+import type { Panel } from "../pages/panel";
+import { type FolderReport, testsPage } from "../pages/tests";
 import type { Following, Server } from "../server/server";
 import { messageOf } from "../text";
+import { OrderRun } from "./order";
 import { projectFolders } from "./projects";
-import { record } from "./record";
-import { childrenOf, leavesOf, type Order, Tree } from "./tree";
+import { childrenOf, type Order, Tree } from "./tree";
 
 export class Explorer implements vscode.Disposable {
   private readonly controller = vscode.tests.createTestController("warplens", "Warplens");
   private readonly tree = new Tree(this.controller);
-  private readonly profile: vscode.TestRunProfile;
+  private readonly commands = new Map<string, vscode.TestRunProfile>();
+  /** The projects that the page of results tells of. */
+  private onPage = new Set<string>();
   private readonly watcher = vscode.workspace.createFileSystemWatcher("**/warplens.toml");
 
   constructor(
     private readonly server: Server,
-    private readonly onMeasured: (reports: FolderReport[]) => void,
+    private readonly panel: Panel,
   ) {
-    this.profile = this.controller.createRunProfile(
+    this.controller.createRunProfile(
       "Run",
       vscode.TestRunProfileKind.Run,
       (request, token) => this.runRequest(request, token),
@@ -42,55 +44,45 @@ export class Explorer implements vscode.Disposable {
       if (root.canResolveChildren && !roots.includes(root)) this.controller.items.delete(id);
   }
 
-  /** Never throws: what went wrong is a note of a report that is not ok. */
-  async run(
-    orders: Order[],
-    following: Following,
-    request = new vscode.TestRunRequest(undefined, undefined, this.profile),
-  ): Promise<FolderReport[]> {
+  /** For a command of the palette. It gets a profile of its own, through which "Rerun Last Run" repeats just that. */
+  async runCommand(title: string, orders: Order[], following: Following): Promise<void> {
+    const id = JSON.stringify([title, orders]);
+    const roots = orders.map((order) => this.tree.root(order));
+    const again = (request: vscode.TestRunRequest, token: vscode.CancellationToken): Promise<void> =>
+      this.runCommand(
+        title,
+        orders.filter((order) => request.include?.includes(this.tree.root(order)) ?? true),
+        { token },
+      );
+    const tag = new vscode.TestTag(id);
+    const profile =
+      this.commands.get(id) ??
+      this.controller.createRunProfile(title, vscode.TestRunProfileKind.Run, again, false, tag);
+    this.commands.set(id, profile);
+    for (const root of roots) root.tags = [...root.tags.filter((each) => each.id !== id), tag];
+    this.showPage(title, await this.run(orders, following, new vscode.TestRunRequest(roots, undefined, profile)));
+  }
+
+  private async run(orders: Order[], following: Following, request: vscode.TestRunRequest): Promise<FolderReport[]> {
     const run = this.controller.createTestRun(request);
     const stop = new vscode.CancellationTokenSource();
     for (const token of [following.token, run.token]) token?.onCancellationRequested(() => stop.cancel());
-    for (const leaf of request.include?.flatMap((item) => wanted(item, request)).flatMap(leavesOf) ?? [])
-      if (leaf.parent) run.enqueued(leaf);
+    const roots = orders.map((order) => this.tree.root(order));
+    if (roots.some(({ label }) => this.onPage.has(label)))
+      this.panel.outdate("tests have been run again since. The Testing view has the latest results");
     const reports: FolderReport[] = [];
     try {
-      for (const order of orders) {
-        reports.push(await this.runOrder(order, run, { ...following, token: stop.token }));
-        if (stop.token.isCancellationRequested) break;
-      }
-      for (const note of reports.flatMap(({ notes }) => notes)) run.appendOutput(`${note}\n`.replace(/\r?\n/g, "\r\n"));
+      for (const each of orders.map((order) => new OrderRun(order, this.tree, run)))
+        reports.push(await each.carryOut(this.server, { ...following, token: stop.token }));
+      for (const { project, notes } of reports)
+        for (const note of notes) run.appendOutput(`${project}: ${note}\n`.replace(/\r?\n/g, "\r\n"));
     } finally {
       run.end();
       stop.dispose();
     }
+    // A folder that was only searched for tests is no project.
+    for (const root of roots) if (!root.children.size) this.tree.remove(root);
     return reports;
-  }
-
-  private async runOrder(order: Order, run: vscode.TestRun, following: Following): Promise<FolderReport> {
-    const finished = new Map<vscode.TestItem, TestResult>();
-    const onTest = (test: TestResult): void => {
-      const item = this.tree.leaf(order, test);
-      if (finished.get(item)?.status !== test.status) record(run, item, test, order.folder);
-      finished.set(item, test);
-    };
-    const folder = order.folder.fsPath;
-    try {
-      const report = await this.server.execute(order.command, order.folder, optionsOf(order), { ...following, onTest });
-      report.tests.forEach(onTest);
-      const { id, op, ranks } = order.options;
-      if (!id && !op && !ranks) this.tree.keepOnlyInSuites(order, new Set(finished.keys()));
-      return { ...report, folder };
-    } catch (error) {
-      const isCancelled = following.token?.isCancellationRequested;
-      if (!isCancelled) run.errored(this.tree.root(order), new vscode.TestMessage(messageOf(error)));
-      return {
-        folder,
-        ok: false,
-        tests: [...finished.values()],
-        notes: [isCancelled ? "The run was cancelled before its end." : messageOf(error)],
-      };
-    }
   }
 
   private async runRequest(request: vscode.TestRunRequest, token: vscode.CancellationToken): Promise<void> {
@@ -98,9 +90,16 @@ export class Explorer implements vscode.Disposable {
     // A project lists its tuning tests, but runs them only if they are named.
     const items = (request.include ?? roots)
       .flatMap((item) => wanted(item, request))
-      .flatMap((item) => (item.parent || !item.children.size ? [item] : childrenOf(item)));
+      .flatMap((item) => (item.parent || (item.canResolveChildren && !item.children.size) ? [item] : childrenOf(item)));
     const reports = await this.run(merged(items.flatMap((item) => this.tree.orderOf(item) ?? [])), { token }, request);
-    if (reports.some(({ tests }) => tests.some(({ measurements }) => measurements.length))) this.onMeasured(reports);
+    const hasMoreToTell = ({ tests, cutShort }: FolderReport): boolean =>
+      !!cutShort?.running.length || tests.some(({ measurements }) => measurements.length);
+    if (reports.some(hasMoreToTell)) this.showPage("Tests", reports);
+  }
+
+  private showPage(title: string, reports: FolderReport[]): void {
+    this.onPage = new Set(reports.map(({ project }) => project));
+    this.panel.show(testsPage(title, reports));
   }
 
   private async refresh(isDue: (root: vscode.TestItem) => boolean, token?: vscode.CancellationToken): Promise<void> {
@@ -151,11 +150,4 @@ function merged(orders: Order[]): Order[] {
       ? { ...first, options: { ...first.options, id: group.flatMap(({ options }) => options.id ?? []) } }
       : first;
   });
-}
-
-function optionsOf({ command, options }: Order): object {
-  if (command === "warplens.runTests") return options;
-  const settings = vscode.workspace.getConfiguration("warplens.collectives");
-  const isShared = options.backend === "nccl" && settings.get("shareGpu");
-  return { ranks: settings.get("ranks"), bytes: settings.get("bytes"), "share-gpu": isShared, ...options };
 }

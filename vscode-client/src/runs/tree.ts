@@ -6,6 +6,7 @@ import * as vscode from "vscode";
 
 import type { TestResult } from "../protocol";
 import { counted, withoutIcons } from "../text";
+import { whereOf } from "./wording";
 
 /** One command of the server. */
 export interface Order {
@@ -16,6 +17,8 @@ export interface Order {
 
 export class Tree {
   private readonly orders = new WeakMap<vscode.TestItem, Order>();
+  /** For each suite, the first test of each name. */
+  private readonly firsts = new WeakMap<vscode.TestItem, Map<string, TestResult>>();
 
   constructor(private readonly controller: vscode.TestController) {}
 
@@ -49,6 +52,7 @@ export class Tree {
         : { uri: vscode.Uri.file(resolve(order.folder.fsPath, test.path)), line: test.line };
     const suite = this.child(this.root(order).children, test.suite, test.suite, { ...order, options: ofSuite });
     const item = this.child(suite.children, test.id, test.name, { ...order, options: ofTest }, place?.uri);
+    this.tellApart(suite, item, test);
     // The line of a failure is where it failed, not where the test begins.
     if (place?.line && (test.status === "listed" || !item.range))
       item.range = new vscode.Range(place.line - 1, 0, place.line - 1, 0);
@@ -70,10 +74,46 @@ export class Tree {
     return leaves.has(item) || item.children.size > 0;
   }
 
-  /** After whole suites ran: what they didn't report is gone, such as the fault of a suite that now starts. */
-  keepOnlyInSuites(order: Order, leaves: ReadonlySet<vscode.TestItem>): void {
-    for (const suite of childrenOf(this.root(order))) {
-      if (leavesOf(suite).some((leaf) => leaves.has(leaf))) this.keepOnly(suite, leaves);
+  /** The known tests that an order will run, if they still exist. */
+  covered(order: Order): vscode.TestItem[] {
+    const root = this.root(order);
+    const fits = (leaf: vscode.TestItem): boolean => {
+      const own: Record<string, unknown> = this.orderOf(leaf)?.options ?? {};
+      const asked = Object.entries(order.options);
+      // A project lists the tests of its TUNE kernels, but runs them only if they are named.
+      if (!asked.length) return own.kind !== "tuning";
+      return asked.every(([key, wanted]) => [own[key]].flat().every((each) => [wanted].flat().includes(each as never)));
+    };
+    return childrenOf(root).flatMap(leavesOf).filter(fits);
+  }
+
+  /** What stood for this test's file or suite while that did not load. */
+  standIns(order: Order, test: TestResult): vscode.TestItem[] {
+    const suite = this.root(order).children.get(idOf(test.suite));
+    return [test.suite, test.id.split("::")[0] ?? ""]
+      .filter((id) => id !== test.id)
+      .map((id) => suite?.children.get(idOf(id)))
+      .flatMap((item) => (test.ranks === null ? item : item?.children.get(idOf(String(test.ranks)))) ?? []);
+  }
+
+  /** With the parents that it leaves empty. A project stays, as it can be listed again. */
+  remove(item: vscode.TestItem): void {
+    const { parent } = item;
+    if (item.canResolveChildren) return;
+    (parent?.children ?? this.controller.items).delete(item.id);
+    if (parent && !parent.children.size) this.remove(parent);
+  }
+
+  /** In the label, since a description would take the name's place for screen readers. */
+  private tellApart(suite: vscode.TestItem, item: vscode.TestItem, test: TestResult): void {
+    const firsts = this.firsts.get(suite) ?? new Map<string, TestResult>();
+    this.firsts.set(suite, firsts);
+    const first = firsts.get(test.name);
+    const namesake = first && suite.children.get(idOf(first.id));
+    if (!namesake) firsts.set(test.name, test);
+    else if (namesake !== item) {
+      namesake.label = withoutIcons(`${first.name} in ${whereOf(first)}`);
+      item.label = withoutIcons(`${test.name} in ${whereOf(test)}`);
     }
   }
 
@@ -84,8 +124,7 @@ export class Tree {
     order: Order,
     uri?: vscode.Uri,
   ): vscode.TestItem {
-    // VS Code refuses an id with a NUL in it.
-    const id = JSON.stringify(name);
+    const id = idOf(name);
     let item = siblings.get(id);
     if (!item) {
       item = this.controller.createTestItem(id, withoutIcons(label), uri);
@@ -94,6 +133,11 @@ export class Tree {
     }
     return item;
   }
+}
+
+/** VS Code refuses an id with a NUL in it. */
+function idOf(name: string): string {
+  return JSON.stringify(name);
 }
 
 export function childrenOf(item: vscode.TestItem): vscode.TestItem[] {

@@ -10,6 +10,12 @@ export function titleOf({ name, ranks }: TestResult): string {
   return ranks === null ? name : `${name} (${counted(ranks, "rank")})`;
 }
 
+/** What tells a test from another of its name: its file, or its target. */
+export function whereOf({ id, name, suite }: TestResult): string {
+  const where = id.endsWith(name) ? id.slice(0, -name.length).replace(/::$/, "") : id;
+  return where === suite ? "" : where;
+}
+
 /** "rank 2", or "ranks 0-3, 7". */
 export function nameRanks(numbers: number[]): string {
   const runs: [number, number][] = [];

@@ -2,7 +2,8 @@
 
 import { spawn } from "node:child_process";
 import { createHash } from "node:crypto";
-import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 
@@ -11,6 +12,9 @@ import { processOptions } from "./program";
 
 const PYTHONS = ["python3", "python", ...[15, 14, 13, 12, 11].map((minor) => `python3.${minor}`)];
 const IS_FIT = "import sys, venv, ensurepip; sys.exit(sys.version_info < (3, 11))";
+/** Written last, so that an install that was cut short is never taken for a whole one. */
+const RECEIPT = "wheel.sha256";
+const REMOVAL = { recursive: true, force: true, maxRetries: 5 };
 
 export interface Watcher {
   signal: AbortSignal;
@@ -31,38 +35,52 @@ export function neededExtras(around: Surroundings, nvcc: string, hasNotebooks: b
   return Object.entries(wanted).flatMap(([extra, isWanted]) => (isWanted ? [extra] : []));
 }
 
+/** Each install gets a folder of its own, since an environment can't be moved and the old one must work meanwhile. */
 export class CarriedServer {
-  private readonly environment: string;
-  /** Written last, so that an install that was cut short is never taken for a whole one. */
-  private readonly receipt: string;
-
   constructor(
     private readonly wheelFolder: string,
     private readonly storage: string,
-  ) {
-    this.environment = join(storage, "server");
-    this.receipt = join(this.environment, "wheel.sha256");
-  }
+  ) {}
 
   get program(): string {
-    return join(this.environment, "bin", "warplens");
+    return join(this.installed() ?? this.storage, "bin", "warplens");
   }
 
   get state(): "absent" | "outdated" | "current" {
+    const environment = this.installed();
     // The link to Python breaks when the system's is upgraded.
-    if (!existsSync(this.receipt) || !isProgram(join(this.environment, "bin", "python"))) return "absent";
-    return readFileSync(this.receipt, "utf8") === this.digest() ? "current" : "outdated";
+    if (!environment || !isProgram(join(environment, "bin", "python"))) return "absent";
+    return readFileSync(join(environment, RECEIPT), "utf8") === this.digest() ? "current" : "outdated";
   }
 
   async install(extras: string[], around: Surroundings, watcher: Watcher): Promise<void> {
     mkdirSync(this.storage, { recursive: true });
     const { env } = processOptions(around);
     const run: Run = (program, ...words) => runProgram(program, ["-I", ...words], this.storage, env, watcher);
-    await run(await fitPython(around, run, watcher.signal), "-m", "venv", "--clear", this.environment);
-    const requirement = this.wheel() + (extras.length ? `[${extras.join(",")}]` : "");
-    const pip = ["-m", "pip", "install", "--no-input", "--disable-pip-version-check", "--progress-bar=off"];
-    await run(join(this.environment, "bin", "python"), ...pip, requirement);
-    writeFileSync(this.receipt, this.digest());
+    const [older, environment] = [this.environments(), mkdtempSync(join(this.storage, "server-"))];
+    try {
+      await run(await fitPython(around, run, watcher.signal), "-m", "venv", environment);
+      const requirement = this.wheel() + (extras.length ? `[${extras.join(",")}]` : "");
+      const pip = ["-m", "pip", "install", "--no-input", "--disable-pip-version-check", "--progress-bar=off"];
+      await run(join(environment, "bin", "python"), ...pip, requirement);
+      await run(join(environment, "bin", "python"), "-c", "import warplens.lsp.server");
+      watcher.signal.throwIfAborted();
+      writeFileSync(join(environment, RECEIPT), this.digest());
+    } catch (error) {
+      await rm(environment, REMOVAL);
+      throw error;
+    }
+    for (const each of older) rmSync(join(each, RECEIPT), { force: true });
+    await Promise.all(older.map((each) => rm(each, REMOVAL)));
+  }
+
+  private environments(): string[] {
+    const names = existsSync(this.storage) ? readdirSync(this.storage) : [];
+    return names.filter((name) => name.startsWith("server")).map((name) => join(this.storage, name));
+  }
+
+  private installed(): string | undefined {
+    return this.environments().find((each) => existsSync(join(each, RECEIPT)));
   }
 
   private wheel(): string {
@@ -104,7 +122,14 @@ function runProgram(
 ): Promise<void> {
   watcher.onLine(`$ ${program} ${words.join(" ")}`);
   return new Promise((resolve, reject) => {
-    const child = spawn(program, words, { cwd, env, signal: watcher.signal, stdio: ["ignore", "pipe", "pipe"] });
+    watcher.signal.throwIfAborted();
+    // In a process group of its own, since venv and pip have children that would go on writing.
+    const child = spawn(program, words, { cwd, env, detached: true, stdio: ["ignore", "pipe", "pipe"] });
+    const end = (): void => {
+      if (child.pid) process.kill(-child.pid, "SIGKILL");
+    };
+    watcher.signal.addEventListener("abort", end);
+    child.on("exit", () => watcher.signal.removeEventListener("abort", end));
     let complaint = "";
     createInterface(child.stdout).on("line", watcher.onLine);
     createInterface(child.stderr).on("line", (line) => {

@@ -13,7 +13,7 @@ import {
   WorkDoneProgress,
 } from "vscode-languageclient/node";
 
-import type { Commands, FileCode, FileStatus, TestResult } from "../protocol";
+import type { Commands, FileCode, FileStatus, TestResult, TestState } from "../protocol";
 import { messageOf } from "../text";
 import { type Documents, SELECTOR } from "./documents";
 import { processOptions, versionOf } from "./program";
@@ -23,6 +23,7 @@ export interface Following {
   token?: vscode.CancellationToken;
   onProgress?: (message: string | undefined, percentage: number | undefined) => void;
   onTest?: (test: TestResult) => void;
+  onTestState?: (state: TestState["state"], tests: TestResult[]) => void;
 }
 
 export class NoServer extends Error {}
@@ -31,7 +32,7 @@ export class Server {
   /** Why there is no server, if one was wanted. */
   problem: Error | undefined;
   private client: Promise<LanguageClient> | undefined;
-  private readonly testListeners = new Map<string, Following["onTest"]>();
+  private readonly testListeners = new Map<string, Following>();
   private readonly status = new vscode.EventEmitter<FileStatus>();
   private readonly state = new vscode.EventEmitter<void>();
   readonly onStatus = this.status.event;
@@ -88,7 +89,7 @@ export class Server {
     const progress = client.onProgress(WorkDoneProgress.type, workDoneToken, (step) => {
       if (step.kind !== "end") following.onProgress?.(step.message, step.percentage);
     });
-    this.testListeners.set(workDoneToken, following.onTest);
+    this.testListeners.set(workDoneToken, following);
     try {
       const parameters = { command, arguments: [{ uri: uri.toString(), ...options }], workDoneToken };
       return (await client.sendRequest(ExecuteCommandRequest.type, parameters, following.token)) as Commands[C];
@@ -132,7 +133,10 @@ export class Server {
     });
     client.onNotification("warplens/status", (status: FileStatus) => this.status.fire(status));
     client.onNotification("warplens/testResult", ({ token, test }: { token: string; test: TestResult }) =>
-      this.testListeners.get(token)?.(test),
+      this.testListeners.get(token)?.onTest?.(test),
+    );
+    client.onNotification("warplens/testState", ({ token, state, tests }: TestState) =>
+      this.testListeners.get(token)?.onTestState?.(state, tests),
     );
     client.onDidChangeState(({ newState }) =>
       this.changeState(newState === State.Stopped ? new Error("the server has stopped") : undefined),

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 
@@ -22,7 +22,7 @@ timeout = 3000
 [[suite]]
 name = "slow"
 runner = "pytest"
-paths = ["test_slow.py"]
+paths = ["test_slow.py", "test_twin.py"]
 timeout = 3000
 `;
 const TEAMS = `from mpi4py import MPI
@@ -52,7 +52,18 @@ const SLOW = `import os, pathlib, time
 
 def test_waits():
     pathlib.Path("pid").write_text(str(os.getpid()))
-    time.sleep(3000)
+    while os.path.exists("hang"):
+        time.sleep(0.1)
+
+
+def test_after():
+    pass
+`;
+const NEEDS_GPU = `[[suite]]
+name = "kernels"
+runner = "command"
+command = ["true"]
+requires = ["nvidia"]
 `;
 const SUM = `// TUNE-LAUNCH: grid = cdiv(n, 256), block = 256
 __global__ void plain(float* out, const float* in, int n) {
@@ -82,6 +93,8 @@ const bench = workbench({
     "comm/test_teams.py": TEAMS,
     "comm/test_slow.py": SLOW,
     "comm/conftest.py": GATE,
+    "comm/test_twin.py": "def test_after():\n    pass\n",
+    "gpu/warplens.toml": NEEDS_GPU,
     "staged.cu": SUM,
   },
   settings: { "warplens.collectives.ranks": [1, 2], "warplens.collectives.bytes": "1K:1M" },
@@ -89,17 +102,29 @@ const bench = workbench({
 });
 const item = (label: string | RegExp): Locator =>
   bench.page.locator(".test-explorer").getByRole("treeitem", { name: label });
+const unfold = async (...labels: RegExp[]): Promise<void> => {
+  for (const label of labels) {
+    await item(label).waitFor();
+    if ((await item(label).getAttribute("aria-expanded")) !== "true")
+      await item(label).locator(".monaco-tl-twistie").click();
+  }
+};
+const run = async (label: RegExp): Promise<void> => {
+  await item(label).hover();
+  await item(label)
+    .getByRole("button", { name: /^Run Test/ })
+    .first()
+    .click();
+};
+const summary = (text: RegExp): Promise<void> => bench.webview.locator(".summary").filter({ hasText: text }).waitFor();
+const problems = async (): Promise<string> => (await bench.problems()).join("\n");
 const cells = (name: string): Promise<string[]> =>
   bench.webview.locator("tr").filter({ hasText: name }).first().locator("td").allInnerTexts();
 
 test("the Testing view lists suites, tests and numbers of ranks", async () => {
   await bench.open("comm/test_teams.py");
   await bench.command("Testing: Focus on Test Explorer View");
-  for (const label of [/\bcomm\b/, /\bteams\b/, /\btest_gather\b/]) {
-    await item(label).waitFor();
-    if ((await item(label).getAttribute("aria-expanded")) !== "true")
-      await item(label).locator(".monaco-tl-twistie").click();
-  }
+  await unfold(/\bcomm\b/, /\bteams\b/, /\btest_gather\b/);
   await item(/2 ranks \(Not yet run/).waitFor();
 });
 
@@ -127,23 +152,59 @@ test("a suite run from the palette shows the failing rank", async () => {
 
 test("one number of ranks runs again from the Testing view", async () => {
   bench.write("comm/test_teams.py", TEAMS.replace("!= 1", "!= 7"));
-  await item(/2 ranks/).hover();
-  await item(/2 ranks/)
-    .getByRole("button", { name: /^Run Test/ })
-    .first()
-    .click();
+  await run(/2 ranks/);
   await item(/2 ranks \(Passed/).waitFor();
   await bench.editor("test_teams.py").locator(".squiggly-error").first().waitFor({ state: "detached" });
+  await bench.webview.getByText("tests have been run again since").waitFor();
 });
 
-test("Cancel ends the test's process, keeps what had finished, and is no pass", async () => {
-  const file = join(bench.folder, "comm", "pid");
+test("a page names its projects, and tells apart tests of one name", async () => {
   await bench.command("Warplens: Run Tests");
-  await eventually(() => assert.ok(Number(readFileSync(file, "utf8"))));
-  await bench.answer("test_waits", "Cancel");
+  await summary(/Passed:\s+7 passed, 0 failed, 1 skipped/);
+  const page = await bench.webview.locator("body").innerText();
+  assert.match(page, /^gpu: nothing ran: every test was skipped[^]*^comm: teams[^]*^gpu: kernels/m);
+  assert.match(page, /test_after test_slow\.py\s+passed\s+test_after test_twin\.py\s+passed/);
+  await bench.screenshots("projects");
+});
+
+test("a test that hangs is queued, running, and after Cancel not finished", async () => {
+  const file = join(bench.folder, "comm", "pid");
+  await unfold(/\bslow\b/);
+  await item(/test_waits \(Passed/).waitFor();
+  bench.write("comm/hang", "");
+  await run(/\bslow\b/);
+  await item(/test_waits \(Running/).waitFor();
+  await item(/test_after in test_slow\.py \(Queued/).waitFor();
+  await bench.execute("testing.cancelRun");
+  await item(/test_waits \(Errored/).waitFor();
+  await item(/test_after in test_twin\.py \(Skipped/).waitFor();
   await eventually(() => assert.ok(!existsSync(`/proc/${readFileSync(file, "utf8")}`)));
-  await bench.webview.getByText("The run was cancelled").waitFor();
-  assert.match(await bench.webview.locator(".summary").innerText(), /^Not passed: 4 passed/);
+  await summary(/Not passed:\s+0 passed, 0 failed, 0 skipped, 1 not finished, 2 not run/);
+  await bench.webview.getByText(/test_waits.*did not finish/).waitFor();
+  await bench.screenshots("cancelled");
+});
+
+test("Cancel in the notification keeps what had finished, and is no pass", async () => {
+  await bench.command("Warplens: Run Tests");
+  await bench.answer("test_waits", "Cancel");
+  await summary(/Not passed:\s+4 passed.* 1 not finished/);
+  rmSync(join(bench.folder, "comm", "hang"));
+});
+
+test("a syntax error and a renamed test's failure leave Problems once their suite runs without them", async () => {
+  bench.write("comm/test_slow.py", SLOW.replace("test_after():", "test_after()"));
+  bench.write("comm/test_twin.py", "def test_old():\n    assert 1 == 2\n");
+  await run(/\bslow\b/);
+  await eventually(async () => assert.match(await problems(), /SyntaxError/));
+  await item(/\bslow \(Failed/).waitFor();
+  assert.match(await problems(), /test_old/);
+
+  bench.write("comm/test_slow.py", SLOW);
+  bench.write("comm/test_twin.py", "def test_new():\n    pass\n");
+  await run(/\bslow\b/);
+  await item(/\bslow \(Passed/).waitFor();
+  await eventually(async () => assert.equal(await problems(), ""));
+  await item(/test_old|^test_slow\.py/).waitFor({ state: "detached" });
 });
 
 test("this machine's collectives are charted by message size", async () => {
@@ -183,4 +244,16 @@ test("with no GPU, the tuning tests are skipped, and that is no pass", async () 
   await bench.webview.getByText(/skipped: .*GPU/).waitFor();
   assert.match(await bench.webview.locator(".summary").innerText(), /^Not passed: 0 passed, 0 failed, 1 skipped/);
   await bench.screenshots("tuning-tests");
+});
+
+test("Rerun Last Run repeats the palette's command, and a folder with no TUNE kernel is no project", async () => {
+  await bench.closeEditors();
+  await bench.command("Testing: Focus on Test Explorer View");
+  await bench.execute("testing.collapseAll");
+  await item(/my kernels/).waitFor();
+  rmSync(join(bench.folder, "staged.cu"));
+  await bench.execute("testing.reRunLastRun");
+  await bench.webview.getByRole("heading", { name: "Tuning tests" }).waitFor();
+  await summary(/Not passed:\s+0 passed, 0 failed, 0 skipped/);
+  await item(/my kernels/).waitFor({ state: "detached" });
 });

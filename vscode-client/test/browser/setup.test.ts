@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { existsSync } from "node:fs";
+import { existsSync, readdirSync } from "node:fs";
 import { delimiter, dirname, join } from "node:path";
 import { test } from "node:test";
 
@@ -37,8 +37,20 @@ test("the carried wheel installs and checks the file, without the workspace's fl
     () => assert.match(bench.log(), /from the copy that the extension installed\. The workspace is not trusted/),
     INSTALL_MS,
   );
-  await bench.status("1 passed");
+  await bench.status("1 kernel passed");
   assert.ok(!hasProjectRun());
+});
+
+test("an install that is cancelled leaves the working one", async () => {
+  const storage = dirname(dirname(dirname(/Using (.*), from the copy/.exec(bench.log())?.[1] ?? "")));
+  const working = readdirSync(storage);
+  await bench.command("Warplens: Install Server");
+  await eventually(() => assert.equal(bench.log().match(/ -m venv /g)?.length, 2));
+  await bench.answer("Installing the Warplens server", "Cancel");
+  await eventually(() => assert.deepEqual(readdirSync(storage), working));
+  await bench.execute("warplens.restartServer");
+  await eventually(() => assert.equal(bench.log().match(/from the copy/g)?.length, 2));
+  await bench.status("1 kernel passed");
 });
 
 test("untrusted, tests and tuning say how to trust", async () => {
@@ -62,7 +74,7 @@ test("once trusted, the project's server and flags are used", async () => {
   await bench.page.getByRole("button", { name: /^Close Modal Editor/ }).click();
   await bench.open("fill.cu");
   await bench.status("nothing checked");
-  assert.doesNotMatch(bench.log().split("from the copy")[1] ?? "", /\[error\]/);
+  assert.doesNotMatch(bench.log().split("from the copy").slice(1).join(""), /\[error\]/);
   assert.ok(hasProjectRun());
 });
 
@@ -80,6 +92,6 @@ test("a setting that names no program, or one that is no server, is an error unt
   await bench.screenshots("no-server");
 
   await name("${workspaceFolder}/.venv/bin/warplens");
-  await bench.status("1 passed");
+  await bench.status("1 kernel passed");
   await eventually(() => assert.match(bench.log(), /from the setting warplens\.serverPath/));
 });

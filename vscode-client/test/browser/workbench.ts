@@ -142,6 +142,16 @@ export class Workbench {
     await eventually(() => this.api(() => true));
   }
 
+  /** As "Developer: Reload Window" does. */
+  async reload(): Promise<void> {
+    const before = await this.api(() => process.pid);
+    await Promise.all([
+      this.page.waitForEvent("load"),
+      this.api((code) => void code.commands.executeCommand("workbench.action.reloadWindow")),
+    ]);
+    await eventually(async () => assert.notEqual(await this.api(() => process.pid), before));
+  }
+
   async stop(): Promise<void> {
     await this.browser?.close();
     if (this.server?.kill()) await once(this.server, "exit");

@@ -76,6 +76,8 @@ test("code that is not the text's says so", () => {
   assert.equal(listing.warning, undefined);
   listing.update(file(ALL, { stale: true }));
   assert.match(String(listing.warning), /older than the text/);
+  listing.update(null);
+  assert.deepEqual([listing.text, listing.warning], ["b", "old code: its source is closed"]);
   listing.fail("the server has stopped");
   assert.equal(listing.warning, "old code: the server has stopped");
 });

@@ -50,7 +50,7 @@ function result(more: Partial<TestResult>): TestResult {
 }
 
 const tests = (ok: boolean, ...all: TestResult[]): string =>
-  testsPage("Tests", [{ folder: "/p", ok, notes: [], tests: all }]).text;
+  testsPage("Tests", [{ folder: "/p", project: "p", ok, notes: [], tests: all }]).text;
 
 test("timed candidates are ranked, and a faster one that was rejected does not win", () => {
   const markup = tuning(
@@ -114,6 +114,23 @@ test("a timeout fails, and a run that is not ok never reads as passed", () => {
   assert.match(words(checks.text), /Failed: .*a\.cu:1 nothing was checked/);
 });
 
+test("a folder with no checks neither fails the others nor passes", () => {
+  const none = { passed: 0, failed: 0, skipped: 0 };
+  const remark = { path: ".", line: 1, severity: "error", code: "nothing-checked", message: "no check" } as const;
+  const empty = { folder: "/docs", results: [], diagnostics: [remark], summary: none };
+  const sound = { folder: "/src", results: [], diagnostics: [], summary: { ...none, passed: 2 } };
+  assert.match(words(checksPage([empty, sound]).text), /Passed: 2 passed.* docs no check src/);
+  assert.match(words(checksPage([empty]).text), /Nothing was checked: 0 passed/);
+});
+
+test("a project that broke off spoils the others' pass, and one with no test of the kind does not", () => {
+  const sound = { folder: "/a", project: "a", ok: true, notes: [], tests: [result({})] };
+  const empty = { folder: "/b", project: "b", ok: false, notes: ["why"], tests: [] };
+  assert.match(words(testsPage("T", [sound, empty]).text), /^T Passed: 1 passed, 0 failed, 0 skipped s /);
+  const broken = { ...empty, cutShort: { running: [], queued: 0 } };
+  assert.match(words(testsPage("T", [sound, broken]).text), /Not passed: .* b: why/);
+});
+
 test("ranks that said the same are told of once, after the one at fault", () => {
   const per_rank = [rank(0, "waiting"), rank(1, "waiting"), rank(2, "failed"), rank(3, "waiting")];
   assert.deepEqual(
@@ -164,9 +181,18 @@ test("users' text stays text on every page", () => {
   const diagnostics = [{ path: ODD, line: 1, severity: "error", message: ODD } as const];
   const candidates = [{ id: ODD, config: { [ODD]: ODD }, status: "approved", median_ms: 1, reason: ODD } as const];
   const row = { kernel: ODD, size: { [ODD]: 1 }, mode: ODD, selected: ODD, candidates };
-  const results = [{ path: ODD, line: 1, kernel: ODD, arch: ODD, status: ODD }];
+  const results = [{ path: ODD, line: 1, kernel: ODD, arch: ODD, status: ODD, variant: ODD, reason: `${ODD}!` }];
   for (const { text } of [
-    testsPage(ODD, [{ folder: ODD, ok: false, notes: [ODD], tests: [failed] }]),
+    testsPage(ODD, [
+      {
+        folder: ODD,
+        project: ODD,
+        ok: false,
+        notes: [ODD],
+        tests: [failed],
+        cutShort: { running: [failed], queued: 1 },
+      },
+    ]),
     tuningPage(ODD, { device: ODD, notes: [ODD], written: [ODD], rows: [row], diagnostics }, ODD),
     checksPage([{ folder: ODD, results, diagnostics, summary: { passed: 0, failed: 1, skipped: 0 } }]),
   ]) {

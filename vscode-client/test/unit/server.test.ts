@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
-import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { dirname, join, relative } from "node:path";
+import { basename, dirname, join, relative } from "node:path";
 import { after, test } from "node:test";
 
 import { CarriedServer, neededExtras } from "../../src/server/install";
@@ -84,7 +84,7 @@ test("an install counts only once it is whole, and only for the wheel that it wa
       onLine: (line) => lines.push(line),
     });
   const makesEnvironment = (pip: string): string =>
-    `case $3 in venv) /bin/mkdir -p "$5/bin"; /bin/cp "$0" "$5/bin/python";; pip) ${pip};; esac`;
+    `case $3 in venv) /bin/mkdir -p "$4/bin"; /bin/cp "$0" "$4/bin/python";; pip) ${pip};; esac`;
 
   await assert.rejects(install(script("old/python", "exit 1")), /no Python 3.11 or later/);
   await assert.rejects(
@@ -93,8 +93,18 @@ test("an install counts only once it is whole, and only for the wheel that it wa
   );
   assert.equal(carried.state, "absent");
   await install(script("fit/python", makesEnvironment("true")));
-  assert.ok(lines.at(-1)?.endsWith(`${wheel}[cuda,mpi]`));
-  assert.equal(carried.state, "current");
+  assert.ok(lines.at(-2)?.endsWith(`${wheel}[cuda,mpi]`));
+  const first = carried.program;
+  for (const pip of [
+    "exit 1",
+    `printf '#!/bin/sh\\nexit 1' > "$0.new"; /bin/chmod +x "$0.new"; /bin/mv "$0.new" "$0"`,
+  ]) {
+    await assert.rejects(install(script("failing/python", makesEnvironment(pip))));
+    assert.deepEqual([carried.state, carried.program], ["current", first]);
+  }
+  await install(script("fit/python", makesEnvironment("true")));
+  assert.notEqual(carried.program, first);
+  assert.deepEqual(readdirSync(join(root, "storage")), [basename(dirname(dirname(carried.program)))]);
   writeFileSync(wheel, "another build");
   assert.equal(carried.state, "outdated");
 });
