@@ -25,6 +25,9 @@ def assert_passes(text):
         ("CHECK: add.f64", "Check for add.f32"),
         ("CHECK-COUNT-5: ld.global", "Change to CHECK-COUNT-2"),
         ("CHECK-NOT: ld.locl", "Change to ld.local"),
+        ("CHECK-BUDGET: spills == 0, registers <= 32", "Change to regs"),
+        ("CHECK[sm_80, sm75+]: add.f32", "Change to sm_75+"),
+        ("CHECK-COUNT-1[ 8.0]: add.f32", "Change to sm_80"),
     ],
 )
 def test_a_fix_follows_its_line_and_mends_it(directive, title):
@@ -32,6 +35,11 @@ def test_a_fix_follows_its_line_and_mends_it(directive, title):
     view = edited(view, "\n\n" + view.lines.text)
     assert_passes(applied(view, offered(view, directive)[title]))
     assert offered(edited(view, view.lines.text.replace("// ", "//   ")), directive) == {}
+
+
+def test_a_misspelt_scope_is_mended():
+    view = view_of(ADD.replace("{ ", "{\n// CHECK[sm_80, hera]: add.f32\n"))
+    assert_passes(applied(view, offered(view, "hera")["Change to here"]))
 
 
 @pytest.mark.parametrize(

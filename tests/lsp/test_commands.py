@@ -126,6 +126,8 @@ def test_a_check_of_a_folder_reports_closed_files_until_they_change(start, tmp_p
 def test_the_reason_for_no_code_is_the_true_one(client, tmp_path, text, why):
     client.settled(uri := client.open(tmp_path / "a.cu", text))
     assert lenses(client, uri) == [f"○ sm_80: no code: {why}"] * ("__global__" in text)
+    problem = client.request("warplens/code", {"uri": uri})["problem"]
+    assert "broken" in problem if "broken" in text else problem == f"no code: {why}"
 
 
 def test_a_run_reports_progress_and_is_cancelled_through_it(client, tmp_path):

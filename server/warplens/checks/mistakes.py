@@ -9,13 +9,13 @@ from warplens.code.targets import Target
 from warplens.model import Fix
 from warplens.source.attach import Kernel
 from warplens.source.budgets import SCOPED, parse_budget
-from warplens.source.directives import Directive, Mistake
+from warplens.source.directives import Directive, Mistake, mistake_in, selector_mistake
 from warplens.source.document import Document
 from warplens.source.instances import takes_instances
 from warplens.source.parameters import parse_parameter
 from warplens.source.scopes import extent_of
 from warplens.source.selectors import CheckScope, is_argument_list
-from warplens.source.spelling import closest
+from warplens.source.spelling import Misspelling, closest
 from warplens.source.table import PATTERN_KINDS, Kind
 
 
@@ -40,7 +40,12 @@ def mistakes(
             mistake = Mistake(f"this selector fits none of the file's targets, {targets}; change it or the ARCH line")
         if not mistake and variants is not None:
             mistake = next(
-                (_no_variant(each, variants) for each in directive.selector.variants if each not in variants), None
+                (
+                    _no_variant(directive, each, variants)
+                    for each in directive.selector.variants
+                    if each not in variants
+                ),
+                None,
             )
         if directive.kind in PATTERN_KINDS and is_positive(directive):
             anchored.add(directive.spec.on_sass)
@@ -48,9 +53,9 @@ def mistakes(
             yield directive, mistake
 
 
-def _no_variant(name: str, variants: Collection[str]) -> Mistake:
+def _no_variant(directive: Directive, name: str, variants: Collection[str]) -> Mistake:
     if meant := closest(name.lower(), CheckScope, 1):
-        return Mistake(f"malformed selector: '{name}' is no scope; did you mean {meant}?")
+        return selector_mistake(directive, Misspelling(f"'{name}' is no scope", name, meant))
     if variants:
         return Mistake(f"this file has no variant '{name}'; it has {', '.join(variants)}")
     forms = f"write [sm_90], [sm_90+], [<float>] or [loop], or add a line such as '// VARIANT: {name} = -DN=4'"
@@ -73,7 +78,7 @@ def _malformed(directive: Directive, kernel: Kernel, document: Document) -> Mist
         if scope:
             extent_of(document, directive)
     except ValueError as error:
-        return Mistake(str(error))
+        return mistake_in(directive, error)
     if directive.kind is Kind.KERNEL and kernel.item.shape is not None:
         return Mistake(f"KERNEL stands inside '{kernel.item.name}'; move it, with its checks, outside any function")
     if directive.kind is Kind.INSTANCE:

@@ -20,6 +20,7 @@ from warplens.commands.compiling import CompileOptions, Compiling
 from warplens.commands.context import Context, Json
 from warplens.commands.diagnostics import diagnostic_json, flags_json
 from warplens.commands.loops import loop_json
+from warplens.ide.absence import why_no_code
 from warplens.model import Code, Diagnostic, Severity, Span, UserError
 from warplens.project.build import filecheck_suite
 from warplens.project.settings import find_settings
@@ -122,7 +123,8 @@ def run(asked: ShowOptions, context: Context) -> ShowReport:
         ]
         problems = list(unknown_variants(options.variants, analyses)) or problems
         if not kernels and not problems:
-            problems = ["no kernel of this file has code; a template needs an INSTANCE line"]
+            why = (f"; {why_no_code(each, each.results)}" for each in analyses[:1])
+            problems = [f"no kernel of this file has code{next(why, '')}"]
         diagnostics += (
             Diagnostic(options.paths[0], Span(1), Severity.ERROR, Code.NOTHING_SHOWN, each) for each in problems
         )
@@ -139,8 +141,9 @@ def _analyse(request: Request, builder: Builder, job: Job) -> Analysis:
 
 
 def _not_found(name: str, analyses: Sequence[Analysis]) -> str:
-    if any(each.answers_to(name) for analysis in analyses for each in analysis.results):
-        return f"no kernel named '{name}' has code; a template needs an INSTANCE line"
+    for analysis in analyses:
+        if meant := [each for each in analysis.results if each.answers_to(name)]:
+            return f"no kernel named '{name}' has code; {why_no_code(analysis, meant)}"
     names = [each.name for analysis in analyses for each in analysis.with_code]
     return f"no kernel named '{name}' has code{kernel_hint(name, names)}"
 

@@ -14,4 +14,6 @@ def why_no_code(analysis: Analysis, results: Iterable[Result]) -> str:
     items = [each.kernel.item for each in results if each.kernel]
     if any(item.is_template for item in items):
         return "a template needs a launch or an INSTANCE line"
+    if any(item.name.endswith(")") for item in items):
+        return "the macro makes no kernel here"
     return "left out by the preprocessor" if items else "the file defines no kernel"

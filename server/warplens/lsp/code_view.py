@@ -11,6 +11,7 @@ from warplens.code.function import Function
 from warplens.code.listing import listing_of
 from warplens.commands.context import Json
 from warplens.commands.loops import caption, marked, place_of
+from warplens.ide.absence import why_no_code
 from warplens.ide.linemap import LineMap, line_map
 from warplens.ide.view import Snapshot, View, code_id, source_lines
 from warplens.lsp.buffers import OpenFile
@@ -47,8 +48,9 @@ def code_request(session: Session, checker: Checker, params: object) -> Work:
         ]
         problem = built.analysis.no_sass if sass else ""
         if not problem and (not kernels or not view.latest.has_code or built.analysis.is_partial):
-            errors = (each.message for each in view.latest.analysis.diagnostics if each.is_error)
-            problem = next(errors, "no kernel of this file has code; a template needs an INSTANCE line")
+            latest = view.latest.analysis
+            errors = (each.message for each in latest.diagnostics if each.is_error)
+            problem = next(errors, f"no code: {why_no_code(latest, latest.results)}")
         return {
             "version": version if view.built else buffer.checked.version,
             "stale": view.is_stale(built),

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from fractions import Fraction
 
-from warplens.source.spelling import closest
+from warplens.source.spelling import Misspelling, closest
 
 HELP = {
     "regs": "Registers for each thread.",
@@ -53,8 +53,8 @@ def _limit(text: str) -> Limit:
     name, arguments, comparison, amount = found.groups()
     if name not in NAMES:
         guess = closest(name.lower(), NAMES, 2) or {"registers": "regs", "shared": "smem"}.get(name)
-        hint = f"did you mean {guess}?" if guess else f"the names are {', '.join(NAMES)}"
-        raise ValueError(f"unknown resource '{name}'; {hint}")
+        problem = f"unknown resource '{name}'"
+        raise Misspelling(problem, name, guess) if guess else ValueError(f"{problem}; the names are {', '.join(NAMES)}")
     if comparison not in _COMPARISONS:
         raise ValueError(f"'{comparison}' is no comparison; use one of {', '.join(_COMPARISONS)}")
     if name != "occupancy":

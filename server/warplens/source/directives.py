@@ -66,6 +66,8 @@ class Directive:
     selector: Selector = Selector()  # noqa: RUF009 - frozen
     count: Count = Count(1, None)
     mistake: Mistake | None = None
+    brackets: str = ""
+    """The selector as written, less its brackets."""
 
     @property
     def kind(self) -> Kind:
@@ -89,11 +91,19 @@ class Directive:
 
 def mistake_in(directive: Directive, problem: str | ValueError) -> Mistake:
     """With a fix, if a word of its argument is misspelt."""
-    if isinstance(problem, Misspelling) and (word := re.search(rf"\b{re.escape(problem.word)}\b", directive.argument)):
-        column = directive.argument_span.column
-        span = Span(directive.line, column + word.start(), column + word.end())
-        return Mistake(str(problem), Fix(f"Change to {problem.guess}", span, problem.guess))
-    return Mistake(str(problem))
+    return Mistake(str(problem), _respelling(problem, directive.argument, directive.argument_span))
+
+
+def selector_mistake(directive: Directive, problem: ValueError) -> Mistake:
+    start = Span(directive.line, directive.name_span.end + 1)
+    return Mistake(f"malformed selector: {problem}", _respelling(problem, directive.brackets, start))
+
+
+def _respelling(problem: str | ValueError, text: str, start: Span) -> Fix | None:
+    if isinstance(problem, Misspelling) and (word := re.search(rf"(?<!\w){re.escape(problem.word)}(?!\w)", text)):
+        span = Span(start.line, start.column + word.start(), start.column + word.end())
+        return Fix(f"Change to {problem.guess}", span, problem.guess)
+    return None
 
 
 def read_directive(text: str, span: Span) -> Directive | None:
@@ -240,7 +250,8 @@ def _complete(directive: Directive, selector: str | None, counted: re.Match[str]
         return directive
     if not directive.spec.is_check:
         return directive.mistaken(f"{name} takes no selector; only checks do")
+    directive = replace(directive, brackets=selector)
     try:
         return replace(directive, selector=parse_selector(selector))
     except ValueError as error:
-        return directive.mistaken(f"malformed selector: {error}")
+        return replace(directive, mistake=selector_mistake(directive, error))

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from warplens.code.names import Name, same_arguments
-from warplens.code.targets import Target, TargetRange, not_a_target, parse_range
+from warplens.code.targets import Target, TargetRange, guess_target, not_a_target, parse_range
+from warplens.source.spelling import Misspelling
 
 _LIKE_A_TARGET = re.compile(r"(?i)(?:sm|compute)[_-]?[0-9]")
 
@@ -98,6 +99,8 @@ def parse_selector(text: str) -> Selector:
         elif found := parse_range(part):
             targets.append(found)
         elif re.fullmatch(r"(?i)(sm|compute)?_?[0-9.]+[af]?\+?", part):
+            if guess := guess_target(part):
+                raise Misspelling(f"unknown target '{part}'", part, guess + "+" * part.endswith("+"))
             raise ValueError(not_a_target(part))
         elif not variant_name_problem(part):
             variants.append(part)
