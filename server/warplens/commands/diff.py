@@ -187,6 +187,7 @@ def to_json(report: DiffReport, context: Context) -> Json:
         "compiled": [context.shown(each) for each in report.compiled],
         "diagnostics": [diagnostic_json(each, context) for each in report.diagnostics],
         "summary": report.summary,
+        "headline": report.headline,
         "ok": report.ok,
     }
 
@@ -207,7 +208,7 @@ def _change_json(change: "Change", code: str | None, context: Context) -> Json:
         "symbol": kernel.symbol,
         "file": context.shown(kernel.file),
         "was": change.old_name,
-        "reason": change.difference and change.difference.value,
+        "reason": change.remark or None,
     }
     if code and change.status.value != "same":
         found["code"] = listing_json(change, code == "sass")

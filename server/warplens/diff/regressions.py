@@ -45,10 +45,11 @@ def regressions(old: SideKernel, new: SideKernel) -> Iterator[Regression]:
             f"blocks of {new.threads} threads": new.threads != old.threads,
         }
         cause = " and ".join(filter(causes.__getitem__, causes))
-        yield Regression(f"occupancy falls from {a.occupancy}% to {b.occupancy}%" + f" with {cause}" * bool(cause))
+        fall = f"occupancy falls from {a.occupancy}% to {b.occupancy}%" + f" with {cause}" * bool(cause)
+        yield Regression(fall, new.place if new.ptx and new.ptx.defined_at else None)
     if before and after:
         yield from _narrower(before, after, new)
-        yield from _lost_matrix(before, after)
+        yield from _lost_matrix(before, after, old)
     yield from _new_findings(old, new)
 
 
@@ -95,17 +96,18 @@ def _narrower(before: Function, after: Function, kernel: SideKernel) -> Iterator
                 break
 
 
-def _lost_matrix(before: Function, after: Function) -> Iterator[Regression]:
+def _lost_matrix(before: Function, after: Function, kernel: SideKernel) -> Iterator[Regression]:
+    """`kernel` is the old one, since only that has the line."""
     old, new = ([each for each in code.instructions if _MATRIX.match(each.opcode)] for code in (before, after))
-    if old and not new:
-        yield Regression(f"lost its {len(old)} matrix instruction{'s' * (len(old) > 1)}")
-    elif len(new) < len(old) and not _is_less_unrolled(before, after, old, new):
-        yield Regression(f"has {len(new)} matrix instruction{'s' * (len(new) > 1)}, down from {len(old)}")
+    if len(new) < len(old) and not _is_less_unrolled(after, old, new):
+        kept, lost = {each.opcode for each in new}, len(old) - len(new)
+        place = _first(kernel, sorted(old, key=lambda each: each.opcode in kept))
+        share = f"{lost} of its {len(old)}" if new else f"its {lost}"
+        where = f", from the old line {place.line}" if place else ""
+        yield Regression(f"lost {share} matrix instruction{'s' * (len(old) > 1)}{where}")
 
 
-def _is_less_unrolled(
-    before: Function, after: Function, old: Sequence[Instruction], new: Sequence[Instruction]
-) -> bool:
+def _is_less_unrolled(after: Function, old: Sequence[Instruction], new: Sequence[Instruction]) -> bool:
     """Then what is left stands in a loop, and as many source lines make it as did."""
     in_loops = {each.index for loop in after.loops for each in loop.instructions}
     return any(each.index in in_loops for each in new) and len({each.origins for each in new}) >= len(
