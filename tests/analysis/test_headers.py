@@ -144,3 +144,13 @@ def test_show_has_every_kernel_and_names_them_when_one_is_mistyped(tmp_path):
     for command in ("show", "check"):
         assert "there are scale, own" in warplens(command, "a.cu", "--kernel=scal", cwd=tmp_path).stderr
     assert "there is scale<float>" in warplens("show", "a.cu", "--kernel=scale<int>", cwd=tmp_path).stderr
+
+
+def test_a_header_that_a_macro_names_or_the_command_forces_in(tmp_path):
+    named = '#define KERNELS "scale.cuh"\n' + user("double", "KERNELS")
+    write(tmp_path, {"scale.cuh": SCALE, "a.cu": user("float"), "b.cu": named})
+    assert [each[2] for each in outcomes(run(tmp_path, "check", ".")[1])] == ["failed", "passed"]
+    write(tmp_path, {"b.cu": named.splitlines()[-1]})
+    write(tmp_path, {"warplens.toml": 'flags = ["-include", "scale.cuh"]'})
+    status, report = run(tmp_path, "check", "b.cu")
+    assert (status, outcomes(report)) == (1, [("scale.cuh", "scale<double>", "failed")])

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TypeVar
 
 from warplens.analysis.inputs import Inputs, Request, load
-from warplens.code.linking import with_linked_shared
+from warplens.code.linking import linked_registers, with_linked_shared
 from warplens.code.occupancy import MAX_STATIC_SHARED
 from warplens.code.ptx import Module
 from warplens.code.resources import Resources
@@ -60,7 +60,11 @@ class Artifacts:
     def resources(self) -> Mapping[str, Resources]:
         if not self.assembled or not self.assembled.relocatable:
             return self.assembled.resources if self.assembled else {}
-        reported, module = self.assembled.resources, self.module
+        linked, module = linked_registers(self.assembled.cubin) if self.assembled.cubin else {}, self.module
+        reported = {
+            symbol: replace(used, regs=max(used.regs, linked.get(symbol, 0)))
+            for symbol, used in self.assembled.resources.items()
+        }
         return {
             each.symbol: with_linked_shared(reported[each.symbol], each, module)
             for each in module.entries

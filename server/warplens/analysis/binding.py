@@ -23,6 +23,7 @@ from warplens.toolchain.unit import Compiled, Variant
 
 _GLOBAL = "((global))"
 _INSTANTIATION = re.compile(r"(?:extern\s+|(?<![\w.>:])(?<![.>:] ))template\s+(?!class\b|struct\b|<)\w")
+_SPECIALIZATION = re.compile(r"\btemplate\s*<\s*>")
 _FUNCTION_BODY = re.compile(r"\)[\w\s&]*\{")
 
 
@@ -94,7 +95,20 @@ class Binding:
             for item, function in self._by_plain_name.get((name.plain, variant), ())
             if function.name.answers_to(wanted, self.spellings(item, function, variant))
         }
+        if not named:  # That of an includer, or of a header.
+            named = dict.fromkeys(
+                each for each in self.artifacts[variant].module.entries if each.name.answers_to(wanted)
+            )
         return [each for each in named if each.name.qualified == name.qualified] or list(named)
+
+    def specialized_by(self, macro: Item) -> list[Name]:
+        """The instances to which a macro gives a body of their own."""
+        return [
+            entry.name
+            for variant in (self._compiled if macro.name.endswith(")") else ())
+            if _SPECIALIZATION.search(self._expansion(macro, variant))
+            for entry in self.entries(macro, variant)
+        ]
 
     @cached_property
     def _by_plain_name(self) -> dict[tuple[str, Variant], list[tuple[Item, Function]]]:

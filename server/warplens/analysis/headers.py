@@ -16,18 +16,18 @@ from warplens.project.settings import find_settings
 from warplens.project.stamps import version
 from warplens.source.document import Document, may_hold_a_directive, read_document
 from warplens.source.text import Unreadable, decode
-from warplens.toolchain.unit import Variant
+from warplens.toolchain.unit import Compiled, Variant
 
 if TYPE_CHECKING:
     from warplens.project.include_graph import IncludeGraph
 
 
 def project_headers(inputs: Inputs, artifacts: Mapping[Variant, Artifacts]) -> Iterator[Document]:
-    """Those that define a kernel, and those that have checks and made some code."""
+    """Those that define a kernel, and those that have checks, even with no code: those may be lost."""
     main, found = inputs.document.path, dict[str, tuple[str, bool]]()
     for compiled in (each.compiled for each in artifacts.values() if each.compiled and each.has_ptx):
         defining = {each.defined_at.path for each in compiled.module.entries if each.defined_at}
-        for path in dict.fromkeys((*compiled.headers, *compiled.module.files.values())):
+        for path in dict.fromkeys((*compiled.headers, *compiled.module.files.values(), *_checked(compiled, main))):
             if path != str(main) and not is_installed(path, main) and not compiled.is_nvidias(path):
                 real = os.path.realpath(path)
                 found[real] = path, path in defining or found.get(real, ("", False))[1]
@@ -37,6 +37,17 @@ def project_headers(inputs: Inputs, artifacts: Mapping[Variant, Artifacts]) -> I
         text = overlays.get(os.path.realpath(path)) if overlays else None
         if document := read_header(plain_path(path), not defines, text):
             yield document
+
+
+def _checked(compiled: Compiled, main: Path) -> list[str]:
+    toolkit = tuple(os.path.dirname(each) for each in compiled.includes if each.endswith("/cuda_runtime.h"))
+    own = (each for each in compiled.includes if not each.startswith(toolkit) and not is_installed(each, main))
+    return [each for each in own if _has_checks(each, version(each))]
+
+
+@lru_cache(maxsize=16384)
+def _has_checks(path: str, version: object) -> bool:
+    return _read.__wrapped__(Path(path), version, True, None) is not None
 
 
 class CheckedHeaders:

@@ -1,6 +1,6 @@
 """All that is wrong or doubtful about a kernel's directives, whatever their verdicts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from warplens.analysis.binding import Binding
@@ -66,17 +66,24 @@ def idle_warnings(binding: Binding, checks: Sequence[Directive]) -> Iterator[Dia
 
 
 def uncovered(
-    document: Document, kernels: Sequence[Kernel], templates: Sequence[tuple[Document, Kernel]]
+    document: Document,
+    kernels: Sequence[Kernel],
+    templates: Sequence[tuple[Document, Kernel]],
+    specialized_by: Callable[[Item], Sequence[Name]] = lambda macro: (),
 ) -> Iterator[Diagnostic]:
     """A warning for each explicit specialization with no checks, of a template that has some."""
     for kernel in kernels:
-        if kernel.checks or not (signature := kernel.item.signature) or not signature.is_specialization:
+        if kernel.checks or not templates:
             continue
-        arguments = Name.parse(signature.declarator.partition("(")[0]).arguments
+        if (signature := kernel.item.signature) and signature.is_specialization:
+            made = [(kernel.item.name, Name.parse(signature.declarator.partition("(")[0]).arguments)]
+        else:
+            made = [(each.qualified, each.arguments) for each in specialized_by(kernel.item)]
         notes = [
             Note(home.path, check.span, "the template's check")
+            for name, arguments in made
             for home, template in templates
-            if Name.parse(template.item.name).answers_to(kernel.item.name)
+            if Name.parse(template.item.name).answers_to(name)
             for check in template.checks
             if not arguments or check.selector.fits_instance([arguments])
         ]

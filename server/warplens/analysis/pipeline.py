@@ -16,6 +16,7 @@ from warplens.analysis.merging import distinct
 from warplens.analysis.messages import toolchain_diagnostics
 from warplens.analysis.misuse import directive_errors, idle_warnings, uncovered
 from warplens.analysis.result import Analysis, Result, Skip, Status
+from warplens.analysis.slides import slide_warnings
 from warplens.checks.judge import needs_sass
 from warplens.model import Code, Diagnostic, Fix, Severity, Span
 from warplens.source.attach import Kernel, attach
@@ -112,6 +113,7 @@ def _judge(
     for kernel in kernels:
         errors = directive_errors(inputs, binding, kernel, is_complete)
         said += (*errors.values(), *idle_warnings(binding, [each for each in kernel.checks if each not in errors]))
+        said += slide_warnings(binding, kernel)
         results[kernel] = judge_kernel(inputs, binding, kernel, errors, slow)
     return _JudgedFile(binding, results, tuple(said))
 
@@ -142,7 +144,7 @@ def _with_specializations(files: Sequence[_JudgedFile], inputs: Inputs) -> list[
     further = [each.document for each in inputs.includers.values()]
 
     def warnings(file: _JudgedFile) -> Iterator[Diagnostic]:
-        yield from uncovered(file.binding.document, list(file.results), templates)
+        yield from uncovered(file.binding.document, list(file.results), templates, file.binding.specialized_by)
         for document in further:
             yield from uncovered(document, attach(document).kernels, templates)
 

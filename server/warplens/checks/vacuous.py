@@ -1,6 +1,7 @@
 """Find the checks that can never fail."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 
 from warplens.checks.patterns import compile_pattern
@@ -19,6 +20,10 @@ _ADDRESS = r"%SPL?|%[a-z]+(?:[0-9]+|\\d\+)|U?R[0-9]+(?:\.64|\.X[0-9]+)?|0x[0-9a-
 _SPECIAL = re.compile(rf"(?<!\\)(?:\[(?:{_ADDRESS})(?:\+[\w-]+)?\]|\$(?=[A-Za-z_]))")
 _SYMBOL = re.compile(r"(?<![\w.:%$])[A-Za-z_$][\w$]*")
 _ANOTHER_INSTRUCTION = re.compile(r"v[248]|64|128|256|global|shared|local|const|param")
+_GROUP = re.compile(r"(?<!\\)\((?:\?:)?((?:[\w.|]|\\\.)+)\)(?![?*+{])")
+_MOST_ALTERNATIVES = 64
+_CUDA_WORD = re.compile(r"double|float|atomic[A-Z]\w*|__(?:sync|shfl|ballot|ldg|threadfence|shared)\w*")
+_DOTTED = r"[A-Za-z]\w*(?:\\?\.\w+)+"
 _PTX_WORDS = PTX_OPCODES | PTX_MODIFIERS | PTX_TYPES
 _SASS_MODIFIERS = "RCP RSQ SQRT EX2 LG2 SIN COS TANH CONSTANT STRONG SYNC WIDE HI FTZ"
 
@@ -45,18 +50,44 @@ def never_fails(check: Directive, code: Callable[[], str]) -> Mistake | None:
         problem, corrected = slip
         fix = Fix(f"Change to {corrected}", check.argument_span, corrected) if corrected else None
         return Mistake(f"this {check.name} can never fail: {problem}", fix)
-    if not (plain := _PLAIN.fullmatch(check.argument[:200])):
+    choices = _alternatives(check.argument[:200])
+    slips = [found for each in choices if (found := _misspelt(each, check, code))]
+    if not slips:
         return None
+    problem, word, meant = slips[0]
+    corrected = re.sub(rf"(?:\b|(?<=\\b)){word}\b", lambda _: meant, check.argument) if meant else ""
+    fix = Fix(f"Change to {corrected}", check.argument_span, corrected) if meant else None
+    hint = f"; did you mean '{corrected}'?" if meant else ""
+    what = (
+        f"this {check.name} can never fail" if len(slips) == len(choices) else "a part of this pattern can never match"
+    )
+    return Mistake(f"{what}: {problem}{hint}", fix)
+
+
+def _alternatives(pattern: str) -> list[str]:
+    """`(ld|st).local|div` gives ld.local, st.local and div. A pattern with other brackets stays whole."""
+    done, waiting = list[str](), [pattern]
+    while waiting and len(done) + len(waiting) <= _MOST_ALTERNATIVES:
+        text = waiting.pop()
+        if group := _GROUP.search(text):
+            waiting += (text[: group.start()] + each + text[group.end() :] for each in reversed(group[1].split("|")))
+        else:
+            done += [text] if re.search(r"[(\[]", text) else text.split("|")
+    return [pattern] if waiting else list(dict.fromkeys(done))
+
+
+def _misspelt(pattern: str, check: Directive, code: Callable[[], str]) -> tuple[str, str, str] | None:
+    """What is wrong with which word, and the word that was meant."""
+    if not (plain := _PLAIN.fullmatch(pattern)):
+        return None
+    if _CUDA_WORD.fullmatch(pattern):
+        return f"'{pattern}' is a word of the source, which its code doesn't have", pattern, ""
     words = [word for word in _named(plain[1]).words if word]
     for place, word in enumerate(words):
         find = _sass_slip if check.spec.on_sass else _ptx_slip
         found = find(word, place == 0 and plain[1].startswith(word), words)
         if found and (len(words) > 1 or word not in code()):
-            problem, meant = found
-            corrected = check.argument.replace(word, meant, 1)
-            fix = Fix(f"Change to {corrected}", check.argument_span, corrected) if meant else None
-            hint = f"; did you mean '{corrected}'?" if meant else ""
-            return Mistake(f"this {check.name} can never fail: {problem}{hint}", fix)
+            return found[0], word, found[1]
     return None
 
 
@@ -68,6 +99,12 @@ def _pasted(check: Directive) -> tuple[str, str] | None:
     inner = text[1:-1]
     if len(text) > 2 and text[0] == text[-1] and text[0] in "\"'`/" and inner != "nounroll" and "|" not in text:
         return f"the {'slashes' if text[0] == '/' else 'quotes'} are part of the pattern", inner
+    if re.search(r"\\\\[.sbdw]", text):
+        return "two backslashes ask for one in the code", re.sub(r"\\+", r"\\", text)
+    if re.search(r"\w\\\|\\?\.?[A-Za-z]\w", text) and "%" not in text:
+        return r"\| asks for a bar in the code", re.sub(r"\\([|()])", r"\1", text)
+    if re.fullmatch(rf"{_DOTTED}(?:,? +{_DOTTED}|,{_DOTTED})+", text) and _are_opcodes(text):
+        return "a line has one instruction, so put | between them", re.sub("[, ]+", "|", text)
     if _SPECIAL.search(text):
         escaped = _SPECIAL.sub(lambda found: re.sub(r"[\[\]$]|(?<!\\d)\+", r"\\\g<0>", found[0]), text)
         return "in a pattern, [ ] + and $ are not text unless a backslash stands before them", escaped
@@ -78,8 +115,12 @@ def _pasted(check: Directive) -> tuple[str, str] | None:
     return None
 
 
+def _are_opcodes(text: str) -> bool:
+    return all(_named(each).op in PTX_OPCODES | SASS_OPCODES for each in re.split("[, ]+", text))
+
+
 def modified_twin(check: Directive, function: Function, wanted: Collection[int]) -> str:
-    """A warning for a CHECK-NOT that holds only since the instruction has one more modifier in between.
+    """A warning for a CHECK-NOT that holds only since the instruction has more modifiers, or has them in another order.
 
     `wanted` are the lines that positive checks ask for. A width or a state space makes another instruction of it.
     """
@@ -88,11 +129,13 @@ def modified_twin(check: Directive, function: Function, wanted: Collection[int])
         return ""
     candidates = (each for each in function.instructions if each.op == words[0]) if words[0] in function.text else ()
     for each in candidates:
-        rest = iter(each.opcode.words)
-        if all(word in rest for word in words) and each.line not in wanted:
+        if Counter(words) <= Counter(each.opcode.words) and each.line not in wanted:
             further = [word for word in each.opcode.words if word not in words]
-            if not any(map(_ANOTHER_INSTRUCTION.fullmatch, further)):
-                loose = r"\S*\.".join(words)
+            ordered = [word for word in each.opcode.words if word in words]
+            # The order of types tells a conversion from its reverse.
+            is_like = [w for w in ordered if w.lower() in PTX_TYPES] == [w for w in words if w.lower() in PTX_TYPES]
+            if is_like and not any(map(_ANOTHER_INSTRUCTION.fullmatch, further)):
+                loose = r"\S*\.".join(ordered)
                 return f"'{check.argument}' is absent only because it is written '{each.opcode}'; use '{loose}'"
     return ""
 

@@ -1,5 +1,9 @@
 """What the linker will add to ptxas's figures for relocatable code."""
 
+import io
+import struct
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 
 from warplens.code.function import Function
@@ -7,6 +11,43 @@ from warplens.code.instructions import read_storage
 from warplens.code.occupancy import MAX_STATIC_SHARED
 from warplens.code.ptx import Module
 from warplens.code.resources import Resources
+
+_SIZED, _REGISTER_COUNT = 4, 0x2F
+"""A form and a name of the attributes in a cubin's .nv.info."""
+
+
+def linked_registers(cubin: bytes) -> dict[str, int]:
+    """For each function, the most that it or its callees need: ptxas counts even its division routines apart."""
+    from elftools.elf.elffile import ELFFile
+    from elftools.elf.sections import SymbolTableSection
+
+    elf = ELFFile(io.BytesIO(cubin))
+    symbols, info, graph = map(elf.get_section_by_name, (".symtab", ".nv.info", ".nv.callgraph"))
+    if not isinstance(symbols, SymbolTableSection) or not info or not graph:
+        return {}
+    counts, callers = dict(_register_counts(info.data())), defaultdict(list)
+    for caller, callee in struct.iter_unpack("<ii", graph.data()):
+        if callee < -1:  # The direct calls end here.
+            break
+        callers[callee].append(caller)
+    most: dict[int, int] = {}
+    for needy in sorted(counts, key=counts.__getitem__, reverse=True):
+        waiting = [needy]
+        while waiting:
+            if (each := waiting.pop()) not in most:
+                most[each] = counts[needy]
+                waiting += callers[each]
+    return {symbols.get_symbol(index).name: count for index, count in most.items()}
+
+
+def _register_counts(info: bytes) -> Iterator[tuple[int, int]]:
+    """Each with the index of its function's symbol."""
+    offset = 0
+    while offset < len(info):
+        form, name, size = struct.unpack_from("<BBH", info, offset)
+        if (form, name) == (_SIZED, _REGISTER_COUNT):
+            yield struct.unpack_from("<II", info, offset + 4)
+        offset += 4 + size * (form == _SIZED)
 
 
 def with_linked_shared(used: Resources, kernel: Function, module: Module) -> Resources:

@@ -146,16 +146,12 @@ def _check(
         _may_define(each, request.kernels) for each in chain([document], headers.of(document.path))
     ):
         return replace(_all_excluded(document), headers=tuple(map(_all_excluded, headers.of(document.path))))
-    analysis = (
-        analyse(read_inputs(request, document), builder, job)
-        if document.has_checks or "include" in document.text
-        else None
-    )
-    if analysis and document.has_checks:
+    analysis = analyse(read_inputs(request, document), builder, job)
+    if document.has_checks:
         return analysis
-    if analysis and not is_named:
+    if not is_named:
         return _for_its_headers(analysis)
-    if analysis and (analysis.has_checks or (not analysis.is_compiled and any(headers.of(document.path)))):
+    if analysis.has_checks or (not analysis.is_compiled and any(headers.of(document.path))):
         return analysis
     message = "this file has no checks; write one above a kernel, such as '// CHECK: ld.global'"
     return failed_file(request.path, Code.NO_CHECKS, message, document)

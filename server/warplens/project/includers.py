@@ -17,7 +17,10 @@ from warplens.source.text import MAX_SOURCE_BYTES
 
 MAX_ENTRIES = 1000
 """How many of the nearest entries are searched."""
-_INCLUDE = re.compile(rb'#[ \t]*include[ \t]*(["<])([^">\r\n\0]+)')
+_INCLUDE = re.compile(
+    rb'#[ \t]*(?:include(?:_next)?[ \t]*|define[ \t]+\w+[ \t]+(?=["<][\w./+-]+\.[a-z]+[">]))(["<])([^">\r\n\0]+)'
+)
+"""A macro that holds a file's name is likely there to be included."""
 _OPENS_LINE = re.compile(rb"(?:\A|[\r\n]|\xef\xbb\xbf|\*/)[ \t]*\Z")
 
 

@@ -12,7 +12,9 @@ from warplens.source.table import CHECK_KINDS, SPECS, Kind, Spec
 
 MAX_DIRECTIVE_CHARACTERS = 4000
 _LONGEST_NAME = 64
-_NAME = re.compile(r"[A-Z]{2}[\w+-]*(?:(?: (?:SASS|NOT|THEN|NEXT|BUDGET|EQUALS|COUNT|[0-9]+\+?))+(?=[:\[]))?")
+_NAME = re.compile(
+    r"[A-Z]{2}[\w+-]*(?:(?:(?: |-| - ?)(?:SASS|NOT|THEN|NEXT|BUDGET|EQUALS|COUNT|[0-9]+\+?))+(?=[:\[]))?"
+)
 _COUNT = re.compile(r"(.*COUNT)-([0-9]{1,9})(\+?)")
 _TRAILING_NUMBER = re.compile(r"[-_ ]?([0-9]+\+?)$")
 # A near miss of any other name is taken for one only if the rest of the line looks the part: "MARCH: …" is prose.
@@ -132,7 +134,7 @@ def _lookalike(text: str, span: Span) -> Directive | None:
 
     letters = list(map(plain, text[:200]))
     end = next((index + 1 for index, each in enumerate(letters) if each == ":"), 0)
-    head, rest = "".join(letters[:end]), text[end:]
+    head, rest = "".join(letters[:end]).lstrip(), text[end:]
     meant = _read(head + rest, span) if head.isascii() and head != text[:end] else None
     # A full-width colon is also how prose in Chinese or Japanese goes on after a word.
     if not meant or not (meant.argument.isascii() and _LOOKS_THE_PART.get(meant.kind, _ANYTHING).match(meant.argument)):
@@ -188,7 +190,7 @@ def _split(rest: str) -> tuple[str | None, str, str]:
 @lru_cache(maxsize=1024)
 def _meant(name: str) -> str | None:
     """The directive that a name which is none comes closest to."""
-    stem = re.sub("[_ ]", "-", _TRAILING_NUMBER.sub("", name).upper())
+    stem = re.sub("[-_ ]+", "-", _TRAILING_NUMBER.sub("", name).upper())
     if stem in ("CHECK", "CHECK-SASS") and _TRAILING_NUMBER.search(name) and "-" in name:
         return f"{stem}-COUNT"
     if guess := closest(stem, SPECS, 1 if len(stem) < 9 else 2):

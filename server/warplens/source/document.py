@@ -21,6 +21,7 @@ from warplens.source.tokens import Lexed, PreprocessorLine, Token, lex
 _SLASHES = re.compile(r"\s*(//+!?)<?\s*")
 _BLOCK_MARGIN = re.compile(r"[\s/*!]*")
 _LOWER_CASE_NAME = re.compile(r"(?i)(check[\w+-]*(?=[:\[])|arch(?=: *sm_)|instance(?=: *<)|flags(?=: *-))")
+_BULLET = re.compile(r"(?:[-*+@>\u2022]|[0-9]+[.)])\s*(?=CHECK)")
 _DIRECTIVE = re.compile(
     rb"//[/ \t<\x80-\xff]{0,80}(?:[A-Z]{2}|[A-Z\x80-\xff]{4}[^\n]{0,60}:|[Cc]heck[-:\[])|CHECK[-:\[]"
 )
@@ -168,6 +169,10 @@ def _slip(text: str, span: Span, is_in_the_wrong_comment: bool) -> tuple[Directi
             return written, Mistake(
                 f"this {written.name} is not run: a directive is a comment that opens with // or ///"
             )
+    elif not written and (found := _BULLET.match(text)):
+        if (meant := read_directive(text[found.end() :], span)) and not meant.mistake and _is_unmistakable(meant):
+            fix = Fix(f"Remove '{found[0].strip()}'", replace(span, end=span.column + found.end()), "")
+            return meant, Mistake(f"this {meant.name} is not run: a directive stands first in its comment", fix)
     elif not written and (found := _LOWER_CASE_NAME.match(text)):
         name = found[0].upper()
         if (meant := read_directive(name + text[found.end() :], span)) and not meant.mistake:
