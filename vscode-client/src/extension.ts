@@ -9,6 +9,8 @@ import { linkCursors } from "./code/link";
 import { loopMarks } from "./code/loops";
 import { sourceMargin } from "./code/margin";
 import { CodeProvider } from "./code/provider";
+import { CompareCommands } from "./compare";
+import { ALL_FILES, OPEN_KERNEL } from "./pages/diff";
 import { Panel, reveal } from "./pages/panel";
 import { RunCommands } from "./runs/commands";
 import { Explorer } from "./runs/explorer";
@@ -27,12 +29,14 @@ export function activate(context: vscode.ExtensionContext): void {
   const documents = new Documents();
   const setup = new Setup(context, log);
   const server = (running = new Server(setup, documents, log));
-  const panel = (title: string): Panel => kept(new Panel(context.extensionUri, title));
+  const panel = (title: string, links?: string[]): Panel => kept(new Panel(context.extensionUri, title, links));
   const checkPanel = panel("Warplens Checks");
   const tuningPanel = panel("Warplens Tuning");
+  const diffPanel = panel("Warplens Diff", [OPEN_KERNEL, ALL_FILES]);
   const provider = new CodeProvider(server, context.workspaceState);
   const explorer = kept(new Explorer(server, panel("Warplens Tests")));
   const code = new CodeCommands(server, provider);
+  const compare = new CompareCommands(server, documents, diffPanel);
   const runs = new RunCommands(server, explorer);
   const tuning = new TuneCommands(server, tuningPanel);
 
@@ -60,6 +64,10 @@ export function activate(context: vscode.ExtensionContext): void {
     chooseCode: (subject: Subject) => code.choose(subject),
     switchCode: (subject: Subject) => code.switchLanguage(subject),
     diffCode: (subject: Subject) => code.diff(subject),
+    compareWithHead: () => compare.withHead(),
+    compareWithRevision: () => compare.withRevision(),
+    compareAllFiles: () => compare.allFiles(),
+    openComparedKernel: (row: number, language: "ptx" | "sass") => compare.openKernel(row, language),
     checkWorkspace: () => checkWorkspace(server, checkPanel),
     runProjectTests: () => runs.tests(),
     runCollectivesTests: () => runs.collectives(),
@@ -86,6 +94,7 @@ export function activate(context: vscode.ExtensionContext): void {
     log,
     documents,
     provider.register(),
+    compare.register(),
     linkCursors(provider),
     sourceMargin(provider),
     loopMarks(provider),
@@ -95,7 +104,7 @@ export function activate(context: vscode.ExtensionContext): void {
     statusItem(server, documents),
     vscode.workspace.onDidSaveTextDocument((document) => {
       if (!documents.has(document) && !document.uri.path.endsWith("/warplens.toml")) return;
-      for (const each of [checkPanel, tuningPanel])
+      for (const each of [checkPanel, tuningPanel, diffPanel])
         each.outdate(`${vscode.workspace.asRelativePath(document.uri)} has been saved since`);
     }),
     vscode.workspace.onDidGrantWorkspaceTrust(() => {

@@ -39,7 +39,14 @@ export interface KernelCode {
   /** For each line of `code`, the lines of the source that made it. */
   sourceLines: number[][];
   loops?: LoopMark[];
-  previous: string | null;
+  /** By the last save. */
+  changed: boolean;
+}
+
+export interface CodeChanges {
+  language: string;
+  /** Each starts with a blank, `-` or `+`. */
+  lines: string[];
 }
 
 export interface FileCode {
@@ -146,7 +153,34 @@ export interface TuneReport {
   diagnostics: Diagnostic[];
 }
 
+export type Figures = Record<keyof Resources | "occupancy" | "instructions", number | null>;
+
+export interface KernelChange extends Place {
+  kernel: string;
+  symbol: string;
+  file: string;
+  variant: string | null;
+  arch: string;
+  status: "same" | "changed" | "added" | "removed";
+  old: Figures | null;
+  new: Figures | null;
+  regressions: string[];
+  was: string | null;
+  reason: string | null;
+  code?: CodeChanges;
+}
+
+export interface DiffReport {
+  old: string;
+  kernels: KernelChange[];
+  diagnostics: Diagnostic[];
+  summary: { regressed: number };
+  headline: string;
+  ok: boolean;
+}
+
 export interface Commands {
+  "warplens.diff": DiffReport;
   "warplens.check": CheckReport;
   "warplens.runTests": TestReport;
   "warplens.runCollectives": TestReport;

@@ -35,7 +35,7 @@ export function choiceItems(provider: CodeProvider): vscode.Disposable {
     language.command = { title: "Switch", command: "warplens.switchCode", arguments: [uri] };
     for (const item of [kernel, language]) item.show();
     changed.command = { title: "Show Changes", command: "warplens.diffCode", arguments: [uri] };
-    if (shown.previous === null) changed.hide();
+    if (!shown.changed) changed.hide();
     else changed.show();
   }
 

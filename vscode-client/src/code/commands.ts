@@ -49,10 +49,8 @@ export class CodeCommands {
     const { shown, warning } = await this.load(address, wish);
     if (!shown) throw new Error(warning ?? "this file has no kernel with code to compare");
     const name = `${shown.kernel} on ${shown.arch}`;
-    if (shown.previous === null) {
-      void vscode.window.showInformationMessage(
-        withoutLinks(`The last save did not change the ${address.sass ? "SASS" : "PTX"} of ${name}.`),
-      );
+    if (!shown.changed) {
+      void vscode.window.showInformationMessage(withoutLinks(`The last save did not change ${name}.`));
       return;
     }
     const side = (isBefore: boolean): vscode.Uri => uriOf({ ...address, diff: { id: shown.id, isBefore } });

@@ -1,6 +1,6 @@
 /** One file's generated code, and which kernel of it is shown. Lines here count from 0, as an editor's do. */
 
-import type { FileCode, KernelCode } from "../protocol";
+import type { CodeChanges, FileCode, KernelCode } from "../protocol";
 
 export interface Wish {
   id?: string;
@@ -84,4 +84,9 @@ export class Listing {
     const isAsked = (each: number): boolean => first <= each - 1 && each - 1 <= last;
     return (this.shown?.sourceLines ?? []).flatMap((lines, index) => (lines.some(isAsked) ? [index] : []));
   }
+}
+
+/** The two sides differ only where the server says so, whatever was renumbered. */
+export function sideOf({ lines }: CodeChanges, isBefore: boolean): string {
+  return lines.flatMap((line) => (line.startsWith(isBefore ? "+" : "-") ? [] : [line.slice(1)])).join("\n");
 }

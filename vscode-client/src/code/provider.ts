@@ -9,7 +9,7 @@ import type { Server } from "../server/server";
 import { messageOf, withoutIcons } from "../text";
 import { type Address, addressOf, SCHEME } from "./address";
 import { ReadOnlyFiles } from "./files";
-import { Listing } from "./listing";
+import { Listing, sideOf } from "./listing";
 
 const TYPING_PAUSE_MS = 150;
 
@@ -102,8 +102,8 @@ export class CodeProvider implements vscode.CodeLensProvider {
     if (!this.listing(address).shown && !this.latest.has(this.listing(address))) await this.load(address);
     const listing = this.listing(address);
     if (!address.diff) return listing.text;
-    const kernel = listing.kernels.find(({ id }) => id === address.diff?.id);
-    return (address.diff.isBefore ? kernel?.previous : undefined) ?? kernel?.code ?? "";
+    const changes = await this.server.changes(vscode.Uri.parse(address.source), address.diff.id, address.sass);
+    return changes ? sideOf(changes, address.diff.isBefore) : "// This kernel is gone, or its file is closed.";
   }
 
   provideCodeLenses({ uri }: vscode.TextDocument): vscode.CodeLens[] {
@@ -127,7 +127,7 @@ export class CodeProvider implements vscode.CodeLensProvider {
       ),
       language,
       ...(shown.resources ? [lens(resourcesOf(shown))] : []),
-      ...(shown.previous === null
+      ...(!shown.changed
         ? []
         : [lens("$(diff)\u00a0changed", "warplens.diffCode", "Show the changes since the last save")]),
     ];

@@ -14,6 +14,8 @@ export class Panel implements vscode.Disposable {
   constructor(
     extension: vscode.Uri,
     private readonly title: string,
+    /** What its links may run, beside opening a file. */
+    private readonly commands: string[] = [],
   ) {
     this.media = vscode.Uri.joinPath(extension, "media");
   }
@@ -21,7 +23,11 @@ export class Panel implements vscode.Disposable {
   show(body: Html): void {
     if (!this.panel) {
       const viewColumn = vscode.window.activeTextEditor ? vscode.ViewColumn.Beside : vscode.ViewColumn.Active;
-      const options = { enableCommandUris: [REVEAL], enableFindWidget: true, localResourceRoots: [this.media] };
+      const options = {
+        enableCommandUris: [REVEAL, ...this.commands],
+        enableFindWidget: true,
+        localResourceRoots: [this.media],
+      };
       this.panel = vscode.window.createWebviewPanel(
         VIEW_TYPE,
         this.title,
@@ -53,12 +59,16 @@ export class Panel implements vscode.Disposable {
   }
 }
 
-/** What a page's links run. The file opens beside the page, whose group a click need not have made the active one. */
-export async function reveal(path: string, line: number): Promise<void> {
+/** A click on a page need not have made its group the active one. */
+export function besidePage(): number {
   const { all } = vscode.window.tabGroups;
   const showsPage = ({ activeTab }: vscode.TabGroup): boolean =>
     activeTab?.input instanceof vscode.TabInputWebview && activeTab.input.viewType.endsWith(VIEW_TYPE);
-  const viewColumn = all.find((group) => !showsPage(group))?.viewColumn ?? all.length + 1;
+  return all.find((group) => !showsPage(group))?.viewColumn ?? all.length + 1;
+}
+
+/** What a page's links to files run. */
+export async function reveal(path: string, line: number): Promise<void> {
   const selection = new vscode.Range(line - 1, 0, line - 1, 0);
-  await vscode.commands.executeCommand("vscode.open", vscode.Uri.file(path), { viewColumn, selection });
+  await vscode.commands.executeCommand("vscode.open", vscode.Uri.file(path), { viewColumn: besidePage(), selection });
 }

@@ -11,9 +11,14 @@ const MAX_BLOCK_CHARACTERS = 20_000;
 
 export function link({ path, line }: Place, folder: string): Html | undefined {
   if (path === null) return undefined;
+  return action(line === null ? path : `${path}:${line}`, REVEAL, resolve(folder, path), line ?? 1);
+}
+
+/** A link that runs a command, which its panel must allow. */
+export function action(text: string, command: string, ...values: unknown[]): Html {
   // VS Code decodes the query once as a URI, and once more as the command's arguments.
-  const query = encodeURIComponent(JSON.stringify([resolve(folder, path), line ?? 1]).replaceAll("%", "\\u0025"));
-  return html`<a href="command:${REVEAL}?${query}">${path}${line !== null && `:${line}`}</a>`;
+  const query = encodeURIComponent(JSON.stringify(values).replaceAll("%", "\\u0025"));
+  return html`<a href="command:${command}?${query}">${text}</a>`;
 }
 
 /** What a program printed. Its end says the most. */

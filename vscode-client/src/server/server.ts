@@ -13,7 +13,7 @@ import {
   WorkDoneProgress,
 } from "vscode-languageclient/node";
 
-import type { Commands, FileCode, FileStatus, TestResult, TestState } from "../protocol";
+import type { CodeChanges, Commands, FileCode, FileStatus, TestResult, TestState } from "../protocol";
 import { messageOf } from "../text";
 import { type Documents, SELECTOR } from "./documents";
 import { processOptions, versionOf } from "./program";
@@ -76,6 +76,10 @@ export class Server {
 
   async code(uri: vscode.Uri, sass: boolean): Promise<FileCode | null> {
     return (await this.start()).sendRequest<FileCode | null>("warplens/code", { uri: uri.toString(), sass });
+  }
+
+  async changes(uri: vscode.Uri, id: string, sass: boolean): Promise<CodeChanges | null> {
+    return (await this.start()).sendRequest<CodeChanges | null>("warplens/changes", { uri: uri.toString(), id, sass });
   }
 
   async execute<C extends keyof Commands>(

@@ -19,7 +19,7 @@ function kernel(name: string, arch: string, firstLine: number): KernelCode {
     status: "passed",
     resources: null,
     code: name,
-    previous: null,
+    changed: false,
   };
 }
 
