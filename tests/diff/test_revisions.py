@@ -2,12 +2,13 @@
 
 import json
 import os
+import subprocess
 
 import pytest
 
-from tests.kernels import ODD_NAME, write
+from tests.kernels import ODD_NAME, nvcc, write
 from tests.repositories import commit, compared, git, outcomes
-from tests.support import warplens
+from tests.support import program, warplens
 from warplens.model import UserError
 
 
@@ -83,6 +84,22 @@ def test_every_way_to_reach_a_kernel(files, edit, tmp_path):
     assert outcomes(compared(tmp_path)) == {"a": "changed"}
 
 
+def test_a_guessed_include_folder_may_be_one_that_the_disk_no_longer_has(tmp_path):
+    commit(tmp_path, {"a.cu": "#include <k.cuh>\n", "old/k.cuh": kernel("a", "1", None)})
+    git(tmp_path, "mv", "old", "new")
+    write(tmp_path, {"new/k.cuh": kernel("b", "2", None)})
+    found = [(each["path"], each["status"]) for each in compared(tmp_path)["kernels"]]
+    assert found == [("new/k.cuh", "added"), ("old/k.cuh", "removed")]
+
+
+def test_variants(tmp_path):
+    settings = '[variants]\none = ["-DVALUE=1"]\nmore = ["-DVALUE={}"]\n'
+    commit(tmp_path, {"a.cu": kernel("a", include=None), "warplens.toml": settings.format(2)})
+    write(tmp_path, {"warplens.toml": settings.format(3)})
+    assert [outcomes(compared(tmp_path, variant=[each]))["a"] for each in ("one", "more")] == ["same", "changed"]
+    assert "no variant named 'none'" in compared(tmp_path, variant=["none"])["diagnostics"][0]["message"]
+
+
 def test_links(tmp_path):
     write(tmp_path, {"one/value.h": value(1), "two/value.h": value(2)})
     (tmp_path / "chosen").symlink_to("one")
@@ -130,6 +147,37 @@ def test_a_header_that_may_be_generated_anew_is_not_passed_in_silence(tmp_path):
     write(tmp_path, {"make_value.py": "2"})
     report = compared(tmp_path, fail_on="change")
     assert not report["ok"] and "may generate it" in report["diagnostics"][0]["message"]
+
+
+def test_each_side_has_its_own_makefile(tmp_path):
+    program("make")
+    makefile = "include make.inc\na.o: a.cu\n\tnvcc $(FLAGS) -Iinc -c a.cu\nb.o: b.cu\n\tnvcc -c b.cu\nall: a.o b.o\n"
+    sources = {"a.cu": kernel("a", "VALUE + N"), "b.cu": kernel("b", "1", None), "inc/value.h": value(1)}
+    commit(tmp_path, sources | {"Makefile": makefile, "make.inc": "FLAGS = -DN=1\n"})
+    write(tmp_path, {"make.inc": "FLAGS = -DN=2\n"})
+    assert outcomes(compared(tmp_path)) == {"a": "changed"}
+
+
+def test_a_change_to_cmakes_files_shows_though_the_database_is_of_one_moment(tmp_path):
+    lists = """cmake_minimum_required(VERSION 3.18)
+project(p CUDA)
+set(VALUE {})
+configure_file(value.h.in value.h)
+add_library(p OBJECT a.cu b.cu c.cu)
+target_include_directories(p PRIVATE ${{CMAKE_BINARY_DIR}})
+target_compile_definitions(p PRIVATE N={} MINE=${{MINE}})
+"""
+    sources = {"a.cu": kernel("a"), "b.cu": kernel("b", "N", None), "c.cu": kernel("c", "MINE", None)}
+    commit(
+        tmp_path,
+        sources | {"CMakeLists.txt": lists.format(1, 1), "value.h.in": value("@VALUE@"), ".gitignore": "build"},
+    )
+    options = [f"-DCMAKE_CUDA_COMPILER={nvcc()}", "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON", "-DCMAKE_CUDA_ARCHITECTURES=86"]
+    subprocess.run(
+        [program("cmake"), "-B", "build", "-DMINE=4", *options], cwd=tmp_path, check=True, capture_output=True
+    )
+    write(tmp_path, {"CMakeLists.txt": lists.format(2, 2)})
+    assert outcomes(compared(tmp_path)) == {"a": "changed", "b": "changed", "c": "same"}
 
 
 def test_a_kernel_changes_with_what_it_takes_from_another_file_of_relocatable_code(tmp_path):

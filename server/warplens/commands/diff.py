@@ -99,6 +99,8 @@ def _between_files(asked: DiffOptions, options: Compiling, context: Context) -> 
     assert given is not None
     if source := next((each for each in titles if each.endswith(".cu") or is_header(Path(each))), None):
         raise UserError(f"{source} is a source, and holds no device code yet; name built files, or use --path {source}")
+    if options.variants:
+        raise UserError("built files have no variants; leave out --variant")
     try:
         nvcc = find_nvcc(given.nvcc, given.origin)
     except NoToolchain:
@@ -109,7 +111,7 @@ def _between_files(asked: DiffOptions, options: Compiling, context: Context) -> 
     old, new = (reader.kernels(context.folder / each, each) for each in titles)
     changes = linked(compare([replace(each, file=new[0].file) for each in old], new))
     wanted, unknown = _of_kernels(changes, options.kernels)
-    return DiffReport(asked, titles, wanted, [_no_kernel(name, context) for name in unknown])
+    return DiffReport(asked, titles, wanted, [_none_named("kernel", name, context) for name in unknown])
 
 
 def _between_revisions(asked: DiffOptions, options: Compiling, context: Context) -> DiffReport:
@@ -128,7 +130,7 @@ def _between_revisions(asked: DiffOptions, options: Compiling, context: Context)
         if name.split("/")[0] == ".." or not (is_known or os.path.exists(path)):
             raise UserError(f"{context.shown(path)}: no such file or folder in {sides[0].title} or {sides[1].title}")
     with scratch_folder() as scratch:
-        diff, changes = RevisionDiff(sides, options.choices, paths, scratch), []
+        diff, changes = RevisionDiff(sides, options.choices, paths, scratch, options.variants), []
         if reached := diff.reached():
             from warplens.toolchain.builder import Job
 
@@ -136,7 +138,9 @@ def _between_revisions(asked: DiffOptions, options: Compiling, context: Context)
         changes, unknown = _of_kernels(changes, options.kernels)
         # A kernel that the change doesn't reach is not among those compiled.
         unknown = [name for name in unknown if not diff.mentions(name.partition("<")[0].rpartition("::")[2].strip())]
-    diagnostics = [*diff.diagnostics, *(_no_kernel(name, context) for name in unknown)]
+    diagnostics = [*diff.diagnostics, *(_none_named("kernel", name, context) for name in unknown)]
+    unknown = [name for name in options.variants if diff.compiled and name not in diff.variant_names]
+    diagnostics += (_none_named("variant", name, context) for name in unknown)
     compiled = [repository.root / name for name in diff.compiled]
     return DiffReport(asked, (sides[0].title, sides[1].title), changes, diagnostics, compiled, repository.root)
 
@@ -164,8 +168,8 @@ def _of_kernels(changes: Sequence["Change"], names: Sequence[str]) -> tuple[list
     return wanted, [name for name in names if not any(answers(each, name) for each in wanted)]
 
 
-def _no_kernel(name: str, context: Context) -> Diagnostic:
-    problem = f"no kernel named '{name}' was found on either side"
+def _none_named(kind: str, name: str, context: Context) -> Diagnostic:
+    problem = f"no {kind} named '{name}' was found on either side"
     return Diagnostic(context.folder, Span(1), Severity.ERROR, Code.NOTHING_COMPARED, problem)
 
 

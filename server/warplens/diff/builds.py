@@ -32,6 +32,7 @@ from warplens.project.stamps import stamp
 
 MAX_COPIES = 8
 """How many the cache keeps."""
+_COPY_PREFIX = "side-"
 _LARGEST_COPIED = 1 << 20
 
 
@@ -60,7 +61,7 @@ class SideBuilds:
         chosen = next((each.compile_commands for each in layers if each and each.compile_commands), None)
         places = [*databases_above(own, chosen)]
         if self._has_own_files:
-            on_disk = databases_above(path, chosen and Path(self._moved(str(chosen))))
+            on_disk = databases_above(path, chosen and Path(str(chosen).removeprefix(str(self._base))))
             places = [*filter(os.path.exists, places), *(each for each in on_disk if self._is_borrowed(each))]
         for place in places:
             for each in dict.fromkeys((own, path)):
@@ -78,9 +79,13 @@ class SideBuilds:
         database.parent.mkdir()
         database.write_text(json.dumps([self._row(each, own) for each in entries]))
         given = self._choices.command_line or Settings(self._side.root)
-        found = build_for(own, replace(self._choices, command_line=replace(given, compile_commands=database)))
+        folder = self._choices.folder and (self._choices.folder if own == path else self._in_copy(self._choices.folder))
+        choices = replace(self._choices, command_line=replace(given, compile_commands=database), folder=folder)
+        found = build_for(own, choices)
         notes = tuple((how, text.replace(str(database), DATABASE)) for how, text in found.notes)
-        return self._pointed_back(replace(found, notes=notes)) if own != path else replace(found, notes=notes)
+        moved = pointed_back(replace(found, notes=notes))
+        # A header that the disk lacks can be looked for only in the copy.
+        return replace(moved, provenance=found.provenance) if needs_copy else moved
 
     def inferred(self, source: str) -> Build:
         """What its build files say, with no database."""
@@ -106,23 +111,6 @@ class SideBuilds:
     def _in_copy(self, path: Path) -> Path:
         return Path(f"{self._base}{path}")
 
-    def _moved(self, text: str) -> str:
-        return text.replace(str(self._base), "")
-
-    def _pointed_back(self, build: Build) -> Build:
-        def moved(flags: Iterable[Flag]) -> tuple[Flag, ...]:
-            return tuple(replace(each, value=each.value and self._moved(each.value)) for each in flags)
-
-        return replace(
-            build,
-            nvcc=build.nvcc and self._moved(build.nvcc),
-            flags=moved(build.flags),
-            flag_sets=tuple(
-                replace(each, before=moved(each.before), after=moved(each.after)) for each in build.flag_sets
-            ),
-            notes=tuple((how, self._moved(text)) for how, text in build.notes),
-        )
-
     @cached_property
     def _base(self) -> Path:
         """Below it, each file stands at its whole path, so that `..` leads where it does in the checkout."""
@@ -136,7 +124,7 @@ class SideBuilds:
             copies.mkdir(mode=0o700, parents=True, exist_ok=True)
         except OSError:
             copies = self._scratch
-        base = Path(os.path.realpath(copies)) / key[:24]
+        base = Path(os.path.realpath(copies)) / f"{_COPY_PREFIX}{key[:24]}"
         if not base.is_dir():
             partial = Path(tempfile.mkdtemp(dir=copies))
             self._fill(partial, base, lent, above)
@@ -186,6 +174,26 @@ class SideBuilds:
                 (root / name).symlink_to(target)
 
 
+def pointed_back(build: Build) -> Build:
+    """With the checkout's paths, if it was read from a copy."""
+    inquiry = build.provenance.inquiry
+    base = "".join(re.findall(rf"(?s)\A.*/{_COPY_PREFIX}[0-9a-f]{{24}}(?=/)", str(inquiry.path)))
+
+    def moved(flags: Iterable[Flag]) -> tuple[Flag, ...]:
+        return tuple(replace(each, value=each.value and each.value.replace(base, "")) for each in flags)
+
+    path, project = (Path(str(each).removeprefix(base)) for each in (inquiry.path, inquiry.root))
+    return replace(
+        build,
+        nvcc=build.nvcc and build.nvcc.replace(base, ""),
+        flags=moved(build.flags),
+        flag_sets=tuple(replace(each, before=moved(each.before), after=moved(each.after)) for each in build.flag_sets),
+        variants={name: moved(flags) for name, flags in build.variants.items()},
+        notes=tuple((how, text.replace(base, "")) for how, text in build.notes),
+        provenance=replace(build.provenance, inquiry=replace(inquiry, path=path, root=project)),
+    )
+
+
 def _lend(place: Path, copy: Path) -> None:
     """A build tool may write to a small file, which must not reach the checkout."""
     with suppress(OSError):
@@ -210,7 +218,12 @@ def _nearest(source: Path, database: Database) -> list[CompileCommand]:
 
 def recipes_of(build: Build) -> list[object]:
     """Two builds compile alike if these are equal."""
-    return [build.nvcc, *((target, build.recipes(target)) for target in build.targets)]
+    return [
+        build.nvcc,
+        build.variants,
+        build.provenance.may_add,
+        *((target, build.recipes(target)) for target in build.targets),
+    ]
 
 
 def with_own_flags(listed: Build, own: Build, other: Build) -> Build:

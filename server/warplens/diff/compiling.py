@@ -10,13 +10,14 @@ from warplens.analysis.inputs import Request
 from warplens.analysis.pipeline import analyse
 from warplens.analysis.result import Analysis
 from warplens.code.instructions import Origin
+from warplens.diff.builds import pointed_back
 from warplens.diff.kernel import MachineCode, SideKernel, side_kernel
 from warplens.diff.linking import exports
 from warplens.diff.roles import is_for_people
 from warplens.diff.sides import Side
 from warplens.encoding import to_text
 from warplens.model import Code, Diagnostic, Note, Severity, Span
-from warplens.project.build import Build, Choices
+from warplens.project.build import Build
 from warplens.toolchain.assemble import ptxas_plan
 from warplens.toolchain.builder import Builder, Job
 
@@ -30,23 +31,30 @@ class SideCode:
     error: Diagnostic | None = None
     warnings: Sequence[Diagnostic] = ()
     included: Collection[str] = ()
+    variant_names: Collection[str] = ()
 
 
 def compile_side(
-    side: Side, name: str, read: set[str], build: Build, choices: Choices, builder: Builder, job: Job
+    side: Side, name: str, read: set[str], build: Build, asked: Request, builder: Builder, job: Job
 ) -> SideCode:
-    """`read` are the files that it is expected to read. Fewer overlays let more compiles come from the cache."""
+    """`read` are the files that it is expected to read. Fewer overlays let more compiles come from the cache.
+
+    `asked` has the user's choices.
+    """
     path = Path(os.path.normpath(side.root / name))
-    targets = choices.command_line.arch if choices.command_line else ()
+    text = to_text(side.read(name)) if name in side.differs else None
 
     def attempt(names: Collection[str]) -> Analysis:
         overlay = side.overlay({*names} - {name})
-        text = to_text(side.read(name)) if name in side.differs else None
-        request = Request(path, text, choices, sass=True, targets=targets, own_checks=True, folder=side.root)
-        build_alone = replace(build, primed=False)
-        return analyse(replace(request, overlays=overlay.texts, links=overlay.links, build=build_alone), builder, job)
+        request = replace(asked, path=path, text=text, overlays=overlay.texts, links=overlay.links, build=build)
+        return analyse(request, builder, job)
 
     analysis = attempt(read)
+    if analysis.build and (found := pointed_back(analysis.build)).flags != analysis.build.flags:
+        build = replace(pointed_back(build), flags=found.flags)
+        analysis = attempt(read)
+    if not analysis.artifacts and analysis.variant_names:
+        return SideCode(variant_names=analysis.variant_names)
     seen = {os.path.relpath(each, side.root) for each in analysis.includes} - {name}
     if not (seen & side.differs) <= read or _is_missing(analysis, side.differs - read):
         analysis = attempt(read := read | {each for each in side.differs if not is_for_people(each)})
@@ -64,7 +72,13 @@ def compile_side(
         problem = f"instructions are counted in PTX, and machine code is not compared: {analysis.no_sass}"
         warnings.append(Diagnostic(side.root, Span(1), Severity.WARNING, Code.TOOLCHAIN, problem))
     included = {str(each) for each in analysis.includes} - {str(path)}
-    return SideCode(list(_kernels(analysis)), None, [replace(each, span=Span(1)) for each in warnings], included)
+    return SideCode(
+        list(_kernels(analysis)),
+        None,
+        [replace(each, span=Span(1)) for each in warnings],
+        included,
+        analysis.variant_names,
+    )
 
 
 def _errors(analysis: Analysis) -> list[Diagnostic]:

@@ -18,6 +18,10 @@ _NAMED = re.compile(
 )
 _BEFORE_A_DIRECTIVE = re.compile(rb"(?:(?:#|%:)(?:[ \t]|\\\r?\n|/\*.*?\*/)*|__has_)\Z")
 _FLAGS_LINE = re.compile(rb"//[/ \t]*(?:FLAGS|VARIANT)\b.*")
+_READS_A_FILE = re.compile(
+    rb"(?m)^[ \t]*[-s]?include\b.*|\$[({](?:shell|file) .*"
+    rb"|(?i:file\s*\(\s*(?:READ|STRINGS)|configure_file\s*\()[^)]{0,400}"
+)
 _LOADS_CUDA = re.compile(rb"cpp_extension|extra_cuda_cflags|extra_compile_args")
 
 
@@ -72,10 +76,18 @@ class Includes:
         return {each for name in filter(is_code, self._side.listing.blobs) for each in self._named_by(name)[0]}
 
     def bears_on_flags(self, name: str) -> bool:
-        if is_build_file(name) or is_code(name) or not is_of_other_tools(name):
-            return is_build_file(name) or not (is_code(name) or name in self.is_included)
         last = os.fsencode(os.path.basename(name))
+        if is_build_file(name):
+            return True
+        if is_code(name):  # Such as make.inc.
+            return last in self._read_by_build
+        if not is_of_other_tools(name):
+            return name not in self.is_included or last in self._read_by_build
         return last in self._build_text or (name.endswith(".py") and bool(_LOADS_CUDA.search(self._side.read(name))))
+
+    @cached_property
+    def _read_by_build(self) -> bytes:
+        return b"\n".join(_READS_A_FILE.findall(self._build_text))
 
     @cached_property
     def _build_text(self) -> bytes:

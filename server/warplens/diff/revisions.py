@@ -46,8 +46,12 @@ class RevisionDiff:
     paths: Sequence[str]
     """From the root. None of them means everything."""
     scratch: Path
+    variants: tuple[str, ...] = ()
+    """None of them means all."""
     diagnostics: list[Diagnostic] = field(default_factory=list)
     compiled: list[str] = field(default_factory=list)
+    variant_names: set[str] = field(default_factory=set)
+    """Of the sources that were compiled."""
 
     @cached_property
     def _changed(self) -> set[str]:
@@ -233,8 +237,14 @@ class RevisionDiff:
         self, pairs: Sequence[SourcePair], builder: "Builder", job: "Job", progress: Progress
     ) -> list[tuple["SideCode", "SideCode"]]:
         from warplens.analysis.artifacts import in_parallel
+        from warplens.analysis.inputs import Request
         from warplens.diff.compiling import SideCode, compile_side
 
+        targets = self.choices.command_line.arch if self.choices.command_line else ()
+        root = self.sides[1].root
+        asked = Request(
+            root, None, self.choices, sass=True, targets=targets, own_checks=True, folder=root, variants=self.variants
+        )
         finished, lock = count(1), threading.Lock()
         tasks = [(pair, index) for pair in pairs for index in (0, 1)]
         read = {(name, i): self._includes[i].read_by(name) for pair, i in tasks if (name := pair.names[i])}
@@ -243,7 +253,7 @@ class RevisionDiff:
             pair, index = task
             name, build, code = pair.names[index], pair.builds[index], SideCode()
             if name and build:
-                code = compile_side(self.sides[index], name, read[name, index], build, self.choices, builder, job)
+                code = compile_side(self.sides[index], name, read[name, index], build, asked, builder, job)
             with lock:
                 progress(next(finished), len(tasks), pair.name)
             return replace(code, kernels=[replace(each, file=self.sides[1].root / pair.name) for each in code.kernels])
@@ -251,6 +261,7 @@ class RevisionDiff:
         progress(0, len(tasks), "compiling")
         codes = in_parallel(work, tasks, builder.jobs + 1)
         self.compiled += (pair.name for pair in pairs)
+        self.variant_names.update(name for code in codes for name in code.variant_names)
         both = list(zip(codes[::2], codes[1::2], strict=True))
         included = {each for pair, made in zip(pairs, both, strict=True) for code in made for each in code.included}
         for pair, made in zip(pairs, both, strict=True):

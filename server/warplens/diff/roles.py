@@ -19,7 +19,8 @@ _FOR_PEOPLE = re.compile(
 )
 _OF_OTHER_TOOLS = re.compile(
     r"\.(?:pyi?|sh|bat|ps1|js|ts|rs|go|java|jl|lua|f90|ya?ml|json|toml|ini|lock|txt|csv|log|bin|dat|np[yz]|pt|o|a|so"
-    r"|ptx|cubin|sarif|xml|patch)\Z",
+    r"|ptx|cubin|sarif|xml|patch|cff|typed|sbatch|slurm|dockerfile|dockerignore|editorconfig|flake8|coveragerc)\Z"
+    r"|(?:^|/)(?:Dockerfile[^/]*|Doxyfile|Jenkinsfile|VERSION)\Z|^\.(?:github|gitlab|devcontainer)/",
     re.IGNORECASE,
 )
 
