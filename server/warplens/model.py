@@ -92,6 +92,8 @@ class Diagnostic:
     message: str
     notes: tuple[Note, ...] = ()
     fixes: tuple[Fix, ...] = ()
+    header: str = ""
+    """The header that wasn't found."""
     package: str = ""
     """The Python package whose absence is the cause."""
 

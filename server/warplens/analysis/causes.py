@@ -26,7 +26,9 @@ def with_causes(diagnostics: Sequence[Diagnostic], inputs: Inputs, made: Artifac
     if errors and (header := missing_header(errors[-1].message)):
         why, package = why_missing(header, inputs.build.provenance.inquiry, cuda_version(inputs.nvcc), made.unit.flags)
         return [
-            replace(each, message=f"{each.message}; {why}", package=package) if each is errors[-1] else each
+            replace(each, message=f"{each.message}; {why}", header=header, package=package)
+            if each is errors[-1]
+            else each
             for each in diagnostics
         ]
     undefined = {id(each): found[1] for each in errors if (found := _UNDEFINED.fullmatch(each.message))}

@@ -226,7 +226,7 @@ class _FileChecker:
                     self.worker.check(task)
                     return self.check()
             if session.options.compile_ahead and (analysis := self._compile_ahead(task, request)) and may_show:
-                self._show(task, analysis)
+                self._show(task, self._with_kernels(task, request, analysis, Job(task.cancel)))
                 self._afterwards(task, analysis, started)
 
     def _compile_ahead(self, task: FileTask, request: Request) -> Analysis | None:

@@ -11,7 +11,6 @@ from lsprotocol import types
 from warplens.analysis.result import Analysis
 from warplens.lsp.features import Seen
 from warplens.model import Code, Diagnostic
-from warplens.project.infer.headers import missing_header
 from warplens.project.infer.provenance import Addition
 from warplens.project.infer.search import holders_of
 from warplens.project.infer.tree import text_of
@@ -47,8 +46,8 @@ def _offers(diagnostic: Diagnostic, analysis: Analysis) -> Iterator[tuple[str, S
     if diagnostic.code is Code.GUESSED_FLAGS:
         if guesses := [each for each in provenance.additions if each.is_guess]:
             yield f"Write the guessed flags into {FILE_NAME}", guesses
-    elif diagnostic.is_error and (header := missing_header(diagnostic.message.partition("; ")[0])):
-        for folder in holders_of(header, provenance.inquiry).folders[:_MOST_FOLDERS]:
+    elif diagnostic.header:
+        for folder in holders_of(diagnostic.header, provenance.inquiry).folders[:_MOST_FOLDERS]:
             yield f"Add -I{provenance.inquiry.shown(folder)} to {FILE_NAME}", [Addition("", (f"-I{folder}",))]
 
 

@@ -14,6 +14,7 @@ from warplens.analysis.result import Analysis
 from warplens.model import UserError
 from warplens.project import database, settings
 from warplens.project.dependencies import Dependencies, Stamps
+from warplens.project.infer.headers import places_of
 from warplens.project.stamps import stamp
 from warplens.source.table import Kind
 from warplens.toolchain.steps import Refused
@@ -61,6 +62,8 @@ def _build_files(analysis: Analysis, chosen: Path | None) -> Iterator[Path]:
             yield chosen if chosen.suffix and not os.path.isdir(chosen) else chosen / database.FILE_NAME
         return
     yield from analysis.build.inputs
+    for header in {each.header for each in analysis.diagnostics if each.header}:
+        yield from places_of(header, analysis.build.provenance.inquiry)
     yield from analysis.search.files if analysis.search else ()
     if analysis.document and analysis.document.of_kind(Kind.TUNE):  # The lenses show its winners.
         from warplens.tune.store import FILE_NAME

@@ -8,7 +8,14 @@ from pathlib import Path
 from warplens.project.files import include_folder
 from warplens.project.flags import Flag, Route
 from warplens.project.infer.inquiry import Inquiry
-from warplens.project.infer.libraries import TORCHS_GENERATED, find_torch, is_torchs, library_folders, wheel_of
+from warplens.project.infer.libraries import (
+    TORCHS_GENERATED,
+    find_torch,
+    installed,
+    is_torchs,
+    library_folders,
+    wheel_of,
+)
 from warplens.project.infer.provenance import Addition
 from warplens.project.infer.search import Holders, holders_of
 from warplens.project.infer.tree import MAX_ENTRIES, MAX_FOLDERS, empty_submodules
@@ -44,6 +51,13 @@ def supply(header: str, inquiry: Inquiry, cuda: int, names_standard: bool) -> Ad
         folder = holders.folders[0]
         return Addition(f"the one folder that holds {header}", (f"-I{folder}",), header=f"{folder}/{header}")
     return None
+
+
+def places_of(header: str, inquiry: Inquiry) -> list[Path]:
+    """Where a change may settle a missing header: its namesakes, the submodules and the folders that pip fills."""
+    holders = (Path(each, header) for each in holders_of(header, inquiry).folders)
+    sites = (Path(each) for each in installed(inquiry).sites if each.endswith("-packages"))
+    return [*holders, *empty_submodules(inquiry.root), *sites]
 
 
 def flags_of(addition: Addition) -> list[Flag]:

@@ -26,6 +26,7 @@ from warplens.project.stamps import stamp
 
 RETRY_SECONDS = 3600
 """A failure is remembered this long, since what mends it, such as a package, may change no build file."""
+_MOST_STRETCH = 10.0
 _CALLED_OFF = "was cancelled (save it to try again)"
 _CONFINE = Path(process.__file__).with_name("confine.py")
 _OF_A_CALLING_MAKE = ("MAKEFLAGS", "MFLAGS", "GNUMAKEFLAGS", "MAKELEVEL", "MAKEOVERRIDES", "CMAKE_GENERATOR")
@@ -152,6 +153,8 @@ def run_tool(
     path = absolute_only(env.get("PATH", os.defpath)).split(os.pathsep)
     if inquiry.nvcc and inquiry.nvcc != next(filter(os.path.isfile, (f"{each}/nvcc" for each in path)), None):
         path.insert(0, os.path.dirname(inquiry.nvcc))
+    # A limit that a busy machine trips would leave the wrong flags behind.
+    seconds *= min(max(1.0, os.getloadavg()[0] / (2 * (os.cpu_count() or 1))), _MOST_STRETCH)
     with scratch_folder() as scratch:
         env |= {"PATH": os.pathsep.join(path), "LC_ALL": "C.UTF-8", "LANGUAGE": "C", "TMPDIR": str(scratch)}
         confined = [sys.executable, "-I", "-S", _CONFINE, inquiry.root, scratch, kept or scratch]
