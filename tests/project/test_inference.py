@@ -74,6 +74,17 @@ def test_make_tells_the_flags(name, tmp_path):
     assert build.provenance.summary.endswith("akefile") and not build.provenance.guesses
 
 
+@pytest.mark.parametrize(
+    ("start", "choice"),
+    [("N := 1\nSRC := step_$(N).cu", "N=2"), ("SRC ?= step_1.cu", "SRC=step_2.cu"), ("SRC = step_1.cu", None)],
+)
+def test_a_makefile_that_builds_one_of_many_is_a_guess(start, choice, tmp_path):
+    files = {"step_2.cu": "", "step_1.cu": "", "Makefile": f"{start}\nout: $(SRC)\n\tnvcc -DRIGHT $(SRC)\n"}
+    build = built(project(tmp_path, files))
+    assert own_flags(build) == ["-DRIGHT"] * bool(choice)
+    assert [each.split()[-1] for each in build.provenance.guesses] == [choice] * bool(choice)
+
+
 def test_a_header_takes_the_flags_of_its_includer(tmp_path):
     files = {
         "src/k.cuh": "",
@@ -220,6 +231,7 @@ SCRIPTS = {
     "glob": "import glob, os\nhere = os.path.dirname(os.path.abspath(__file__))\nCUDAExtension('m', glob.glob(os.path.join(here, 'src', '*.cu')), extra_compile_args=['-DRIGHT'])",
     "functions": "from pathlib import Path\ndef flags(name):\n    return [f'-D{name.upper()}']\ndef extensions():\n    return [CUDAExtension('m', [str(p) for p in Path('src').rglob('*.cu')], extra_compile_args=flags('right'))]",
     "environment": "import os\nflags = ['-DRIGHT']\nif os.getenv('NO_SUCH_DEBUG', '0') == '1':\n    flags += ['-DWRONG']\nCUDAExtension('m', ['src/a.cu'], extra_compile_args=flags)",
+    "nvcc's version": "import subprocess\nfrom packaging.version import Version, parse\nsaid = subprocess.check_output(['/x/bin/nvcc', '-V'], text=True).split()\nrelease = parse(said[said.index('release') + 1].split(',')[0])\nCUDAExtension('m', ['src/a.cu'], extra_compile_args=['-DWRONG' if release >= Version('99.1') else '-DRIGHT'])",
     "load": "load('m', ['src/a.cu'], extra_cflags=['-DWRONG'], extra_cuda_cflags=['-DRIGHT'])",
     "load_inline": "with open('src/a.cu') as f:\n    text = f.read()\nload_inline('m', '', cuda_sources=[text], extra_cuda_cflags=['-DRIGHT'])",
 }
@@ -238,6 +250,13 @@ def test_flags_that_depend_on_running_a_script_are_a_guess(tmp_path):
     script = "import mine\nCUDAExtension('m', ['a.cu'], extra_compile_args=['-DKNOWN', mine.flag()])"
     build = built(project(tmp_path, {"a.cu": "", "setup.py": TORCH + script}))
     assert "-DKNOWN" in own_flags(build) and "known only when it runs" in build.provenance.guesses[0]
+
+
+def test_a_patched_builder_gives_a_file_the_target_in_its_name(tmp_path):
+    script = "import torch\ntorch.utils.cpp_extension._write_ninja_file = mine\nCUDAExtension('m', ['a_sm80.cu', 'b.cu'], extra_compile_args=['-gencode', 'arch=compute_90a,code=sm_90a'])"
+    path = project(tmp_path, {"a_sm80.cu": "", "b.cu": "", "setup.py": TORCH + script})
+    assert (targets(built(path)), targets(built(tmp_path / "b.cu"))) == (["sm_80"], ["sm_90a"])
+    assert built(path).provenance.is_guess
 
 
 EDITORS = {

@@ -15,6 +15,7 @@ from warplens.model import Severity
 from warplens.project.cache import key_of
 from warplens.project.files import is_installed
 from warplens.project.infer import target as targets
+from warplens.project.infer.features import options_asked_for
 from warplens.project.infer.headers import flags_of, missing_header, supply
 from warplens.project.infer.memory import Basis, keep, recall
 from warplens.project.infer.provenance import Addition
@@ -38,6 +39,7 @@ class Needs:
     headers: tuple[str, ...] = ()
     """As `#include` lines name them. Their folders are found anew each time."""
     standard: str = ""
+    options: tuple[str, ...] = ()
     target: str = ""
     unknown: tuple[str, ...] = ()
     """The build's targets that this nvcc doesn't have."""
@@ -117,6 +119,10 @@ def _options(trial: "_Trial", is_first_look: bool) -> Iterator[tuple["_Trial", b
     if any(made.refusal for made in trial.made.values()):
         return
     said = [f"{each.text}\n{each.echo}" for each in trial.errors]
+    if not trial.base.build.entry and (
+        asked := [each for each in options_asked_for(said) if each not in needs.options]
+    ):
+        yield replace(trial, needs=replace(needs, options=(*needs.options, *asked))), False
     standard = later_standard(said, trial.standard, is_first_look) if said else None
     for each in _other_targets(trial, is_first_look)[:MAX_TARGETS_TRIED]:
         yield replace(trial, needs=replace(needs, target=str(each))), False
@@ -194,6 +200,8 @@ class _Trial:
         additions = list(filter(None, found))
         if needs.standard:
             additions.append(Addition("which the code needs", (f"-std={needs.standard}",)))
+        if needs.options:
+            additions.append(Addition("which nvcc asks for", needs.options))
         if needs.target:
             additions.append(Addition("which the code needs", target=parse_target(needs.target)))
         elif needs.unknown and not self.offered:

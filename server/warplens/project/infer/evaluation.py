@@ -76,7 +76,7 @@ _OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
 }
 _MEMBERS: dict[type, list[str]] = {
     str: "split strip lstrip rstrip lower upper startswith endswith isdigit join replace format".split(),  # noqa: SIM905
-    list: ["append", "extend", "insert", "remove", "copy"],
+    list: ["append", "extend", "insert", "remove", "copy", "index"],
     dict: ["get", "items", "keys", "values", "update", "setdefault", "copy"],
     PurePosixPath: ["parent", "parents", "name", "stem", "suffix", "joinpath", "with_name", "with_suffix", "as_posix"],
 }

@@ -10,11 +10,13 @@ import shlex
 import sys
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from warplens.encoding import to_text
+from warplens.process import run
 from warplens.project.command import CompileCommand
 from warplens.project.infer.evaluation import MAX_LENGTH, UNKNOWN, Evaluator, TooIntricate, Unsure, as_text
 from warplens.project.infer.inquiry import Inquiry
@@ -25,6 +27,8 @@ _TORCH = "torch.utils.cpp_extension"
 _BUILDERS = ("CUDAExtension", "load", "load_inline")
 _INLINE_HEADERS = ("torch/types.h", "cuda.h", "cuda_runtime.h")
 _MOST_MATCHES = 5000
+_NVCC_SECONDS = 30
+_PATCHED = "it changes how torch builds extensions"
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +49,7 @@ def read_extensions(script: Path, inquiry: Inquiry, torch: TorchBuilder) -> tupl
             if not reader.extensions:
                 reader.doubt = "it builds this file only under a condition that doesn't hold here" * forced
                 if re.search(r"cpp_extension\.\w+ *= ", text):
-                    reader.doubt = "it changes how torch builds extensions"
+                    reader.doubt = _PATCHED
                 scope = {"__file__": str(script), "__name__": "__main__"}
                 Evaluator(reader.world(), _builds_cuda, forced).run(module, scope)
     except (SyntaxError, MemoryError) as error:
@@ -81,6 +85,10 @@ class _Script:
             f"{_TORCH}.include_paths": lambda *_, **__: [],
             "torch.cuda.is_available": lambda: True,
             "torch.version.hip": None,
+            "torch.__version__": self._torch.version or UNKNOWN,
+            "torch.__path__": [os.path.dirname(self._torch.folder)] if self._torch.folder else UNKNOWN,
+            "subprocess.check_output": self._output,
+            **dict.fromkeys(("packaging.version.parse", "packaging.version.Version"), _version),
             "sys.platform": sys.platform,
             "sys.argv": ["setup.py"],
             "os.name": "posix",
@@ -126,6 +134,13 @@ class _Script:
             "method:glob": lambda path, pattern: [*map(PurePosixPath, self._glob(f"{path}/{pattern}", True))],
             "method:rglob": lambda path, pattern: [*map(PurePosixPath, self._glob(f"{path}/**/{pattern}", True))],
         }
+
+    def _output(self, command: Any, **_: Any) -> Any:
+        """Scripts ask nvcc for its version. Ours answers, whichever they name."""
+        program, option = command
+        if not self._inquiry.nvcc or not as_text(program).endswith("nvcc") or option not in ("-V", "--version"):
+            return UNKNOWN
+        return to_text(run([self._inquiry.nvcc, "--version"], timeout=_NVCC_SECONDS).stdout) or UNKNOWN
 
     def _absolute(self, path: Any) -> str:
         return os.path.normpath(os.path.join(self._folder, as_text(path)))
@@ -184,12 +199,26 @@ class _Script:
             words += (f"-gencode=arch=compute_{each},code=sm_{each}" for each in map("".join, targets))
         files = [Path(self._source(each)) for each in sources if isinstance(each, str | PurePosixPath)]
         entries = [CompileCommand(each, self._folder, "nvcc", tuple(words)) for each in files if each.suffix == ".cu"]
+        entries = [*map(_for_the_named_target, entries)] if self.doubt == _PATCHED else entries
         self.extensions += [Extension(entries, doubt)] if entries else []
 
     def _source(self, path: Any) -> str:
         """A script may be meant to run in a folder above its own."""
         folders = (each for each in (self._folder, *self._folder.parents) if each.is_relative_to(self._inquiry.root))
         return next(filter(os.path.isfile, (os.path.normpath(each / path) for each in folders)), self._absolute(path))
+
+
+def _for_the_named_target(entry: CompileCommand) -> CompileCommand:
+    """The usual reason to change torch's builder, which has one set of targets for all files."""
+    if not (named := re.search(r"_sm(\d{2,3})$", entry.file.stem)):
+        return entry
+    suffix = r"\3" if int(named[1]) >= 90 else ""
+    words = (re.sub(r"\b(compute|sm)_(\d+)([af]?)\b", rf"\1_{named[1]}{suffix}", each) for each in entry.words)
+    return replace(entry, words=tuple(words))
+
+
+def _version(text: Any) -> tuple[int, ...]:
+    return (*map(int, as_text(text).partition("+")[0].split(".")[:3]), 0, 0)[:3]
 
 
 def _each(value: Any) -> list[Any]:

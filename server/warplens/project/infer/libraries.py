@@ -73,6 +73,11 @@ class TorchBuilder:
     standard: str
     looked_at: tuple[str, ...]
 
+    @property
+    def version(self) -> str:
+        found = self.folder and re.search(r"__version__ = .([\w.+]+)", text_of(f"{self.folder}/../version.py"))
+        return found[1] if found else ""
+
 
 def installed(inquiry: Inquiry) -> Installed:
     """In the project's Python, then in ours."""

@@ -25,6 +25,8 @@ _FOLDER = re.compile(r"(?:# )?\S*make(?:\[\d+\])?: (Entering|Leaving) directory 
 _RULES = re.compile(r"^# Make data base, printed on .*?^# Finished Make data base on ", re.MULTILINE | re.DOTALL)
 _RULE = re.compile(r"^([^\s#:=]+)::? ([^=\n]*\.cu\b[^=\n]*)$", re.MULTILINE)
 _VARIABLE = re.compile(r"\$+[({]?(\w+)|\b(\w+)[ \t]*[?+]=|\bifn?def[ \t]+(\w+)")
+_DEFAULT = re.compile(r"^(\w+)[ \t]*\?=[ \t]*(\S*)[ \t\r]*$", re.MULTILINE)
+_NAME_WITH_VARIABLE = re.compile(r"(?<![^\s=])([\w./-]*)\$[({](\w+)[)}]([\w./-]*\.cu)\b")
 _OF_THE_MOMENT = ("_", "PWD", "OLDPWD", "SHLVL", "PATH", "TERM", "MAKEFLAGS", "MAKELEVEL")
 
 
@@ -50,7 +52,24 @@ def from_makefile(makefile: Path, inquiry: Inquiry) -> Inferred:
     if not found.rows and (goals := _goals(found.facts, makefile.parent, inquiry.path)):
         more = dry_run(goals)
         found = replace(found, rows=more.rows, inputs=[*found.inputs, *more.inputs])
+    if not found.rows and (choice := _choice(makefile, inquiry.path)):
+        more = dry_run([choice])
+        if more.rows:
+            return replace(more.inferred(makefile, inquiry), doubt=f"it builds this file only with {choice}")
     return found.inferred(makefile, inquiry)
+
+
+def _choice(makefile: Path, path: Path) -> str:
+    """The assignment that picks the file, where a Makefile builds one of many: `step_$(N).cu`, or `SRC ?= a.cu`."""
+    text, source = re.sub("#.*", "", text_of(makefile)), os.path.relpath(path, makefile.parent)
+    defaults = dict(_DEFAULT.findall(text))
+    if path.suffix != ".cu" or not re.fullmatch(r"[\w./+-]+", source):
+        return ""
+    for before, name, after in _NAME_WITH_VARIABLE.findall(text):
+        is_open = name in defaults or (before and not before.endswith("/"))
+        if is_open and (found := re.fullmatch(f"{re.escape(before)}([^/]+){re.escape(after)}", source)):
+            return f"{name}={found[1]}"
+    return next((f"{name}={source}" for name, value in defaults.items() if value.endswith(".cu")), "")
 
 
 def _goals(rules: dict[str, list[str]], folder: Path, path: Path) -> list[str]:

@@ -51,7 +51,8 @@ def _read(script: Path, inquiry: Inquiry, cancel: Cancel) -> Survey:
 
     basis = new_basis(inquiry).add_variables(["TORCH_CUDA_ARCH_LIST", *_VARIABLE.findall(text_of(script))])
     torch = find_torch(inquiry)
-    basis.files.add_read([str(script)], by_contents=True).add_looked_at(torch.looked_at)
+    basis.files.add_read([str(script)], by_contents=True)
+    basis.files.add_looked_at([*torch.looked_at, *filter(None, [inquiry.nvcc])])
     try:
         extensions, listed = read_extensions(script, inquiry, torch)
     except ValueError as error:
