@@ -94,6 +94,8 @@ class Diagnostic:
     fixes: tuple[Fix, ...] = ()
     header: str = ""
     """The header that wasn't found."""
+    places: tuple[Path, ...] = ()
+    """Where a change may mend this."""
     package: str = ""
     """The Python package whose absence is the cause."""
 

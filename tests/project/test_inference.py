@@ -10,7 +10,7 @@ import pytest
 from tests.kernels import nvcc, write
 from tests.support import program
 from warplens.project.build import Choices, build_for
-from warplens.project.infer import make, memory, tree
+from warplens.project.infer import cmake, make, memory, tree
 from warplens.project.infer.headers import supply, why_missing
 
 TORCH = "from torch.utils.cpp_extension import CUDAExtension, load, load_inline\n"
@@ -131,6 +131,37 @@ def test_make_is_asked_again_only_after_a_change(tmp_path, monkeypatch):
     assert asked() == (["-DFOUR"], 4)
 
 
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "$(shell cat flags.txt)",
+        "$(file <$(NAME))",
+        "$(shell sh tools/tell.sh)",
+        "`cat flags.txt`",
+        "$$(sh tools/tell.sh)",
+    ],
+)
+def test_a_file_that_the_shell_reads_counts(flags, tmp_path):
+    files = {"src/a.cu": "", "flags.txt": "-DONE -O2", "tools/tell.sh": "cat flags.txt"}
+    path = project(tmp_path, {**files, "Makefile": f"NAME = flags.txt\nFLAGS = {flags}\n{RULE}"})
+    assert own_flags(built(path)) == ["-DONE", "-O2"]
+    write(tmp_path, {"flags.txt": "-DTWO"})
+    assert own_flags(built(path)) == ["-DTWO"] and not built(path).provenance.is_guess
+
+
+def test_a_file_that_a_makefile_looks_for_counts(tmp_path):
+    path = project(tmp_path, {"src/a.cu": "", "Makefile": f"FLAGS = $(if $(wildcard fast),-DFAST)\n{RULE}"})
+    assert own_flags(built(path)) == []
+    write(tmp_path, {"fast": ""})
+    assert own_flags(built(path)) == ["-DFAST"]
+
+
+@pytest.mark.parametrize("flags", ["`no-such-config --cflags`", "$$SET_ELSEWHERE"])
+def test_what_only_the_builds_shell_knows_makes_a_guess(flags, tmp_path):
+    build = built(project(tmp_path, {"src/a.cu": "", "Makefile": f"FLAGS = -DKNOWN {flags}\n{RULE}"}))
+    assert own_flags(build) == ["-DKNOWN"] and build.provenance.is_guess
+
+
 def test_a_wildcard_takes_in_a_new_source(tmp_path):
     first = project(tmp_path, {"a.cu": "", "Makefile": "all:\n\tnvcc -DRIGHT $(wildcard *.cu)\n"})
     assert own_flags(built(first)) == own_flags(built(write(tmp_path, {"b.cu": ""}))) == ["-DRIGHT"]
@@ -222,6 +253,14 @@ endif()
     assert "-DRIGHT" in own_flags(build) and targets(build) == ["sm_86"] and os.listdir(folder) == ["config.h"]
     assert "-DP_USE_CUDA=ON" in build.provenance.guesses[0]
     assert listing(tmp_path) == before
+
+
+def test_one_of_many_projects_is_configured_alone(tmp_path):
+    program("cmake"), nvcc()
+    files = {f"{number}/CMakeLists.txt": f"{LISTS}add_library(a a.cu)\n" for number in range(cmake.MAX_PROJECTS + 1)}
+    whole = 'project(all NONE)\nmessage(FATAL_ERROR "CUDA")\n'
+    build = built(project(tmp_path, {"7/a.cu": "", "CMakeLists.txt": whole, **files}))
+    assert build.provenance.summary.startswith("7/CMakeLists.txt; a guess") and not notes(build)
 
 
 SCRIPTS = {

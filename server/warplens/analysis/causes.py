@@ -8,7 +8,7 @@ from warplens.analysis.artifacts import Artifacts
 from warplens.analysis.inputs import Inputs
 from warplens.model import Diagnostic, Note
 from warplens.project.files import is_installed
-from warplens.project.infer.headers import missing_header, why_missing
+from warplens.project.infer.headers import missing_header, places_of, why_missing
 from warplens.project.infer.tree import read_tree, text_of
 from warplens.toolchain.compile import cuda_version
 
@@ -24,9 +24,11 @@ def with_causes(diagnostics: Sequence[Diagnostic], inputs: Inputs, made: Artifac
     """The compiler's diagnostics of one compile of `inputs`."""
     errors = [each for each in diagnostics if each.is_error]
     if errors and (header := missing_header(errors[-1].message)):
-        why, package = why_missing(header, inputs.build.provenance.inquiry, cuda_version(inputs.nvcc), made.unit.flags)
+        inquiry = inputs.build.provenance.inquiry
+        places = tuple(places_of(header, inquiry))
+        why, package = why_missing(header, inquiry, cuda_version(inputs.nvcc), made.unit.flags)
         return [
-            replace(each, message=f"{each.message}; {why}", header=header, package=package)
+            replace(each, message=f"{each.message}; {why}", header=header, places=places, package=package)
             if each is errors[-1]
             else each
             for each in diagnostics

@@ -14,7 +14,6 @@ from warplens.analysis.result import Analysis
 from warplens.model import UserError
 from warplens.project import database, settings
 from warplens.project.dependencies import Dependencies, Stamps
-from warplens.project.infer.headers import places_of
 from warplens.project.stamps import stamp
 from warplens.source.table import Kind
 from warplens.toolchain.steps import Refused
@@ -41,7 +40,9 @@ def watch(analysis: Analysis, chosen_database: Path | None, project: Dependencie
     folders += (os.path.join(os.path.dirname(each), name) for each, names in project.prefixes.items() for name in names)
     databases = (os.path.join(folder, database.FILE_NAME) for folder in folders)
     project.add_looked_at({*databases, *map(str, _build_files(analysis, chosen_database))} - project.files.keys())
-    inputs = analysis.build.inputs if analysis.build else ()
+    places = {place for each in analysis.diagnostics for place in each.places}
+    project.add_looked_at(map(str, places))
+    inputs = (*(analysis.build.inputs if analysis.build else ()), *places)
     project.add_read(str(each) for each in inputs if _may_have_just_gone(each, project.started_ns))
     tried = dict.fromkeys((*analysis.artifacts.values(), *(analysis.search.tried if analysis.search else ())))
     compiles = [made.compiled.dependencies for made in tried if made.compiled]
@@ -62,8 +63,6 @@ def _build_files(analysis: Analysis, chosen: Path | None) -> Iterator[Path]:
             yield chosen if chosen.suffix and not os.path.isdir(chosen) else chosen / database.FILE_NAME
         return
     yield from analysis.build.inputs
-    for header in {each.header for each in analysis.diagnostics if each.header}:
-        yield from places_of(header, analysis.build.provenance.inquiry)
     yield from analysis.search.files if analysis.search else ()
     if analysis.document and analysis.document.of_kind(Kind.TUNE):  # The lenses show its winners.
         from warplens.tune.store import FILE_NAME

@@ -14,6 +14,7 @@ from warplens.process import Cancel
 from warplens.project.cache import cache_folder, key_of
 from warplens.project.database import FILE_NAME
 from warplens.project.infer.inquiry import Inferred, Inquiry
+from warplens.project.infer.memory import Basis, keep, recall
 from warplens.project.infer.survey import Lookup, Survey, look_up, new_basis, run_tool
 from warplens.project.infer.tree import read_tree, text_of
 from warplens.project.programs import which
@@ -21,6 +22,8 @@ from warplens.project.programs import which
 NAME = "CMakeLists.txt"
 MAX_FOLDERS = 32
 """How many configured folders the cache keeps."""
+MAX_PROJECTS = 60
+_PROJECT = re.compile(r"(?im)^[ \t]*project[ \t]*\(")
 _ALWAYS = (
     "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON",
     "-DFETCHCONTENT_FULLY_DISCONNECTED=ON",
@@ -42,7 +45,25 @@ _PARTS = {"TEST": "TEST|TESTS|TESTING", "EXAMPLE": "EXAMPLES?", "SAMPLE": "SAMPL
 def build_files(inquiry: Inquiry) -> list[Path]:
     """The outermost first. A list with no project() of its own is only a part of another."""
     found = (folder / NAME for folder in inquiry.folders[::-1])
-    return [each for each in found if re.search(r"(?im)^[ \t]*project[ \t]*\(", text_of(each))]
+    return [each for each in found if _PROJECT.search(text_of(each))]
+
+
+def from_lists(lists: Sequence[Path], inquiry: Inquiry) -> Iterator[Inferred]:
+    """The outermost first, unless it gathers so many projects that it would take minutes."""
+    if len(lists) > 1 and (count := _projects_below(lists[0])) > MAX_PROJECTS:
+        alone = from_cmake(lists[-1], inquiry)
+        doubt = f"it was configured alone, and not as one of the {count} projects of {inquiry.shown(lists[0])}"
+        yield from [replace(alone, doubt=alone.doubt or doubt)] * bool(alone.entries)
+    yield from (from_cmake(each, inquiry) for each in lists)
+
+
+def _projects_below(lists: Path) -> int:
+    if known := recall(key := key_of("projects", str(lists)), int):
+        return known.value
+    basis = Basis()
+    basis.files.add_read([str(lists)], by_contents=True)
+    found = (each for each in _cmake_files(lists.parent) if each.endswith(NAME) and each != str(lists))
+    return keep(key, sum(bool(_PROJECT.search(text_of(each))) for each in found), basis).value
 
 
 def from_cmake(lists: Path, inquiry: Inquiry) -> Inferred:

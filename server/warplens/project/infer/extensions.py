@@ -38,7 +38,7 @@ class Extension:
 
 
 def read_extensions(script: Path, inquiry: Inquiry, torch: TorchBuilder) -> tuple[list[Extension], set[str]]:
-    """And the folders that it listed. Raises ValueError."""
+    """And the paths that it listed or tested. Raises ValueError."""
     text = text_of(script)
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -146,6 +146,7 @@ class _Script:
         return os.path.normpath(os.path.join(self._folder, as_text(path)))
 
     def _test(self, name: str, path: Any) -> bool:
+        self.listed.add(self._absolute(path))
         return bool(getattr(os.path, name)(self._absolute(path)))
 
     def _glob(self, pattern: Any, recursive: bool = False) -> list[str]:

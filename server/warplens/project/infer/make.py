@@ -2,9 +2,11 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +14,15 @@ from warplens.encoding import to_text
 from warplens.process import Cancel
 from warplens.project.command import parse_command
 from warplens.project.files import HOST_SUFFIXES, is_header
+from warplens.project.infer import shell
 from warplens.project.infer.inquiry import Inferred, Inquiry
-from warplens.project.infer.survey import Lookup, Survey, look_up, new_basis, row_of, run_tool
+from warplens.project.infer.survey import RETRY_SECONDS, Lookup, Survey, look_up, new_basis, row_of, run_tool
 from warplens.project.infer.tree import text_of
 from warplens.project.programs import which
 
 SECONDS = 30
 MAX_GOALS = 200
+_MOST_SUBSTITUTIONS, _SUBSTITUTION_SECONDS = 8, 10
 NAMES = ("GNUmakefile", "makefile", "Makefile")
 _SOURCE = re.compile(rf"""(?<![^\s/"'])[^\s/"']+(?:\.cu|{"|".join(map(re.escape, HOST_SUFFIXES))})(?![\w.])""")
 _FOLDER = re.compile(r"(?:# )?\S*make(?:\[\d+\])?: (Entering|Leaving) directory [`'](.*)'")
@@ -56,7 +60,9 @@ def from_makefile(makefile: Path, inquiry: Inquiry) -> Inferred:
         more = dry_run([choice])
         if more.rows:
             return replace(more.inferred(makefile, inquiry), doubt=f"it builds this file only with {choice}")
-    return found.inferred(makefile, inquiry)
+    inferred = found.inferred(makefile, inquiry)
+    is_open = any(shell.is_unexpanded(each.words) for each in inferred.entries)
+    return replace(inferred, doubt="a part of its command is known only to the build's shell" * is_open)
 
 
 def _choice(makefile: Path, path: Path) -> str:
@@ -105,24 +111,36 @@ def _dry_run(makefile: Path, goals: Sequence[str], inquiry: Inquiry, cancel: Can
     text = "\n".join(map(text_of, read))
     included = " ".join(re.findall(r"(?m)^[ \t]*[-s]?include[ \t]+([^$#\0\n]+)$", text)).split()
     basis.files.add_read(read, by_contents=True).add_looked_at({str(folder / name) for name in included} - read)
+    basis.files.add_looked_at(shell.files_named(text, {Path(each).parent for each in read} | {folder}) - read)
+    if shell.looks_around(text):  # At what is installed, too.
+        basis.expires_ns = time.time_ns() + RETRY_SECONDS * 10**9
     basis.add_variables({"".join(each) for each in _VARIABLE.findall(text)}.difference(_OF_THE_MOMENT))
     if done.timed_out:
         return Survey(basis, problem=f"kept make's dry run busy for more than {SECONDS} s")
     rules: dict[str, list[str]] = {}
     for goal, sources in _RULE.findall(databases[-1] if databases else ""):
         rules.setdefault(goal, []).extend(each for each in sources.split() if each.endswith(".cu"))
-    rows = list(_rows(_RULES.sub("", output), folder))
+
+    @cache
+    def output_of(where: Path, command: str) -> str | None:
+        if output_of.cache_info().currsize >= _MOST_SUBSTITUTIONS or not os.path.isdir(where):
+            return None
+        ran = run_tool(["/bin/sh", "-c", command], where, inquiry, _SUBSTITUTION_SECONDS, cancel)
+        return None if ran.status or ran.timed_out else to_text(ran.stdout)
+
+    rows = list(_rows(_RULES.sub("", output), folder, output_of))
     errors = [line for line in to_text(done.stderr).splitlines() if "***" in line and "No targets" not in line]
     problem = f"fails in make's dry run ({errors[0].replace('*** ', '').strip()[:300]})" if errors else ""
     return Survey(basis, rows, problem, {goal: sources for goal, sources in rules.items() if sources})
 
 
-def _rows(output: str, start: Path) -> Iterator[dict[str, Any]]:
+def _rows(output: str, start: Path, output_of: Callable[[Path, str], str | None]) -> Iterator[dict[str, Any]]:
     folders = [start]
     for line in output.replace("\\\n", " ").split("\n"):
         if moved := _FOLDER.fullmatch(line):
             folders = [*folders, Path(moved[2])] if moved[1] == "Entering" else folders[:-1] or [start]
         elif not line.startswith("#") and re.search(r"nvcc|\.cu\b|-x ?cu", line):
+            line = shell.expanded(line, partial(output_of, folders[-1])) if "nvcc" in line else line
             for name in dict.fromkeys(_SOURCE.findall(line)):
                 with suppress(ValueError):
                     call = parse_command(line, Path(name), folders[-1])

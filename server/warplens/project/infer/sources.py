@@ -43,7 +43,7 @@ def _answers(inquiry: Inquiry) -> Iterator[Inferred]:
     makefiles, lists = make.build_files(inquiry), cmake.build_files(inquiry)
     if inquiry.trusted:
         yield from (make.from_makefile(each, inquiry) for each in makefiles)
-        yield from (cmake.from_cmake(each, inquiry) for each in lists)
+        yield from cmake.from_lists(lists, inquiry)
     elif unread := " and ".join(map(inquiry.shown, [*makefiles[-1:], *lists[:1]])):
         note = f"the flags of {unread} are left out in an untrusted workspace; {HOW_TO_TRUST}"
         yield Inferred(origin=unread, notes=(note,))

@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from subprocess import TimeoutExpired
 from typing import Any
 
 from warplens import process
 from warplens.model import UserError
-from warplens.process import Cancel, Finished, run, scratch_folder
+from warplens.process import Cancel, Child, Finished, scratch_folder
 from warplens.project.cache import cache_folder, key_of
 from warplens.project.command import CompileCommand
 from warplens.project.database import Database
@@ -19,13 +20,14 @@ from warplens.project.files import is_header
 from warplens.project.includers import entries_through, entry_for_header
 from warplens.project.infer.inquiry import Errand, Inferred, Inquiry
 from warplens.project.infer.memory import Basis, keep, recall
-from warplens.project.infer.tree import empty_submodules
+from warplens.project.infer.tree import empty_submodules, read_tree
 from warplens.project.programs import absolute_only
 from warplens.project.python import project_python
 from warplens.project.stamps import stamp
 
 RETRY_SECONDS = 3600
 """A failure is remembered this long, since what mends it, such as a package, may change no build file."""
+MAX_PERIODS = 4
 _MOST_STRETCH = 10.0
 _CALLED_OFF = "was cancelled (save it to try again)"
 _CONFINE = Path(process.__file__).with_name("confine.py")
@@ -146,7 +148,10 @@ def new_basis(inquiry: Inquiry) -> Basis:
 def run_tool(
     command: Sequence[str], folder: Path, inquiry: Inquiry, seconds: float, cancel: Cancel, kept: Path | None = None
 ) -> Finished:
-    """With our nvcc and the project's Python first on PATH. Nothing that it writes in the project lasts."""
+    """With our nvcc and the project's Python first on PATH. Nothing that it writes in the project lasts.
+
+    While it is still filling the folder `kept`, it gets its time again.
+    """
     env = {name: value for name, value in os.environ.items() if name not in _OF_A_CALLING_MAKE}
     with suppress(UserError):
         env |= project_python(inquiry.python, inquiry.root).activation(env)
@@ -158,4 +163,17 @@ def run_tool(
     with scratch_folder() as scratch:
         env |= {"PATH": os.pathsep.join(path), "LC_ALL": "C.UTF-8", "LANGUAGE": "C", "TMPDIR": str(scratch)}
         confined = [sys.executable, "-I", "-S", _CONFINE, inquiry.root, scratch, kept or scratch]
-        return run([*map(str, confined), *command], cwd=folder, env=env, timeout=seconds, cancel=cancel)
+        with Child([*map(str, confined), *command], cwd=folder, env=env) as child, cancel.calling(child.kill):
+            for _ in range(MAX_PERIODS):
+                with suppress(TimeoutExpired):
+                    output = child.popen.communicate(timeout=seconds)
+                    cancel.check()
+                    return Finished(child.popen.returncode, *output)
+                if not kept or not _has_changed(kept, seconds / 3):
+                    break
+    return Finished(1, b"", b"", timed_out=True)
+
+
+def _has_changed(folder: Path, seconds: float) -> bool:
+    since_ns = time.time_ns() - seconds * 10**9
+    return any((stamp(each) or [0])[0] > since_ns for each in read_tree(folder).files)
