@@ -137,3 +137,17 @@ __global__ void iterate(float* y, int n) {
     for (int i = 0; i < n; i++) value = value * value + c /*double=+ 0.1*//**/;
     y[0] = value + 3.25f;
 }
+
+// The compiler makes one loop for each branch, so no count holds on both.
+__global__ void either_way(float* y, const float4* x, const float* z, int n, bool aligned) {
+    float value = 3.25f;
+#pragma unroll 1
+    for (int i = 0; i < n; i++) {
+        if (aligned) {
+            float4 a = /*scalar=scalar4(x + i)*/x[i]/**/;
+            value += a.x * a.y + a.z * a.w;
+        } else
+            value += z[i];
+    }
+    y[0] = value;
+}

@@ -80,6 +80,10 @@ def _judged(
         verdicts.append(verdict)
         matched[region.function] += matches
     first = next((each for each in verdicts if not each.held), max(verdicts, key=lambda each: bool(each.warning)))
+    if first.held is False and any(each.held for each in verdicts):
+        failing = sum(each.held is False for each in verdicts)
+        note = f"this fails on {failing} of the {len(verdicts)} copies that the compiler made, and holds on the others"
+        first = replace(first, evidence=(*first.evidence, Evidence(note)))
     # A fix that suits one copy of a loop may break another.
     return replace(first, fixes=tuple(fix for fix in first.fixes if all(fix in v.fixes for v in verdicts))), matched
 

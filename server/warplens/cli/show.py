@@ -65,8 +65,10 @@ def _print_loops(shown: show.ShownKernel) -> None:
         called = next((f", from line {line}" for path, line in reversed(tie.callers) if path in own), "")
         place = place_of(tie, own) + called if tie.origin else "no line"
         text = f"{place}: {described(tie)}" if tie.sources else f"{place}, inside its code: {described(tie)}"
-        if tie.sources and not all(other.is_main for other in each.others):
+        if tie.sources and not all(other.is_main or other.is_lesser for other in each.others):
             text += "; with a loop over the rest"
+        if any(other.is_lesser for other in each.others):
+            text += "; with a version that does less"
         if copies := sum(other.is_main for other in each.others):
             text += f"; {copies + 1} copies"
         print(printable("  " * (sum(1 for _ in tie.loop.enclosing) - 1) + text))

@@ -45,7 +45,8 @@ def caption(tie: Tie, place: str) -> str:
     """`place` names the line of its origin."""
     if not tie.sources:
         return f"{f'a loop inside the code of {place}' if place else 'a loop of the compiler'}: {described(tie)}"
-    return f"{'loop' if tie.is_main else 'rest of the loop'} of {place}: {described(tie)}"
+    kind = "loop" if tie.is_main else "lesser version of the loop" if tie.is_lesser else "rest of the loop"
+    return f"{kind} of {place}: {described(tie)}"
 
 
 def place_of(tie: Tie, own: Collection[str], moved: Callable[[int], int] = int) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from warplens.checks.patterns import compile_pattern, literal
@@ -53,9 +53,19 @@ DOUBLES = Ban(r"\.f64", r"cvt\S*\.f64\.")
 DIVISIONS = Ban(r"(div|rem|rcp)\.", r"(div|rem|rcp)\..*%\w+;")
 
 
-def wide(instructions: Sequence[Instruction]) -> list[Guardrail]:
-    """Wide accesses, asynchronous copies and matrix instructions, the most telling first."""
-    return [_at_least("CHECK", each, instructions) for each in _stems(_WORTH_KEEPING, instructions)][:_MOST_COUNTS]
+def wide(instructions: Sequence[Instruction], but: Collection[Instruction] = ()) -> list[Guardrail]:
+    """Wide accesses, asynchronous copies and matrix instructions, the most telling first.
+
+    A kind is left out if all of it is in `but`.
+    """
+    stems = _stems(_WORTH_KEEPING, (each for each in instructions if each not in but))
+    return [_at_least("CHECK", each, instructions) for each in stems[:_MOST_COUNTS]]
+
+
+def counted_by(checks: Iterable[Guardrail], instructions: Sequence[Instruction]) -> list[Instruction]:
+    patterns = [compile_pattern(each.argument) for each in checks]
+    opcodes = {opcode for opcode in {each.opcode for each in instructions} if any(p.spans(opcode) for p in patterns)}
+    return [each for each in instructions if each.opcode in opcodes]
 
 
 def counts(instructions: Sequence[Instruction]) -> list[Guardrail]:
@@ -63,7 +73,8 @@ def counts(instructions: Sequence[Instruction]) -> list[Guardrail]:
     kept = wide(instructions)
     if not any(word in each.argument for each in kept for word in ("ld", "cp")):
         # Exactly so many: when a load of two halves is split, there are more.
-        plain = _stems(_PLAIN_ACCESSES, instructions)[: 1 if kept else 3]
+        narrow = set(instructions).difference(counted_by(kept, instructions))
+        plain = _stems(_PLAIN_ACCESSES, filter(narrow.__contains__, instructions))[: 1 if kept else 3]
         kept += (Guardrail(f"CHECK-COUNT-{_count(each, instructions)}", each) for each in plain)
     return kept or [_at_least("CHECK", each, instructions) for each in _commonest(instructions)]
 

@@ -62,13 +62,22 @@ class _Spot:
         assert directive is not None
         return text, directive
 
+    def regions(self, site: _Site, on_sass: bool = False, name: str = "CHECK") -> list[Region]:
+        """Those that a check of this name would be judged on."""
+        try:
+            return site.subject.regions(self.read(Guardrail(name, "."))[1], on_sass)
+        except (NoRegion, ValueError):
+            return []
+
     def region(self, site: _Site, on_sass: bool) -> Region | None:
         """Of several copies, the smallest."""
-        try:
-            regions = site.subject.regions(self.read(Guardrail("CHECK", "."))[1], on_sass)
-        except (NoRegion, ValueError):
-            return None
-        return min(regions, key=lambda each: len(each.instructions))
+        return min(self.regions(site, on_sass), key=lambda each: len(each.instructions), default=None)
+
+    def guarded(self, site: _Site) -> list[Instruction]:
+        """The wide instructions that its counts stand for. One count can't, where copies differ."""
+        mains = [set(choices.wide(each.instructions)) for each in self.regions(site)]
+        code = [each for region in self.regions(site, name="CHECK-NOT") for each in region.instructions]
+        return choices.counted_by(set.intersection(*mains), code) if mains else []
 
     def code(self, site: _Site, on_sass: bool = False) -> Sequence[Instruction]:
         region = self.region(site, on_sass)
@@ -115,9 +124,8 @@ def pin_kernel(snapshot: Snapshot, kernel: Kernel) -> list[Fix]:
         code = whole.code(site)
         if not hot:
             return [*choices.counts(code), LOCAL.on(code), DOUBLES.on(code)]
-        inside = {each for loop in site.subject.function.loops for each in loop.instructions}
-        rest = {each.argument for each in choices.wide([each for each in code if each not in inside])}
-        return [*(each for each in choices.wide(code) if each.argument in rest), LOCAL.on(code), DOUBLES.on(code)]
+        guarded = {each for spot in (*spots, *[looping] * (None in hot)) for each in spot.guarded(site)}
+        return [*choices.wide(code, but=guarded), LOCAL.on(code), DOUBLES.on(code)]
 
     def in_loops(site: _Site) -> list[Guardrail]:
         return [*(_counts(looping, site) if None in hot else ()), DIVISIONS.on(looping.code(site))]

@@ -15,7 +15,8 @@ from warplens.code.cfg import Loop, falls_through, is_branch
 from warplens.code.function import Function
 from warplens.code.instructions import Instruction, Origin
 from warplens.code.region import exits
-from warplens.scopes.unrolling import copies_by_ptxas, estimated_factor, weights
+from warplens.scopes.unrolling import copies_by_ptxas, estimated_factor, kinds_of_work, weights
+from warplens.scopes.versions import Paths
 from warplens.source.body import SourceLoop, bodies_on
 from warplens.source.document import Document
 
@@ -40,9 +41,13 @@ class Tie:
     unroll: int | None = None
     """How many trips of the source loop one of its own does, where the code shows that."""
     is_main: bool = True
-    """No other loop that was made of the same is more unrolled."""
+    """It is the most unrolled of its version of the source loop, and that version isn't a lesser one."""
+    is_lesser: bool = False
+    """It belongs to a version that leaves out part of the body, as for a test that was taken out of the loop."""
     weight: int = 1
     """Grows with unrolling, among the loops that were made of one."""
+    work: frozenset[object] = frozenset()
+    """The kinds of work in its PTX, if other loops were made of the same."""
 
     @property
     def chain(self) -> tuple[Origin, ...]:
@@ -69,9 +74,12 @@ class Atlas:
     def ties(self, function: Function) -> Mapping[Loop, Tie]:
         """In the order of the function's loops."""
         if function not in self._ties:
-            is_mapped = function.is_sass and any(function.made_from)
-            ties = [self._through_ptx(function, each) for each in function.loops] if is_mapped else self._read(function)
-            self._ties[function] = {each.loop: each for each in _with_mains(ties)}
+            paths = Paths(function.graph)
+            if function.is_sass and any(function.made_from):
+                ties = [self._through_ptx(function, each) for each in function.loops]
+            else:
+                ties = [each for group in _groups(self._read(function)) for each in self._unrolled(group, paths)]
+            self._ties[function] = {each.loop: each for each in _with_mains(ties, paths)}
         return self._ties[function]
 
     def _loops_around(self, origin: Origin) -> tuple[SourceLoop, ...]:
@@ -92,7 +100,7 @@ class Atlas:
                 own = (each for block in loop.own_blocks for each in block.instructions)
                 chain = next((each.origins for each in (*control, *own) if each.origins), ())
                 ties[loop] = Tie(loop, chain[0] if chain else None, chain[1:])
-        return [each for group in _groups([ties[loop] for loop in function.loops]) for each in self._unrolled(group)]
+        return [ties[loop] for loop in function.loops]
 
     def _by_head(self, control: Sequence[Instruction]) -> _Place | None:
         """The outermost loop on whose head one of these branches stands."""
@@ -147,15 +155,18 @@ class Atlas:
         assert document is not None
         return document.lines.within(head) if head_only else document.lines.line(head.end.line)
 
-    def _unrolled(self, group: Sequence[Tie]) -> Iterator[Tie]:
-        measured = weights([each.loop for each in group])
-        for tie, weight in zip(group, measured, strict=True):
-            if not tie.sources:
-                yield replace(tie, weight=weight)
-            elif max(measured) > min(measured) and not any(each % min(measured) for each in measured):
-                yield replace(tie, unroll=weight // min(measured), weight=weight)
-            else:
-                yield replace(tie, unroll=self._estimate(tie), weight=weight)
+    def _unrolled(self, group: Sequence[Tie], paths: Paths) -> Iterator[Tie]:
+        by_loop = {tie.loop: tie for tie in group}
+        weight = dict(zip(by_loop, weights(list(by_loop)), strict=True))
+        for version in paths.versions(list(by_loop)):
+            measured = weights(version) if len(version) < len(group) else list(weight.values())
+            least = min(measured)
+            is_compared = max(measured) > least and not any(each % least for each in measured)
+            for loop, own in zip(version, measured, strict=True):
+                tie = by_loop[loop]
+                unroll = None if not tie.sources else own // least if is_compared else self._estimate(tie)
+                work = kinds_of_work(loop) if len(group) > 1 else frozenset()
+                yield replace(tie, unroll=unroll, weight=weight[loop], work=work)
 
     def _estimate(self, tie: Tie) -> int | None:
         assert tie.origin is not None
@@ -234,11 +245,18 @@ def _groups(ties: Sequence[Tie]) -> list[list[Tie]]:
     return list(groups.values())
 
 
-def _with_mains(ties: Sequence[Tie]) -> list[Tie]:
-    ranked = (
-        replace(tie, is_main=tie.weight == most)
-        for group in _groups(ties)
-        for most in [max(each.weight for each in group)]
-        for tie in group
-    )
+def _with_mains(ties: Sequence[Tie], paths: Paths) -> list[Tie]:
+    ranked: list[Tie] = []
+    for group in _groups(ties):
+        by_loop = {tie.loop: tie for tie in group}
+        versions = [[by_loop[each] for each in loops] for loops in paths.versions(list(by_loop))]
+        works = [frozenset[object]().union(*(tie.work for tie in version)) for version in versions]
+        most: dict[frozenset[object], int] = defaultdict(int)
+        for version, work in zip(versions, works, strict=True):
+            most[work] = max(most[work], *(tie.weight for tie in version))
+        for version, work in zip(versions, works, strict=True):
+            is_lesser = any(work < other for other in most)
+            ranked += (
+                replace(tie, is_main=tie.weight == most[work] and not is_lesser, is_lesser=is_lesser) for tie in version
+            )
     return sorted(ranked, key=lambda tie: tie.loop.header.index)

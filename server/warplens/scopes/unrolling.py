@@ -8,7 +8,7 @@ from math import gcd
 from warplens.code.cfg import Loop
 from warplens.code.function import Function
 from warplens.code.instructions import Instruction
-from warplens.code.opcodes import words
+from warplens.code.opcodes import PTX_TYPES, words
 
 _EFFECTS = words("st atom red cp bar barrier mbarrier shfl call mma wmma wgmma tcgen05 stmatrix sust")
 _LOADS = frozenset(("ld", "ldu", "ldmatrix", "tex", "suld"))
@@ -32,6 +32,15 @@ def _work(instructions: Iterable[Instruction]) -> Counter[tuple[int, object, str
     return Counter((_tier(each), each.origins[:1], each.opcode) for each in instructions)
 
 
+def kinds_of_work(loop: Loop) -> frozenset[object]:
+    """Each line's loads, effects and arithmetic on floats, whatever their number and their types."""
+    kinds: set[object] = set()
+    for each in (each for each in loop.instructions if _tier(each) < 2):
+        is_arithmetic = each.op not in _EFFECTS and each.op not in _LOADS
+        kinds.add((each.origins[:1], is_arithmetic or tuple(w for w in each.opcode.words if w not in PTX_TYPES)))
+    return frozenset(kinds)
+
+
 def weights(loops: Sequence[Loop]) -> list[int]:
     """For loops that were made of one: how many copies each has of the work that all have."""
     if len(loops) == 1:
@@ -50,19 +59,22 @@ def estimated_factor(loop: Loop, is_direct: Callable[[Instruction], bool], head:
     """For a loop of PTX with no loop over the rest to compare it with. `head` is the source's."""
     own = [each for block in loop.own_blocks for each in block.instructions]
     steps = [
-        abs(int(operands[2]))
+        (abs(int(operands[2])), each.opcode)
         for each in own
         if each.op == "add" and len(operands := each.operands) == 3 and operands[0] == operands[1]
         if re.fullmatch(r"-?[0-9]{1,18}", operands[2])
     ]
     written = _STEP.search(head)
-    if written and int(written[1] or 1) in steps:
+    step = int(written[1] or 1) if written else 0
+    if written and any(size == step for size, _ in steps):
         return 1
     work = [each for each in loop.instructions if _tier(each) < 3 and each.origins]
     direct = list(filter(is_direct, work))
     tier = min(map(_tier, direct or work), default=3)
-    factor = gcd(*steps, *_copies(each for each in direct or work if _tier(each) == tier))
-    return factor if factor == 1 or (direct and 0 < factor <= _MOST) else None
+    factor = gcd(*(size for size, _ in steps), *_copies(each for each in direct or work if _tier(each) == tier))
+    # Copies of an inner loop's work may be that loop's own, unless the counter agrees.
+    is_counted = written and (factor * step, "add.s32") in steps
+    return factor if factor == 1 or ((direct or is_counted) and 0 < factor <= _MOST) else None
 
 
 def _copies(instructions: Iterable[Instruction]) -> list[int]:
