@@ -129,6 +129,9 @@ def _read_function(
             if not in_assembly:
                 own = _chain(loc[1], files)
                 caller = (chains.get(loc[2]) or _chain(loc[2], files)) if loc[2] else _NOWHERE
+                # A branch that the compiler copied may name a line of an inlined function, and no call.
+                if not loc[2] and (stated := chains.get(loc[1])) and stated[0][-1:] != own[0]:
+                    caller = stated[0][1:], stated[1][1:]
                 chain = chains[loc[1]] = own[0] + caller[0], own[1] + caller[1]
                 defined_at = defined_at or (chain[0][-1] if chain[0] else None)
             continue

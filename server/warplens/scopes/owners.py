@@ -7,7 +7,7 @@ the code that it is put after. Here such an instruction has several owners, unle
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 
 from warplens.code.function import Function
@@ -91,6 +91,8 @@ def _by_order(
     """The first time that a call's code is met, all its callers are stated. Later ones are told by what came before."""
     seen: dict[object, set[Chain]] = defaultdict(set)
     entered: set[object] = set()
+    callers: dict[object, set[Chain]] = defaultdict(set)
+    jumped_to = {index for each in function.graph.targets.values() for index in each}
     before: Owners = frozenset()
     is_first_visit = True
     for _, run in groupby(function.instructions, lambda each: id(each.origins)):
@@ -100,13 +102,17 @@ def _by_order(
         call = origins[1:], function.columns[segment[0].line][1:]
         goes_on = is_first_visit and chain not in others and any(each[:1] == chain[:1] for each in before)
         is_first_visit = len(origins) < 3 or call not in entered or goes_on
+        ways = callers[origins[1:2], function.columns[segment[0].line][1:2]]
+        own = _in_file(origins[:1], is_own)
+        ways.add(chain[: len(chain) - len(own)])
         if is_first_visit:
             found = frozenset([chain])
         else:
+            found = frozenset(way + own for way in ways)
             # A library's loop around the file's code may have been unrolled too.
-            is_wrapped = not is_own(origins[-1].path)
-            near = (each for each in others if is_wrapped or any(_may_follow(each, last, copied) for last in before))
-            found = frozenset(near) or frozenset([*others, chain])
+            if before and is_own(origins[-1].path):
+                is_straight = bool(own) and segment[0].index not in jumped_to
+                found = frozenset(each for last in before for each in _after(last, found, copied, is_straight))
             if len(before) == 1 and flow.is_argument(function.instructions[segment[0].index - 1], segment):
                 (last,) = before
                 found = frozenset(each for each in found if each[: len(last)] == last != each) or found
@@ -114,6 +120,12 @@ def _by_order(
         entered.add(call)
         before = found if origins else before
         yield from [found] * len(segment)
+
+
+def _after(last: Chain, choices: Owners, copied: Sequence[range], is_straight: bool) -> Iterable[Chain]:
+    """Those that fit after this one. Where no branch leads in between, a call goes on to its next line."""
+    near = [each for each in choices if _may_follow(each, last, copied)]
+    return near or [each for each in choices if is_straight and each[:-1] == last[:-1]] or choices
 
 
 def _may_follow(chain: Chain, last: Chain, copied: Sequence[range]) -> bool:
@@ -129,18 +141,27 @@ def _by_flow(function: Function, flow: _Flow, owners: list[Owners]) -> list[Owne
     """A copy has its values from, and gives them to, the same places as the first one, whose owner is known."""
 
     def likeness(each: Instruction) -> Iterator[object]:
-        users = frozenset((_place(function, user), user.opcode, place) for user, place in flow.users(each))
-        makers = (flow.writers[name] for name in flow.read[each.index])
-        sources = tuple(frozenset((_place(function, maker), maker.opcode) for maker in some) for some in makers)
-        yield from ((_place(function, each), each.opcode, side) for side in (users, sources) if side)
+        served = flow.users(each) if flow.is_only_writer(each) else ()
+        users = [(_place(function, user), user.opcode, place) for user, place in served]
+        makers = enumerate(flow.writers[name] for name in flow.read[each.index])
+        sources = [(_place(function, some[0]), some[0].opcode, place) for place, some in makers if len(some) == 1]
+        for number, side in enumerate((users, sources)):
+            # A place that several callers reach says nothing of which one this is.
+            if telling := frozenset(link for link in side if len(reached_by[link[0]]) == 1):
+                yield _place(function, each), each.opcode, number, telling
 
     open_places = {_place(function, each) for each in function.instructions if len(owners[each.index]) > 1}
+    reached_by: dict[object, set[Chain]] = defaultdict(set)
+    for each in function.instructions if open_places else ():
+        reached_by[_place(function, each)] |= owners[each.index]
     alike = [each for each in function.instructions if _place(function, each) in open_places]
     examples: dict[object, set[Chain]] = defaultdict(set)
     for each in (each for each in alike if len(owners[each.index]) == 1):
-        for key in likeness(each):
+        for key in ((_place(function, each), each.opcode), *likeness(each)):
             examples[key] |= owners[each.index]
     for each in (each for each in alike if len(owners[each.index]) > 1):
+        if not owners[each.index] <= examples[_place(function, each), each.opcode]:
+            continue  # An owner with no first copy to compare might look just the same.
         told = [fitting for key in likeness(each) if len(fitting := owners[each.index] & examples[key]) == 1]
         if len(set(told)) == 1:
             owners[each.index] = told[0]

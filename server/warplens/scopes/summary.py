@@ -11,6 +11,7 @@ from warplens.code.instructions import Instruction, Opcode
 from warplens.scopes.ties import Atlas, Tie
 
 _MOST_NAMED = 4
+_IDLE = Opcode("NOP")
 _WIDTHS = frozenset(("64", "128", "256", "U8", "S8", "U16", "S16", "v2", "v4", "v8"))
 # What says most of a loop's speed comes first.
 _RANKS = {
@@ -51,7 +52,8 @@ def described(tie: Tie) -> str:
 
 
 def in_brief(instructions: Iterable[Instruction]) -> str:
-    counts = Counter(each.opcode for each in instructions)
+    # ptxas pads asynchronous copies with loads that never run.
+    counts = Counter(_IDLE if each.guard == ("PT", True) else each.opcode for each in instructions)
     notable: Counter[tuple[int, str]] = Counter()
     for opcode, count in counts.items():
         if (rank := _RANKS.get(family := _family(opcode))) is not None:
