@@ -202,6 +202,15 @@ def test_headers_with_kernels_of_their_own_and_sources_that_dont_stand_alone(tmp
     assert [(each["path"], each["line"]) for each in report["kernels"]] == [("part.cu", 2), ("t.cuh", 3)]
 
 
+def test_an_error_in_host_code_fails_but_hides_no_change(tmp_path):
+    source = kernel("a") + kernel("b", "7", None) + "void host() {\n    undeclared();\n}\n"
+    commit(tmp_path, {"a.cu": source, "value.h": value(1)})
+    write(tmp_path, {"value.h": value(2)})
+    report = compared(tmp_path)
+    assert [(each["kernel"], each["status"]) for each in report["kernels"]] == [("a", "changed")]
+    assert not report["ok"] and "doesn't compile in HEAD" in report["diagnostics"][0]["message"]
+
+
 def test_bad_input_names_its_cause_and_is_never_the_same(tmp_path):
     folder = commit(tmp_path / "project", {"a.cu": kernel("a", "undeclared", None)})
     commit(folder, {"a.cu": kernel("a", "1", None)})

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from warplens.analysis.file_options import read_file_options
+from warplens.analysis.host_errors import despite_host_errors
 from warplens.analysis.inputs import Request
 from warplens.analysis.pipeline import analyse
 from warplens.analysis.result import Analysis
@@ -29,6 +30,7 @@ _MOST_ERRORS = 4
 class SideCode:
     kernels: Sequence[SideKernel] = ()
     error: Diagnostic | None = None
+    """With one, the kernels are those of a text with no failing host code, which may lack instances."""
     warnings: Sequence[Diagnostic] = ()
     included: Collection[str] = ()
     variant_names: Collection[str] = ()
@@ -44,10 +46,12 @@ def compile_side(
     path = Path(os.path.normpath(side.root / name))
     text = to_text(side.read(name)) if name in side.differs else None
 
-    def attempt(names: Collection[str]) -> Analysis:
+    def request(names: Collection[str]) -> Request:
         overlay = side.overlay({*names} - {name})
-        request = replace(asked, path=path, text=text, overlays=overlay.texts, links=overlay.links, build=build)
-        return analyse(request, builder, job)
+        return replace(asked, path=path, text=text, overlays=overlay.texts, links=overlay.links, build=build)
+
+    def attempt(names: Collection[str]) -> Analysis:
+        return analyse(request(names), builder, job)
 
     analysis = attempt(read)
     if analysis.build and (found := pointed_back(analysis.build)).flags != analysis.build.flags:
@@ -63,8 +67,15 @@ def compile_side(
         analysis = attempt(read := read - lacking)
     if errors := _errors(analysis):
         notes = tuple(Note(each.path, each.span, each.message) for each in errors[:_MOST_ERRORS])
-        problem = f"{name} doesn't compile in {side.title}, so it was not compared: {errors[0].message}"
-        return SideCode(error=Diagnostic(path, Span(1), Severity.ERROR, Code.NOT_COMPARED, problem, notes))
+        partial = despite_host_errors(request(read), analysis, builder, job)
+        kernels = list(_kernels(partial)) if partial and _is_assembled(partial) else []
+        outcome = (
+            "only its kernels that differ without the failing host code are listed"
+            if kernels
+            else "it was not compared"
+        )
+        problem = f"{name} doesn't compile in {side.title}, so {outcome}: {errors[0].message}"
+        return SideCode(kernels, Diagnostic(path, Span(1), Severity.ERROR, Code.NOT_COMPARED, problem, notes))
     warnings = [
         each for each in analysis.diagnostics if each.code is Code.SETTINGS and each.severity is Severity.WARNING
     ]
@@ -86,10 +97,15 @@ def _errors(analysis: Analysis) -> list[Diagnostic]:
     errors = [each for each in analysis.diagnostics if each.is_error and each.code in _ABOUT_THE_CODE]
     errors += options.diagnostics if options and options.fault else ()
     made = analysis.artifacts.values()
-    if not errors and not (made and all(each.assembled and each.assembled.cubin for each in made)):
+    if not errors and not _is_assembled(analysis):
         cause = next((str(each.refusal) for each in made if each.refusal), "the compiler gave no code")
         errors.append(Diagnostic(analysis.path, Span(1), Severity.ERROR, Code.TOOLCHAIN, cause))
     return errors
+
+
+def _is_assembled(analysis: Analysis) -> bool:
+    made = analysis.artifacts.values()
+    return bool(made) and all(each.assembled and each.assembled.cubin for each in made)
 
 
 def _is_missing(analysis: Analysis, names: Collection[str]) -> set[str]:

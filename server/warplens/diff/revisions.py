@@ -223,7 +223,10 @@ class RevisionDiff:
 
         made = self._compile(pairs, builder, job, progress)
         while True:
-            changes = compare(*([each for both in made for each in both[index].kernels] for index in (0, 1)))
+            sound = [both for both in made if not any(each.error for each in both)]
+            changes = compare(*([each for both in sound for each in both[index].kernels] for index in (0, 1)))
+            for old, new in (both for both in made if any(each.error for each in both)):
+                changes += (each for each in compare(old.kernels, new.kernels) if each.difference)
             names = {os.fsencode(each.kernel.name.plain) for each in changed_exports(changes)}
             # In relocatable code, a kernel may use what another file defines.
             files = [name for name in self.sides[1].listing.blobs if is_code(name)] if names else []
@@ -269,7 +272,7 @@ class RevisionDiff:
             if not any(each.error for each in made) or str(self.sides[1].root / pair.name) not in included:
                 said = (each for code in made for each in (code.error, *code.warnings) if each)
                 self.diagnostics += (each for each in said if each not in self.diagnostics)
-        return [made for made in both if not any(each.error for each in made)]
+        return both
 
     def _is_in_paths(self, change: "Change") -> bool:
         if not self.paths:
