@@ -30,6 +30,9 @@ export interface KernelCode {
   id: string;
   kernel: string;
   arch: string;
+  variant: string | null;
+  /** The variant, the target and the includer, in words. */
+  build: string;
   line: number;
   firstLine: number;
   lastLine: number;

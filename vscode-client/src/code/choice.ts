@@ -4,6 +4,7 @@ import * as vscode from "vscode";
 
 import { withoutIcons } from "../text";
 import { addressOf, sourceOf } from "./address";
+import { titleOf } from "./listing";
 import type { CodeProvider } from "./provider";
 
 const MOST_CHARACTERS = 40;
@@ -27,7 +28,7 @@ export function choiceItems(provider: CodeProvider): vscode.Disposable {
       return;
     }
     const name = shown.kernel.length > MOST_CHARACTERS ? `${shown.kernel.slice(0, MOST_CHARACTERS)}…` : shown.kernel;
-    kernel.text = `${warning ? "$(warning) " : ""}${withoutIcons(name)} on ${shown.arch} $(chevron-down)`;
+    kernel.text = `${warning ? "$(warning) " : ""}${withoutIcons(titleOf({ ...shown, kernel: name }))} $(chevron-down)`;
     kernel.tooltip = warning ?? `${shown.kernel}: choose the kernel, instance and target`;
     kernel.command = { title: "Choose", command: "warplens.chooseCode", arguments: [uri] };
     language.text = `${address.sass ? "SASS" : "PTX"} $(arrow-swap)`;

@@ -5,10 +5,10 @@ import * as vscode from "vscode";
 import type { Server } from "../server/server";
 import { withoutIcons, withoutLinks } from "../text";
 import { type Address, addressOf, uriOf } from "./address";
-import type { Listing, Wish } from "./listing";
+import { type Listing, titleOf, type Wish } from "./listing";
 import { type CodeProvider, resourcesOf } from "./provider";
 
-export type Subject = vscode.Uri | { uri: string; kernel?: string; arch?: string } | undefined;
+export type Subject = vscode.Uri | { uri: string; kernel?: string; arch?: string; variant?: string } | undefined;
 
 const ICONS: Record<string, string> = { passed: "pass", failed: "error" };
 
@@ -33,7 +33,7 @@ export class CodeCommands {
     if (!listing.shown) return this.show(address, wish);
     const items = listing.kernels.map((each) => ({
       label: withoutIcons(each.kernel),
-      description: [each.arch, resourcesOf(each), each === listing.shown ? "shown" : ""].filter(Boolean).join(" · "),
+      description: [each.build, resourcesOf(each), each === listing.shown ? "shown" : ""].filter(Boolean).join(" · "),
       iconPath: new vscode.ThemeIcon(ICONS[each.status] ?? "circle-large-outline"),
       id: each.id,
     }));
@@ -48,7 +48,7 @@ export class CodeCommands {
     const [address, wish] = this.read(subject);
     const { shown, warning } = await this.load(address, wish);
     if (!shown) throw new Error(warning ?? "this file has no kernel with code to compare");
-    const name = `${shown.kernel} on ${shown.arch}`;
+    const name = titleOf(shown);
     if (!shown.changed) {
       void vscode.window.showInformationMessage(withoutLinks(`The last save did not change ${name}.`));
       return;
@@ -93,7 +93,9 @@ export class CodeCommands {
     const view = addressOf(uri) ?? addressOf(viewOf(source)?.document.uri ?? uri);
     const shown = view && this.provider.listing(view).shown;
     const line = editor?.document.uri.toString() === source && !view ? editor.selection.active.line : undefined;
-    const wish = lens ? { kernel: lens.kernel, arch: lens.arch } : { id: view?.diff?.id ?? shown?.id, line };
+    const wish = lens
+      ? { kernel: lens.kernel, arch: lens.arch, variant: lens.variant }
+      : { id: view?.diff?.id ?? shown?.id, line };
     return [{ source, sass: view?.sass ?? false }, wish];
   }
 }

@@ -6,8 +6,13 @@ export interface Wish {
   id?: string;
   kernel?: string;
   arch?: string;
+  variant?: string | null;
   /** A line of the source: the kernel around it is wanted. */
   line?: number;
+}
+
+export function titleOf({ kernel, variant, build }: KernelCode): string {
+  return `${kernel}${variant ? "," : " on"} ${build}`;
 }
 
 export class Listing {
@@ -52,19 +57,20 @@ export class Listing {
   choose(wish: Wish): boolean {
     const before = this.shown?.id;
     let fitting = this.kernels;
-    for (const { id, kernel, arch, line } of [wish, this.wish]) {
+    for (const { id, kernel, arch, variant, line } of [wish, this.wish]) {
       const tests: ((each: KernelCode) => boolean)[] = [
         (each) => each.id === id,
         (each) => line !== undefined && each.firstLine <= line + 1 && line + 1 <= each.lastLine,
         (each) => each.kernel === kernel,
         (each) => each.arch === arch,
+        (each) => each.variant === variant,
       ];
       for (const test of tests) if (fitting.some(test)) fitting = fitting.filter(test);
     }
     this.shown = fitting[0];
     const { shown } = this;
     this.wish = shown
-      ? { id: shown.id, kernel: shown.kernel, arch: shown.arch, line: shown.line - 1 }
+      ? { id: shown.id, kernel: shown.kernel, arch: shown.arch, variant: shown.variant, line: shown.line - 1 }
       : { ...this.wish, ...wish };
     return shown?.id !== before;
   }

@@ -9,7 +9,7 @@ import type { Server } from "../server/server";
 import { messageOf, withoutIcons } from "../text";
 import { type Address, addressOf, SCHEME } from "./address";
 import { ReadOnlyFiles } from "./files";
-import { Listing, sideOf } from "./listing";
+import { Listing, sideOf, titleOf } from "./listing";
 
 const TYPING_PAUSE_MS = 150;
 
@@ -121,7 +121,7 @@ export class CodeProvider implements vscode.CodeLensProvider {
     return [
       ...(warning ? [lens(`$(warning)\u00a0${withoutIcons(warning)}`)] : []),
       lens(
-        `${withoutIcons(shown.kernel)} on ${shown.arch}\u00a0$(chevron-down)`,
+        `${withoutIcons(titleOf(shown))}\u00a0$(chevron-down)`,
         "warplens.chooseCode",
         "Choose the kernel, instance and target",
       ),

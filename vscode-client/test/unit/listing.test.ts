@@ -15,6 +15,8 @@ function kernel(name: string, arch: string, firstLine: number): KernelCode {
     id: `${name} ${arch}`,
     kernel: name,
     arch,
+    variant: null,
+    build: arch,
     ...lines,
     status: "passed",
     resources: null,
@@ -39,6 +41,17 @@ function showing(id: string): Listing {
   listing.choose({ id });
   return listing;
 }
+
+test("the cursor keeps the variant", () => {
+  const listing = new Listing();
+  const built = ["single", "wide"].flatMap((variant) =>
+    ALL.map((each) => ({ ...each, id: each.id + variant, variant })),
+  );
+  listing.update(file(built));
+  listing.choose({ kernel: "a<2>", arch: "sm_90", variant: "wide" });
+  listing.choose({ line: 19 });
+  assert.equal(listing.shown?.id, "b sm_90wide");
+});
 
 test("the cursor changes the kernel but not the target, and only when it enters another", () => {
   const listing = showing("a<2> sm_90");
