@@ -154,3 +154,9 @@ def test_a_header_that_a_macro_names_or_the_command_forces_in(tmp_path):
     write(tmp_path, {"warplens.toml": 'flags = ["-include", "scale.cuh"]'})
     status, report = run(tmp_path, "check", "b.cu")
     assert (status, outcomes(report)) == (1, [("scale.cuh", "scale<double>", "failed")])
+
+
+def test_the_compilers_first_error_comes_first(tmp_path):
+    files = {"a.cu": 'flaot first;\n#include "z.h"\n#include "b.h"\n// CHECK: ret\n__global__ void k() {}\n'}
+    path = write(tmp_path, files | {"z.h": "dubble second;\n", "b.h": "itn third;\n"})
+    assert [each.path.name for each in analysed(path).diagnostics] == ["a.cu", "z.h", "b.h"]

@@ -10,7 +10,7 @@ from warplens.analysis.artifacts import Artifacts
 from warplens.analysis.bodies import users
 from warplens.analysis.places import Places
 from warplens.analysis.regions import regions_in
-from warplens.analysis.stubs import is_stub, left_out_branches
+from warplens.analysis.stubs import is_stub
 from warplens.code.function import Function
 from warplens.code.names import Name
 from warplens.source.attach import Attached, Kernel, attach
@@ -128,8 +128,8 @@ class Binding:
         return self._by_line and not self.entries(item, variant) and not self._expansion(item, variant)
 
     def is_stub(self, item: Item, function: Function, variant: Variant) -> bool:
-        branches = left_out_branches(self.document, item, self._expanded[variant]) if self._by_line else []
-        return is_stub(function, self.artifacts[variant].module, branches)
+        module = self.artifacts[variant].module
+        return self._by_line and is_stub(function, module, self.document, item, self._expanded[variant])
 
     def has_code(self, item: Item) -> bool:
         """Other than a stub, in some variant."""

@@ -1,7 +1,9 @@
 """Find the project's headers whose kernels or checks a compiled file answers for."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,6 +12,7 @@ from warplens.analysis.artifacts import Artifacts
 from warplens.analysis.inputs import Inputs
 from warplens.analysis.places import plain_path
 from warplens.encoding import to_bytes
+from warplens.model import Code
 from warplens.project.build import filecheck_suite
 from warplens.project.files import is_installed, project_root, read_source
 from warplens.project.settings import find_settings
@@ -20,6 +23,8 @@ from warplens.toolchain.unit import Compiled, Variant
 
 if TYPE_CHECKING:
     from warplens.project.include_graph import IncludeGraph
+
+_THREE_WORDS = re.compile(r"[A-Za-z']+,? +[A-Za-z']+,? +[A-Za-z]")
 
 
 def project_headers(inputs: Inputs, artifacts: Mapping[Variant, Artifacts]) -> Iterator[Document]:
@@ -48,6 +53,22 @@ def _checked(compiled: Compiled, main: Path) -> list[str]:
 @lru_cache(maxsize=16384)
 def _has_checks(path: str, version: object) -> bool:
     return _read.__wrapped__(Path(path), version, True, None) is not None
+
+
+@lru_cache(maxsize=256)
+def without_remarks(header: Document) -> Document:
+    """`// CHECK: is x ever negative?` in a header that was never meant for us must not fail its includers."""
+    remarks = [each for each in header.directives if each.name == "CHECK" and _is_a_sentence(each.argument)]
+    if not remarks:
+        return header
+    problem = "this CHECK reads as a remark, so it is not run for the files that include this one"
+    warnings = (header.warning(each.span, Code.NOT_A_DIRECTIVE, problem) for each in remarks)
+    kept = tuple(each for each in header.directives if each not in remarks)
+    return replace(header, directives=kept, warnings=(*header.warnings, *warnings))
+
+
+def _is_a_sentence(text: str) -> bool:
+    return bool(_THREE_WORDS.match(text)) and "inline asm" not in text
 
 
 class CheckedHeaders:

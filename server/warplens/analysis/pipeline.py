@@ -7,7 +7,7 @@ from pathlib import Path
 from warplens.analysis.artifacts import Artifacts, assemble, disassemble, in_parallel
 from warplens.analysis.binding import Binding
 from warplens.analysis.bodies import folded
-from warplens.analysis.headers import project_headers
+from warplens.analysis.headers import project_headers, without_remarks
 from warplens.analysis.includers import Compilation, compile_file
 from warplens.analysis.inputs import Inputs, Request, read_inputs
 from warplens.analysis.judge import judge_kernel, settle
@@ -130,6 +130,7 @@ def _judge_header(
     inputs: Inputs, header: Document, artifacts: Mapping[Variant, Artifacts], slow: set[str]
 ) -> _JudgedFile:
     """Only what this file builds of it. A check that has no kernel fails the header, and not its includers."""
+    header = without_remarks(header)
     binding = Binding(header, artifacts, (), [inputs.document])
     built = [each for each in binding.judged if any(binding.entries(each.item, variant) for variant in artifacts)]
     file = _judge(inputs, binding, built, False, slow)
@@ -177,13 +178,15 @@ def _analysis(
         results = {kernel: distinct(own) for kernel, own in file.results.items()}
         said = [*file.diagnostics, *further]
         said += (each for kernel, own in results.items() for each in kernel_diagnostics(document, kernel, own))
-        ordered = sorted(dict.fromkeys(said), key=lambda each: (each.path == document.path, each.path, each.span))
+        # The compiler's first error is the cause of the others, wherever it stands.
+        causes = [each for each in further if each.is_error and each.code is Code.NVCC]
+        by_place = sorted(said, key=lambda each: (each.path == document.path, each.path, each.span))
         return Analysis(
             path=document.path,
             text=document.text,
             document=document,
             results=folded(results),
-            diagnostics=tuple(ordered),
+            diagnostics=tuple(dict.fromkeys((*causes, *by_place))),
             build=compilation.inputs.build,
             kernels=tuple(each for each in results if not each.body),
             artifacts=artifacts,

@@ -1,5 +1,6 @@
 """Tell a kernel from the stub that `#if` leaves of it where a target lacks what it needs."""
 
+import re
 from bisect import bisect_left
 from collections.abc import Collection, Sequence
 
@@ -10,8 +11,10 @@ from warplens.source.document import Document
 from warplens.source.items import Item
 from warplens.source.tokens import PreprocessorLine, Token
 
+_ASSIGNMENT = re.compile(r"(?<![=<>!])=(?!=)")
 _REPORTS = ("vprintf", "__assertfail")
 _FAILURES = ("trap;", "brkpt;", "__assertfail")
+_WAITS = frozenset({"volatile", "acquire", "relaxed"})
 _NO_WORK = frozenset(
     {"ret", "exit", "trap", "brkpt", "bra", "bar", "barrier", "ld", "mov", "cvt", "cvta", "setp", "selp"}
     | {"add", "sub", "mul", "mad", "div", "rem", "min", "max", "and", "or", "xor", "not", "shl", "shr", "bfe", "bfi"}
@@ -19,27 +22,38 @@ _NO_WORK = frozenset(
 """What it takes to pick the thread that complains, and to hand printf its arguments."""
 
 
-def left_out_branches(document: Document, item: Item, kept: Collection[int]) -> list[list[Token]]:
-    """The code of each branch of `#if` in a definition that has none of the lines which the preprocessor kept."""
+def is_stub(function: Function, module: Module, document: Document, item: Item, kept: Collection[int]) -> bool:
+    """`kept` are the lines that the preprocessor kept."""
+    taken, left_out = list[list[Token]](), list[list[Token]]()
+    for branch in _branches(document, item):
+        (taken if any(document.lines.number(token.start) in kept for token in branch) else left_out).append(branch)
+    if not left_out:
+        return False
+    if function.is_bare_return:  # One with a fallback, or that lacks only its debugging output, was optimised away.
+        return not all(map(_only_reports, left_out)) and not any(_assigns(each, document.text) for each in taken)
+    return only_complains(function, module)
+
+
+def _branches(document: Document, item: Item) -> list[list[Token]]:
+    """The code of each branch of `#if` in a definition."""
     if "#" not in document.text[item.start : item.end]:
         return []
     code = document.lexed.code
     first, last = (bisect_left(code, offset, key=lambda each: each.start) for offset in (item.start, item.end))
     branches: list[list[Token]] = [[]]
+    conditional, depth = list[list[Token]](), 0
     for each in code[first:last]:
         if not isinstance(each, PreprocessorLine):
             branches[-1].append(each)
         elif each.name.startswith(("if", "el", "endif")):
+            depth += each.name.startswith("if") - (each.name == "endif")
             branches.append([])
-    return [each for each in branches if each and not any(document.lines.number(token.start) in kept for token in each)]
+            conditional += branches[-1:] if depth > 0 or each.name.startswith("el") else ()
+    return list(filter(None, conditional))
 
 
-def is_stub(function: Function, module: Module, left_out: Sequence[Sequence[Token]]) -> bool:
-    if not left_out:
-        return False
-    if function.is_bare_return:  # A kernel that lacks only its debugging output was optimised away.
-        return not all(map(_only_reports, left_out))
-    return only_complains(function, module)
+def _assigns(branch: Sequence[Token], text: str) -> bool:
+    return any(_ASSIGNMENT.match(text, each.start) for each in branch)
 
 
 def only_fails(function: Function, module: Module) -> bool:
@@ -57,6 +71,8 @@ def only_complains(function: Function, module: Module) -> bool:
 def _does_no_work(instruction: Instruction, module: Module) -> bool:
     if callee := instruction.callee:
         return callee in _REPORTS or callee in module.functions
+    if instruction.op == "ld" and not _WAITS.isdisjoint(instruction.modifiers):
+        return False
     return instruction.op in _NO_WORK or (instruction.op == "st" and instruction.opcode.space in ("local", "param"))
 
 
