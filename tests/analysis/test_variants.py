@@ -85,3 +85,10 @@ def test_denied_warnings_fail_every_format(tmp_path):
     assert (status, report["ok"], said(report)) == (1, False, [("a.cu", 1, "warning", "never-fails")])
     assert 'errors="1"' in warplens("check", ".", "--format=junit", cwd=tmp_path).stdout
     assert "warnings are denied" in warplens("check", ".", cwd=tmp_path).stderr
+
+
+def test_filecheck_sees_the_machine_code_of_each_real_target(tmp_path):
+    text = "// CHECK-NOT: LDCU\n__global__ void k(int* p) { *p = 1; }\n"
+    write(tmp_path, {"a.cu": text, "warplens.toml": '[[filecheck]]\npaths = ["a.cu"]\noutput = "sass"\n'})
+    write(tmp_path, {"compile_commands.json": database(tmp_path, "-gencode 'arch=compute_80,code=[sm_80,sm_120]'")})
+    assert by_variant(run(tmp_path, "check", "a.cu")[1]) == [(None, "sm_80", "passed"), (None, "sm_120", "failed")]

@@ -23,7 +23,7 @@ def analyse_filecheck(inputs: Inputs, suite: FileCheckSuite, builder: Builder, j
     def judge(variant: Variant) -> tuple[Result, Artifacts]:
         result, target = Result(document.path.name, 1, variant.target, variant=variant), variant.ptx_target
         unit = Unit(inputs.nvcc, document.path, text, text, variant.flags, target, build.timeout, line_info=False)
-        made = Artifacts(unit)
+        made = Artifacts(unit := replace(unit, machine=variant.virtual and variant.target))
         try:
             made = Artifacts(unit, compiled=(compiled := builder.compile(unit, job)))
             if compiled.ptx is None:

@@ -46,7 +46,7 @@ def disassemble(cubin: bytes, nvdisasm: str, unit: Unit, steps: Plan, cancel: Ca
 
 def fatbin_plan(unit: Unit) -> Plan:
     virtual = str(unit.target).replace("sm_", "compute_")
-    code = f"-gencode=arch={virtual},code=[{virtual},{unit.target}]"
+    code = f"-gencode=arch={virtual},code=[{virtual},{unit.machine or unit.target}]"
     return plan(unit.nvcc, ["-fatbin", code, *nvcc_words(unit.flags), f"{STEM}.ptx", "-o", f"{STEM}.out"])
 
 
