@@ -75,7 +75,9 @@ def main() -> int:
         shares[name] = statistics.mean(share(times, tried) for tried in runs)
         if not options.json:
             drawn = (Random(seed).sample(list(times), min(options.trials, len(times))) for seed in seeds)
-            print(f"{shares[name]:.3f}  (at random {statistics.mean(share(times, each) for each in drawn):.3f})  {name}")
+            print(
+                f"{shares[name]:.3f}  (at random {statistics.mean(share(times, each) for each in drawn):.3f})  {name}"
+            )
     print(json.dumps(shares, indent=1) if options.json else f"{statistics.mean(shares.values()):.3f}  mean")
     return 0
 

@@ -11,10 +11,10 @@ from warplens.tune.worker.buffers import is_written
 from warplens.tune.worker.faults import Fault
 from warplens.tune.worker.hooks import Hook, answers_in, guarded, initial, on_host, plain_value
 from warplens.tune.worker.messages import Argument, PythonCall
-from warplens.tune.worker.values import POISONS, STORED, Array, decode, is_floating, poison
+from warplens.tune.worker.values import POISONS, STORED, Array, fields_of, is_floating, place, poison, split
 
 Answer = dict[str, Array]
-"""Flat, and in types that NumPy has."""
+"""By the labels of `fields_of`."""
 
 
 @dataclass(frozen=True)
@@ -41,15 +41,24 @@ def scalar_of(values: Array) -> str:
 def settled(arguments: Sequence[Argument], attempt: Callable[[int], Answer]) -> Answer:
     """`attempt` runs the reference with the poison of a turn. Raises Fault if a value is unwritten or NaN."""
     answer = attempt(0)
-    outputs = {each.name for each in arguments if each.kind == "output" and not is_floating(each.scalar)}
-    if any(POISONS[0] in answer[name].view(np.uint8) for name in outputs & answer.keys()):
-        for name, again in attempt(1).items():
-            if name in outputs and (differing := np.flatnonzero(again != answer[name])).size:
-                raise Fault(f"leaves {name}[{differing[0]}] unwritten")
-    for name, values in answer.items():
+    for each in (each for each in arguments if each.kind == "made" and not each.scalar):
+        if fields_of(each).keys() <= answer.keys():
+            # An input of bytes or structs may hold anything, NaN too. It is held to staying as it is.
+            before = split(each, initial(each))
+            if all(values.tobytes() == answer[label].tobytes() for label, values in before.items()):
+                answer = {label: values for label, values in answer.items() if label not in before}
+    fields = {label: (each, field) for each in arguments for label, field in fields_of(each).items() if label in answer}
+    outputs = {
+        label for label, (each, field) in fields.items() if each.kind == "output" and not is_floating(field.scalar)
+    }
+    if any(POISONS[0] in answer[label].view(np.uint8) for label in outputs):
+        for label, again in attempt(1).items():
+            if label in outputs and (differing := np.flatnonzero(again != answer[label])).size:
+                raise Fault(f"leaves {place(*fields[label], differing[0])} unwritten")
+    for label, values in answer.items():
         if (missing := np.flatnonzero(np.isnan(values))).size:
             share = f"{missing.size} of {values.size} values"
-            raise Fault(f"leaves {name}[{missing[0]}] unwritten or NaN ({share}), and NaN never matches")
+            raise Fault(f"leaves {place(*fields[label], missing[0])} unwritten or NaN ({share}), and NaN never matches")
     if not answer:
         raise Fault("has nothing to compare: no argument of it is an output, inout or zeros")
     return answer
@@ -58,18 +67,19 @@ def settled(arguments: Sequence[Argument], attempt: Callable[[int], Answer]) -> 
 def reach_of(answer: Answer, arguments: Sequence[Argument]) -> Reach:
     largest, changes = 0.0, []
     for each in arguments:
-        if (values := answer.get(each.name)) is None or not values.size:
-            continue
-        size = max(float(values.max()), -float(values.min()))
-        if each.kind in ("inout", "made"):
-            with np.errstate(invalid="ignore"):
-                moved = np.nan_to_num(np.abs(values.astype(float) - decode(initial(each), each.scalar).reshape(-1)))
-            most = np.argpartition(moved, -min(moved.size, 1024))[-1024:]
-            changes.append((moved[most], np.abs(values[most].astype(float))))
-            size *= each.kind == "inout" or bool(moved.any())
-        else:
-            changes.append((np.array([size]), np.array([size])))
-        largest = max(largest, size)
+        found = {label: answer[label] for label in fields_of(each) if label in answer and answer[label].size}
+        before = split(each, initial(each)) if found and each.kind in ("inout", "made", "scalar") else {}
+        for label, values in found.items():
+            size = max(float(values.max()), -float(values.min()))
+            if before:
+                with np.errstate(invalid="ignore"):
+                    moved = np.nan_to_num(np.abs(values.astype(float) - before[label]))
+                most = np.argpartition(moved, -min(moved.size, 1024))[-1024:]
+                changes.append((moved[most], np.abs(values[most].astype(float))))
+                size *= each.kind == "inout" or bool(moved.any())
+            else:
+                changes.append((np.array([size]), np.array([size])))
+            largest = max(largest, size)
     return Reach(largest, tuple(changes))
 
 
@@ -93,13 +103,19 @@ def _attempt(wanted: PythonCall, turn: int) -> Answer:
     values = {
         each.name: None if each.kind == "null" else plain_value(each, initial(each, poison(each.scalar, turn)))
         for each in wanted.arguments
-        if each.name in hook.takes or each in written
+        if hook.wants(each.name) or each in written
     }
-    parts = {each.name: values[each.name] for each in written if each.name in hook.takes}
+    parts = {each.name: values[each.name] for each in written if hook.wants(each.name)}
     parts |= answers_in(hook(values), written)
     answer = {}
     for name, part in parts.items():
         found = guarded(wanted.function, lambda part=part: np.ascontiguousarray(on_host(part)).reshape(-1))  # type: ignore[misc]
+        argument = next(each for each in written if each.name == name)
+        if not argument.scalar:
+            if found.nbytes != (size := np.size(values[name])):  # type: ignore[arg-type]
+                raise Fault(f"returns {found.nbytes} bytes for '{name}', which holds {size}")
+            answer |= split(argument, found.view(np.uint8))
+            continue
         if found.dtype.kind not in "biuf" or found.itemsize > 8:
             raise Fault(f"returns {found.dtype} for '{name}', and not real numbers of up to 64 bits")
         if found.size != (count := np.size(values[name])):  # type: ignore[arg-type]

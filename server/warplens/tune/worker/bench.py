@@ -11,8 +11,8 @@ from warplens.tune.worker.faults import Fault
 from warplens.tune.worker.inspector import Expected, Inspector
 from warplens.tune.worker.memory import download, holding
 from warplens.tune.worker.messages import Busy, Call, Launch, PythonCall, Timed, Trial
-from warplens.tune.worker.runners import runner
-from warplens.tune.worker.values import decode
+from warplens.tune.worker.runners import Ready, runner
+from warplens.tune.worker.values import fields_of, split
 
 FEWEST_SAMPLES = 3
 _SLOW_MS = 100
@@ -45,29 +45,35 @@ class Bench:
         is_library = isinstance(trial.candidate, PythonCall)
         self._tell(Busy(is_candidate=True, is_python=True))
         buffers = self._buffers.of(trial.candidate)
-        uncompared = _uncompared(trial.candidate, buffers, standard.expected)
+        uncompared = _uncompared(trial, buffers, standard.expected)
         kept = {name for name, each in buffers.items() if each.argument.kind == "random"}
         measure = self._clock.library_ms if is_library else self._clock.kernel_ms
 
-        def restore() -> None:
-            for name in buffers.keys() - kept:
-                buffers[name].restore(1)
+        with runner(self._gpu, trial.candidate, buffers) as ready:
 
-        with runner(self._gpu, trial.candidate, buffers) as run:
+            def restore() -> None:
+                for name in buffers.keys() - kept:
+                    buffers[name].restore(1)
+                ready.load_symbols()
+
+            def inspect(patterns: Mapping[str, int], turn: int) -> float:
+                ready.save_symbols()
+                return self._inspector.inspect(buffers, patterns, standard.expected, uncompared, trial, turn)
+
             self._tell(Busy(is_candidate=True, is_python=False, expected_seconds=_FIRST_CALL_SECONDS * is_library))
-            patterns = _prepare(buffers, 0)
-            run()
+            patterns = prepare(buffers, ready, 0)
+            ready.run()
             call("cuCtxSynchronize")
-            error = self._inspector.inspect(buffers, patterns, standard.expected, trial, 0)
+            error = inspect(patterns, 0)
             # The second launch, with other poison and guards, is the warm-up too. If it is slow, it is a sample.
-            patterns = _prepare(buffers, 1)
-            (warm,) = measure(run, lambda: None, 1)
-            self._inspector.inspect(buffers, patterns, standard.expected, trial, 1)
+            patterns = prepare(buffers, ready, 1)
+            (warm,) = measure(ready.run, lambda: None, 1)
+            inspect(patterns, 1)
             times = [warm] if warm > min(trial.hopeless_ms, _SLOW_MS) and not is_library else []
             samples = FEWEST_SAMPLES - 1 if times else trial.samples
             self._tell(Busy(is_candidate=True, is_python=False, expected_seconds=2 * samples * warm / 1000))
-            times += measure(run, restore, samples)
-            error = max(error, self._inspector.inspect(buffers, patterns, standard.expected, trial, 1))
+            times += measure(ready.run, restore, samples)
+            error = max(error, inspect(patterns, 1))
         return Timed(tuple(times), error, uncompared)
 
     def _standard(self, trial: Trial) -> _Standard:
@@ -94,18 +100,18 @@ class Bench:
 
     def _launch_reference(self, reference: Launch, trial: Trial, turn: int) -> Answer:
         buffers = self._buffers.of(reference)
-        with runner(self._gpu, reference, buffers) as run:
+        written = {each.name: each for each in reference.arguments if is_written(each)}
+        with runner(self._gpu, reference, buffers) as ready:
             self._tell(Busy(is_candidate=False, is_python=False))
-            patterns = _prepare(buffers, turn)
-            run()
+            patterns = prepare(buffers, ready, turn)
+            ready.run()
+            ready.save_symbols()
             call("cuCtxSynchronize")
-            self._inspector.inspect(buffers, patterns, {}, trial, turn)
+            self._inspector.inspect(buffers, patterns, {}, written, trial, turn)
         self._tell(Busy(is_candidate=False, is_python=True))
-        answer = {}
-        for each in filter(is_written, reference.arguments):
-            buffer = buffers[each.name]
-            stored = download(buffer.block.address, "u1" if each.scalar == "bool" else buffer.dtype, buffer.count)
-            answer[each.name] = decode(stored, each.scalar)
+        answer: Answer = {}
+        for name, each in written.items():
+            answer |= split(each, download(buffers[name].block.address, buffers[name].dtype, buffers[name].count))
         return answer
 
 
@@ -114,22 +120,34 @@ def _is_alike(reference: Call, other: Call) -> bool:
     return isinstance(reference, PythonCall) and isinstance(other, PythonCall) and reference.function == other.function
 
 
-def _prepare(buffers: Mapping[str, Buffer], turn: int) -> dict[str, int]:
+def prepare(buffers: Mapping[str, Buffer], ready: Ready, turn: int) -> dict[str, int]:
+    """Returns the pattern of each buffer's guards."""
     patterns = {name: buffer.lay_guards(number, turn) for number, (name, buffer) in enumerate(buffers.items())}
     for buffer in buffers.values():
         buffer.restore(turn)
+    ready.load_symbols()
     return patterns
 
 
-def _uncompared(candidate: Call, buffers: Mapping[str, Buffer], expected: Mapping[str, Expected]) -> tuple[str, ...]:
+def _uncompared(trial: Trial, buffers: Mapping[str, Buffer], expected: Mapping[str, Expected]) -> tuple[str, ...]:
     """The candidate's own counters and flags. Raises Fault unless it writes just what the reference does."""
-    for name, want in expected.items():
-        if name not in buffers:
-            raise Fault(f"does not take '{name}', which the reference writes")
-        if buffers[name].count != want.count:
-            raise Fault(f"has {buffers[name].count} values in '{name}', and the reference has {want.count}")
-    extra = [each for each in candidate.arguments if is_written(each) and each.name not in expected]
-    for each in extra:
-        if each.kind in ("output", "inout"):
-            raise Fault(f"writes '{each.name}', which the reference does not; if it is a workspace, use scratch")
-    return tuple(each.name for each in extra if each.kind == "zeros")
+    counts = {
+        label: buffer.block.size // buffer.stride * field.count
+        for buffer in buffers.values()
+        for label, field in fields_of(buffer.argument).items()
+    }
+    for label, want in expected.items():
+        if label not in counts:
+            raise Fault(f"does not take '{label}', which the reference writes")
+        if counts[label] != want.count:
+            raise Fault(f"has {counts[label]} values in '{label}', and the reference has {want.count}")
+    uncompared, shared = [], {each.name for each in trial.reference.arguments}
+    for each in filter(is_written, trial.candidate.arguments):
+        labels = fields_of(each)
+        if not (extra := [label for label in labels if label not in expected]):
+            continue
+        if each.kind in ("output", "inout") or len(extra) < len(labels):
+            raise Fault(f"writes '{extra[0]}', which the reference does not; if it is a workspace, use scratch")
+        if each.kind == "zeros" or each.name not in shared:
+            uncompared.append(each.name)
+    return tuple(uncompared)

@@ -17,12 +17,12 @@ _KEPT_FORMS = 2
 
 
 def is_buffer(argument: Argument) -> bool:
-    return argument.by_address and argument.kind != "null"
+    return (argument.by_address or argument.is_writable_symbol) and argument.is_data and argument.kind != "null"
 
 
 def is_written(argument: Argument) -> bool:
     """Whether it is compared with the reference's. What Python makes may be, if the kernel can write it."""
-    may_be = argument.kind in ("output", "inout", "zeros", "made") and bool(argument.scalar)
+    may_be = argument.kind in ("output", "inout", "zeros", "made", "scalar")
     return may_be and is_buffer(argument) and not argument.is_const
 
 
@@ -31,10 +31,11 @@ class Buffer:
         self.argument, self.shape = argument, argument.shape
         self.dtype = np.dtype(STORED[argument.scalar])
         self.pristine: Block | None = None
-        if argument.kind in ("random", "inout", "made"):
+        if argument.kind in ("random", "inout", "made", "scalar"):
             data = initial(argument)
             self.shape, self.pristine = data.shape, holding(gpu, data)
         self.count = prod(self.shape)
+        self.stride = argument.record.size if argument.record else self.dtype.itemsize
         self.block = Block(gpu, self.count * self.dtype.itemsize)
 
     def lay_guards(self, number: int, turn: int) -> int:
@@ -90,4 +91,4 @@ def _cache_key(argument: Argument) -> Argument:
     if argument.maker:
         with making(argument.name, argument.maker):
             argument = replace(argument, maker=narrowed(argument.maker))
-    return replace(argument, is_const=False, symbol="")
+    return replace(argument, is_const=False, symbol="", holder="", offset=0, is_passed=True)

@@ -60,15 +60,18 @@ __device__ double real(const void* data, int scalar, u64 i) {
     }
 }
 
-extern "C" __global__ void compare(
-    Tally* tally, const void* got, const void* want, u64 n, double rtol, double atol, int got_scalar, int want_scalar) {
+// `items` has `lanes` values in a row every `stride` bytes, as a member of an array of structs has. `want` has no gaps.
+extern "C" __global__ void compare(Tally* tally, const char* items, u64 lanes, u64 stride, const void* want, u64 n,
+                                   double rtol, double atol, int got_scalar, int want_scalar) {
     Counter wrong;
     double worst = 0;
     EACH(i, n) {
-        double a = real(got, got_scalar, i), b = real(want, want_scalar, i);
+        u64 lane = lanes == 1 ? 0 : i % lanes;
+        const void* got = items + (lanes == 1 ? i : i / lanes) * stride;
+        double a = real(got, got_scalar, lane), b = real(want, want_scalar, i);
         double error = a == b ? 0 : fabs(a - b);
         if (got_scalar >= I8 && want_scalar >= I8 && error < 1e15) {  // Doubles can't tell large integers apart.
-            long long gap = (u64)whole(got, got_scalar, i) - (u64)whole(want, want_scalar, i);
+            long long gap = (u64)whole(got, got_scalar, lane) - (u64)whole(want, want_scalar, i);
             error = fabs((double)gap);
         }
         // Written so that NaN fails, and an infinity matches only itself.

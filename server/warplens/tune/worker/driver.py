@@ -6,6 +6,7 @@ from typing import Any
 
 from cuda.bindings import driver
 
+_PORTABLE_CLUSTER = 8
 _MEANINGS = {
     "CUDA_ERROR_LAUNCH_FAILED": "traps",
     "CUDA_ERROR_ILLEGAL_INSTRUCTION": "traps",
@@ -15,6 +16,8 @@ _MEANINGS = {
     "CUDA_ERROR_LAUNCH_TIMEOUT": "hangs",
     "CUDA_ERROR_OUT_OF_MEMORY": "needs more memory than the GPU has free",
     "CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES": "needs more registers or threads than the device has",
+    "CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE": "syncs its grid, which has more blocks than the device holds at once",
+    "CUDA_ERROR_INVALID_CLUSTER_SIZE": "has a cluster that the device can't hold",
     "CUDA_ERROR_INVALID_IMAGE": "can't be loaded; is nvcc newer than the driver?",
 }
 
@@ -66,11 +69,14 @@ class LoadedModule:
         finally:
             driver.cuLinkDestroy(linker)
 
-    def function(self, symbol: str, smem: int = 0) -> Any:
+    def function(self, symbol: str, smem: int = 0, cluster_blocks: int = 1) -> Any:
         found = call("cuModuleGetFunction", self._handle, symbol.encode())
         if smem:
             most = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
             call("cuFuncSetAttribute", found, most, smem)
+        if cluster_blocks > _PORTABLE_CLUSTER:
+            allowed = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED
+            call("cuFuncSetAttribute", found, allowed, 1)
         return found
 
     def variable(self, symbol: str) -> int:
@@ -80,7 +86,32 @@ class LoadedModule:
         driver.cuModuleUnload(self._handle)
 
 
-def launch(function: Any, grid: Sequence[int], block: Sequence[int], smem: int, parameters: Sequence[bytes]) -> None:
+def launch_attributes(cluster: Sequence[int], is_cooperative: bool) -> list[Any]:
+    clustered, cooperative = driver.CUlaunchAttribute(), driver.CUlaunchAttribute()
+    clustered.id = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
+    extents = clustered.value.clusterDim
+    extents.x, extents.y, extents.z = (*cluster, 1, 1, 1)[:3]
+    cooperative.id = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_COOPERATIVE
+    cooperative.value.cooperative = 1
+    return [clustered] * bool(cluster) + [cooperative] * is_cooperative
+
+
+def launch(
+    function: Any,
+    grid: Sequence[int],
+    block: Sequence[int],
+    smem: int,
+    parameters: Sequence[bytes],
+    attributes: Sequence[Any] = (),
+) -> None:
     held = [ctypes.create_string_buffer(each) for each in parameters]
     table = (ctypes.c_void_p * len(held))(*map(ctypes.addressof, held))
-    call("cuLaunchKernel", function, *(*grid, 1, 1)[:3], *(*block, 1, 1)[:3], smem, 0, ctypes.addressof(table), 0)
+    grid, block = (*grid, 1, 1)[:3], (*block, 1, 1)[:3]
+    if not attributes:
+        call("cuLaunchKernel", function, *grid, *block, smem, 0, ctypes.addressof(table), 0)
+        return
+    config = driver.CUlaunchConfig()
+    config.gridDimX, config.gridDimY, config.gridDimZ = grid
+    config.blockDimX, config.blockDimY, config.blockDimZ = block
+    config.sharedMemBytes, config.attrs, config.numAttrs = smem, list(attributes), len(attributes)
+    call("cuLaunchKernelEx", config, function, ctypes.addressof(table), 0)

@@ -4,12 +4,13 @@ import inspect
 import os
 import sys
 import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, lru_cache
 from importlib.util import module_from_spec, spec_from_file_location
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,8 @@ def _module(path: str) -> ModuleType:
 def guarded(function: PythonFunction, work: Callable[[], Any]) -> Any:
     try:
         return work()
+    except Fault:
+        raise
     except (Exception, SystemExit) as error:
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == function.path]
         where = f" on line {lines[-1]} of {os.path.basename(function.path)}" if lines else ""
@@ -46,7 +49,9 @@ class Hook:
         self._callable: Any = getattr(self.module, function.name, None)
         if not callable(self._callable):
             raise Fault(f"does not exist: {os.path.basename(function.path)} has no function '{function.name}'")
-        available = list(dict.fromkeys([*offered, *dict(function.names)]))
+        self._aliases = _aliases(offered, dict(function.names))
+        available = list(dict.fromkeys([*(each.partition(".")[0] for each in offered), *self._aliases]))
+        available += (name for name, _ in function.names if name not in available)
         self.takes: dict[str, str] = {}
         """Each of our names that it asks for, with its own spelling: `in` is no Python name, so `in_` gets it."""
         for each in guarded(function, lambda: inspect.signature(self._callable)).parameters.values():
@@ -58,12 +63,36 @@ class Hook:
             elif each.default is each.empty and each.kind is not each.VAR_POSITIONAL:
                 raise Fault(f"asks for '{each.name}', which is none of {', '.join(available)}")
 
+    def wants(self, name: str) -> bool:
+        return name.partition(".")[0] in self.takes or any(self._aliases.get(each) == name for each in self.takes)
+
     def __call__(self, values: Mapping[str, object]) -> Any:
-        known = {**dict(self._function.names), **values}
+        known = {**dict(self._function.names), **_nested(values)}
+        known |= {alias: values[name] for alias, name in self._aliases.items() if name in values}
         return guarded(self._function, lambda: self._callable(**{own: known[name] for name, own in self.takes.items()}))
 
 
+def _aliases(names: Sequence[str], taken: Collection[str] = ()) -> dict[str, str]:
+    """`y` stands for the member `p.y`, if nothing else has that name."""
+    counts = Counter(each.rpartition(".")[2] for each in names)
+    members = ((each.rpartition(".")[2], each) for each in names if "." in each)
+    return {alias: name for alias, name in members if counts[alias] == 1 and alias not in taken}
+
+
+def _nested(values: Mapping[str, object]) -> dict[str, object]:
+    """The members of a struct become the attributes of one object."""
+    structs: dict[str, dict[str, object]] = {}
+    for name, value in values.items():
+        outer, dot, inner = name.partition(".")
+        if dot:
+            structs.setdefault(outer, {})[inner] = value
+    plain = {name: value for name, value in values.items() if "." not in name}
+    return plain | {name: SimpleNamespace(**_nested(members)) for name, members in structs.items()}
+
+
 def on_host(value: Any) -> Array:
+    if isinstance(value, bytes | bytearray):
+        return np.frombuffer(value, np.uint8)
     if hasattr(value, "detach"):  # PyTorch, whose narrow formats NumPy lacks.
         value = value.detach().cpu()
         value = value.float() if value.is_floating_point() and value.element_size() < 4 else value
@@ -105,6 +134,8 @@ def _made(argument: Argument, maker: PythonFunction) -> Array:
         made = np.frombuffer(made.tobytes(), np.uint8)
         if made.size % np.dtype(STORED[argument.scalar]).itemsize:
             raise Fault(f"returns {made.size} bytes, which is no whole number of {argument.scalar} values")
+        if argument.record and made.size % argument.record.size:
+            raise Fault(f"returns {made.size} bytes, which is no whole number of structs of {argument.record.size}")
     data = made.view(STORED[argument.scalar]) if is_raw else encode(np.atleast_1d(made), argument.scalar)
     fits = data.nbytes <= argument.size if argument.symbol else data.nbytes == argument.size
     if not argument.by_address and not fits:
@@ -136,6 +167,7 @@ def answers_in(returned: Any, written: Sequence[Argument]) -> dict[str, Any]:
     if returned is None:
         return {}
     if isinstance(returned, Mapping):
+        returned = {_aliases(names).get(name, name): part for name, part in returned.items()}
         if unknown := [str(name) for name in returned if name not in names]:
             raise Fault(f"returns '{unknown[0]}', which is none of the written buffers, {', '.join(names)}")
         return dict(returned)

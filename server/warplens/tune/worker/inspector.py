@@ -1,8 +1,10 @@
 """Look at what a launch left in memory, on the GPU."""
 
 import struct
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,12 +12,15 @@ from warplens.tune.worker.buffers import Buffer
 from warplens.tune.worker.driver import Gpu, LoadedModule, call, launch
 from warplens.tune.worker.faults import Fault
 from warplens.tune.worker.memory import Block, download
-from warplens.tune.worker.messages import Trial
-from warplens.tune.worker.values import STORED, decode, is_floating, poison
+from warplens.tune.worker.messages import RecordField, Trial
+from warplens.tune.worker.values import STORED, decode, fields_of, is_floating, place, poison
 
 _TALLY_BYTES = 24
 _MOST_TALLIES = 1 << 14
-"""Three for each buffer; a kernel's parameters hold 4,095 pointers at most."""
+"""They are read back whenever so many are used."""
+
+_Complaint = Callable[[int, int], str]
+"""What to say of so many faulty values, the first at this index."""
 
 
 @dataclass(frozen=True)
@@ -30,61 +35,86 @@ class Inspector:
         self._functions = {name: kernels.function(name) for name in ("compare", "differ", "guard")}
         self._grid = [8 * gpu.attribute("MULTIPROCESSOR_COUNT")]
         self._tallies = Block(gpu, _TALLY_BYTES * _MOST_TALLIES)
-        self._used = 0
-
-    def _ask(self, name: str, formats: str, *values: float) -> None:
-        tally = self._tallies.address + _TALLY_BYTES * self._used
-        self._used += 1
-        parameters = [
-            struct.pack(f"<{form}", value) for form, value in zip(f"Q{formats}", (tally, *values), strict=True)
-        ]
-        launch(self._functions[name], self._grid, [256], 0, parameters)
 
     def inspect(
         self,
         buffers: Mapping[str, Buffer],
         patterns: Mapping[str, int],
         expected: Mapping[str, Expected],
+        unjudged: Collection[str],
         trial: Trial,
         turn: int,
     ) -> float:
-        """The largest error. Raises Fault for a stray write, a changed input or a wrong value."""
-        self._used, kinds = 0, list(STORED)
-        call("cuMemsetD8Async", self._tallies.address, 0, _TALLY_BYTES * 3 * len(buffers), 0)
+        """The largest error. Raises Fault for a stray write, a changed input or a wrong value.
+
+        What is neither expected nor `unjudged` must be as it was, scratch aside.
+        """
+        questions = [each for name, buffer in buffers.items() for each in _of_guards(buffer, patterns[name])]
         for name, buffer in buffers.items():
-            block, scalar = buffer.block, buffer.argument.scalar
-            for address, size in block.guards:
-                self._ask("guard", "QQI", address, size, patterns[name])
-            if want := expected.get(name):
-                # An index that is off by a thousandth is as wrong as any.
-                tolerance = trial.rtol * is_floating(scalar), trial.atol
-                scalars = kinds.index(scalar), kinds.index(want.scalar)
-                self._ask("compare", "QQQddii", block.address, want.block.address, want.count, *tolerance, *scalars)
-            elif buffer.pristine and buffer.argument.kind == "random":
-                self._ask("differ", "QQQ", block.address, buffer.pristine.address, block.size)
-            else:
-                self._used += 1
-        tallies = download(self._tallies.address, np.uint64, 3 * self._used).reshape(-1, 3, 3)
-        for (name, buffer), (before, after, _) in zip(buffers.items(), tallies, strict=True):
-            if before[0]:
-                raise Fault(f"writes out of bounds, before the start of '{name}'")
-            if after[0]:
-                index = buffer.count + int(~after[1]) // buffer.dtype.itemsize
-                raise Fault(f"writes out of bounds, to {name}[{index}]; '{name}' holds {buffer.count} values")
-        for (name, buffer), (_, _, (count, not_first, _)) in zip(buffers.items(), tallies, strict=True):
-            if count and name in expected:
-                raise Fault(_mismatch(buffer, expected[name], int(count), int(~not_first), turn))
+            questions += _of_values(buffer, expected, trial, turn) if name not in unjudged else ()
+        batches = (questions[start : start + _MOST_TALLIES] for start in range(0, len(questions), _MOST_TALLIES))
+        return max(map(self._ask, batches), default=0)
+
+    def _ask(self, questions: Sequence["_Question"]) -> float:
+        call("cuMemsetD8Async", self._tallies.address, 0, _TALLY_BYTES * len(questions), 0)
+        for number, each in enumerate(questions):
+            values = zip(f"Q{each.formats}", (self._tallies.address + _TALLY_BYTES * number, *each.values), strict=True)
+            parameters = [struct.pack(f"<{form}", value) for form, value in values]
+            launch(self._functions[each.kernel], self._grid, [256], 0, parameters)
+        tallies = download(self._tallies.address, np.uint64, 3 * len(questions)).reshape(-1, 3)
+        for each, (count, not_first, _) in zip(questions, tallies, strict=True):
             if count:
-                index = int(~not_first) // buffer.dtype.itemsize
-                raise Fault(f"changes its input, at {name}[{index}]; if that is meant, write {name} = inout(…)")
-        return float(tallies[:, 2, 2].copy().view(np.float64).max(initial=0))
+                raise Fault(each.complaint(int(count), int(~not_first)))
+        return float(tallies[:, 2].copy().view(np.float64).max())
 
 
-def _mismatch(buffer: Buffer, want: Expected, count: int, index: int, turn: int) -> str:
-    name, scalar, wanted_type = buffer.argument.name, buffer.argument.scalar, np.dtype(STORED[want.scalar])
-    got = download(buffer.block.address + index * buffer.dtype.itemsize, buffer.dtype, 1)
+class _Question(NamedTuple):
+    kernel: str
+    formats: str
+    values: tuple[float, ...]
+    complaint: _Complaint
+
+
+def _of_guards(buffer: Buffer, pattern: int) -> Iterator[_Question]:
+    name, count = buffer.argument.name, buffer.block.size // buffer.stride
+
+    def after(_: int, first: int) -> str:
+        return f"writes out of bounds, to {name}[{count + first // buffer.stride}]; '{name}' holds {count} values"
+
+    complaints = (lambda *_: f"writes out of bounds, before the start of '{name}'"), after
+    for (address, size), complaint in zip(buffer.block.guards, complaints, strict=True):
+        yield _Question("guard", "QQI", (address, size, pattern), complaint)
+
+
+def _of_values(buffer: Buffer, expected: Mapping[str, Expected], trial: Trial, turn: int) -> Iterator[_Question]:
+    argument, block, kinds = buffer.argument, buffer.block, list(STORED)
+    compared = [(field, expected[label]) for label, field in fields_of(argument).items() if label in expected]
+    for field, want in compared:
+        # An index that is off by a thousandth is as wrong as any, and bytes of no type have no tolerance.
+        tolerance = trial.rtol * is_floating(field.scalar), trial.atol * bool(field.scalar)
+        got = block.address + field.offset, field.count, buffer.stride
+        scalars = kinds.index(field.scalar or "u8"), kinds.index(want.scalar)
+        values = *got, want.block.address, want.count, *tolerance, *scalars
+        yield _Question("compare", "QQQQQddii", values, partial(_mismatch, buffer, field, want, turn))
+    if buffer.pristine and not compared:
+        values = block.address, buffer.pristine.address, block.size
+        yield _Question("differ", "QQQ", values, partial(_change, buffer))
+
+
+def _change(buffer: Buffer, count: int, first: int) -> str:
+    name = buffer.argument.name
+    mend = f"write {name} = inout(…)" if buffer.argument.kind == "random" else "the reference must write it too"
+    return f"changes its input, at {name}[{first // buffer.stride}]; if that is meant, {mend}"
+
+
+def _mismatch(buffer: Buffer, field: RecordField, want: Expected, turn: int, count: int, index: int) -> str:
+    argument, own_type, wanted_type = buffer.argument, np.dtype(STORED[field.scalar]), np.dtype(STORED[want.scalar])
+    item, lane = divmod(index, field.count)
+    got = download(buffer.block.address + item * buffer.stride + field.offset + lane * own_type.itemsize, own_type, 1)
     right = decode(download(want.block.address + index * wanted_type.itemsize, wanted_type, 1), want.scalar)[0]
-    share = f"{count} of {buffer.count} values are wrong"
-    if buffer.argument.kind == "output" and set(got.tobytes()) == {poison(scalar, turn)}:
-        return f"leaves {name}[{index}] unwritten; {share}"
-    return f"wrong answer: {name}[{index}] is {decode(got, scalar)[0]!s}, and the reference's is {right!s}; {share}"
+    where, share = place(argument, field, index), f"{count} of {want.count} values are wrong"
+    if argument.kind == "output" and set(got.tobytes()) == {poison(argument.scalar, turn)}:
+        return f"leaves {where} unwritten; {share}"
+    if not field.scalar:
+        share = f"{count} of {want.count} bytes differ, and bytes of no known type must be equal"
+    return f"wrong answer: {where} is {decode(got, field.scalar)[0]!s}, and the reference's is {right!s}; {share}"

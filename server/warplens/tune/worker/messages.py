@@ -17,14 +17,41 @@ class PythonFunction:
 
 
 @dataclass(frozen=True)
+class RecordField:
+    """`count` scalars in a row, in each struct of a buffer."""
+
+    name: str
+    """Such as `.inner.value`."""
+    scalar: str
+    offset: int
+    count: int
+    bounds: tuple[Number, Number] = (0, 0)
+
+
+@dataclass(frozen=True)
+class Record:
+    size: int
+    fields: tuple[RecordField, ...]
+
+
+@dataclass(frozen=True)
+class TensorMap:
+    buffer: str
+    box: tuple[int, ...]
+    """In scalars, and in the order of the buffer's shape."""
+    swizzle: int = 0
+    l2: int = 0
+
+
+@dataclass(frozen=True)
 class Argument:
     name: str
     kind: str
-    """As in TUNE-ARGS, or "scalar" or "made"."""
+    """As in TUNE-ARGS, or "scalar", "made" or "struct"."""
     scalar: str = ""
     """Such as "f32"; "" for bytes of a type that we don't know."""
     shape: tuple[int, ...] = ()
-    """In scalars."""
+    """In scalars. Of a struct, its bytes."""
     bounds: tuple[Number, Number] = (0, 0)
     values: tuple[Number, ...] = ()
     maker: PythonFunction | None = None
@@ -34,6 +61,21 @@ class Argument:
     """The module's variable that takes it, if no parameter does."""
     size: int = 8
     """Of that parameter or variable, in bytes."""
+    is_writable_symbol: bool = False
+    """Whether that variable is itself the data, and in global memory."""
+    holder: str = ""
+    """The struct that it is a member of, at `offset`."""
+    offset: int = 0
+    is_passed: bool = True
+    """If not, the kernel reaches it through a tensor map alone."""
+    record: Record | None = None
+    """Of a buffer of structs."""
+    tensor_map: TensorMap | None = None
+
+    @property
+    def is_data(self) -> bool:
+        """Whether it has values of its own, and doesn't merely lead to others."""
+        return self.kind not in ("struct", "tensor_map")
 
 
 @dataclass(frozen=True)
@@ -45,6 +87,10 @@ class Launch:
     block: tuple[int, ...]
     smem: int
     arguments: tuple[Argument, ...]
+    cluster: tuple[int, ...] = ()
+    own_cluster: tuple[int, ...] = ()
+    """The one that the kernel was compiled for."""
+    is_cooperative: bool = False
 
 
 @dataclass(frozen=True)
@@ -83,7 +129,7 @@ class Timed:
     times_ms: tuple[float, ...]
     max_error: float
     uncompared: tuple[str, ...] = ()
-    """The `zeros` that the reference doesn't take."""
+    """The buffers that start with known values, and that the reference doesn't take."""
 
 
 @dataclass(frozen=True)

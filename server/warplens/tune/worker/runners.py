@@ -1,50 +1,66 @@
 """Set a kernel or a library function up to be run many times."""
 
-import ctypes
-import struct
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cache, partial
 from math import prod
 from typing import Any
 
+import numpy as np
+
 from warplens.tune.worker.buffers import Buffer, is_written
-from warplens.tune.worker.driver import Gpu, LoadedModule, call, launch
+from warplens.tune.worker.driver import Gpu, LoadedModule, call, launch, launch_attributes
 from warplens.tune.worker.faults import Fault
 from warplens.tune.worker.hooks import Hook, answers_in, guarded, initial, on_host, plain_value
-from warplens.tune.worker.memory import download, upload
-from warplens.tune.worker.messages import Argument, Call, Launch, PythonCall
+from warplens.tune.worker.memory import Block, download, upload
+from warplens.tune.worker.messages import Call, Launch, PythonCall
+from warplens.tune.worker.packing import Packer
 from warplens.tune.worker.values import Array, decode, encode
 
 Run = Callable[[], None]
 _TORCH_TYPES = {"bf16": "bfloat16", "e4m3": "float8_e4m3fn", "e5m2": "float8_e5m2"}
 
 
+@dataclass(frozen=True)
+class Ready:
+    run: Run
+    symbols: Sequence[tuple[int, Block]] = ()
+    """The address of each variable that the kernel can write, with the buffer that stands for it."""
+
+    def load_symbols(self) -> None:
+        for address, block in self.symbols:
+            call("cuMemcpyDtoDAsync", address, block.address, block.size, 0)
+
+    def save_symbols(self) -> None:
+        for address, block in self.symbols:
+            call("cuMemcpyDtoDAsync", block.address, address, block.size, 0)
+
+
 @contextmanager
-def runner(gpu: Gpu, wanted: Call, buffers: Mapping[str, Buffer]) -> Iterator[Run]:
+def runner(gpu: Gpu, wanted: Call, buffers: Mapping[str, Buffer]) -> Iterator[Ready]:
     if isinstance(wanted, PythonCall):
-        yield _library(gpu, wanted, buffers)
+        yield Ready(_library(gpu, wanted, buffers))
         return
-    module = LoadedModule(wanted.cubin, wanted.relocatable)
-    try:
-        yield _kernel(module, wanted, buffers)
-    finally:
-        module.unload()
+    with ExitStack() as held:
+        module = LoadedModule(wanted.cubin, wanted.relocatable)
+        held.callback(module.unload)
+        yield _kernel(module, wanted, buffers, Packer(gpu, wanted.arguments, buffers, held))
 
 
-def _kernel(module: LoadedModule, wanted: Launch, buffers: Mapping[str, Buffer]) -> Run:
-    def packed(argument: Argument) -> bytes:
-        if argument.by_address:
-            return struct.pack("<Q", buffers[argument.name].block.address if argument.name in buffers else 0)
-        return initial(argument).tobytes()
-
-    for each in wanted.arguments:
-        if each.symbol and (data := packed(each)):
-            held = ctypes.create_string_buffer(data)
-            call("cuMemcpyHtoD", module.variable(each.symbol), ctypes.addressof(held), len(data))
-    function = module.function(wanted.symbol, wanted.smem)
-    parameters = [packed(each) for each in wanted.arguments if not each.symbol]
-    return lambda: launch(function, wanted.grid, wanted.block, wanted.smem, parameters)
+def _kernel(module: LoadedModule, wanted: Launch, buffers: Mapping[str, Buffer], packer: Packer) -> Ready:
+    parameters, symbols = [], []
+    for each in (each for each in wanted.arguments if each.is_passed and not each.holder):
+        if not each.symbol:
+            parameters.append(packer.packed(each))
+        elif each.is_writable_symbol and each.name in buffers:
+            symbols.append((module.variable(each.symbol), buffers[each.name].block))
+        else:
+            upload(module.variable(each.symbol), np.frombuffer(packer.packed(each), np.uint8))
+    function = module.function(wanted.symbol, wanted.smem, prod(wanted.own_cluster or wanted.cluster))
+    attributes = launch_attributes(() if wanted.own_cluster else wanted.cluster, wanted.is_cooperative)
+    return Ready(lambda: launch(function, wanted.grid, wanted.block, wanted.smem, parameters, attributes), symbols)
 
 
 class DeviceArray:
@@ -84,28 +100,50 @@ def _library(gpu: Gpu, wanted: PythonCall, buffers: Mapping[str, Buffer]) -> Run
     values: dict[str, object] = {each.name: None for each in wanted.arguments}
     values |= {each.name: plain_value(each, initial(each)) for each in wanted.arguments if not each.by_address}
     for name, buffer in buffers.items():
-        values[name] = guarded(wanted.function, lambda buffer=buffer: _wrapped(buffer, libraries, gpu.ordinal))  # type: ignore[misc]
+        if buffer.argument.by_address or buffer.argument.kind in ("output", "inout", "zeros"):
+            values[name] = guarded(wanted.function, partial(_wrapped, buffer, libraries, gpu.ordinal))
     written = list(filter(is_written, wanted.arguments))
+
+    @cache
+    def target(name: str, library: str) -> Any:
+        return _wrapped(buffers[name], {library}, gpu.ordinal)
 
     def run() -> None:
         returned = hook(values)
         gpu.make_current()
         for name, answer in answers_in(returned, written).items():
-            _put(answer, buffers[name], wanted)
+            guarded(wanted.function, partial(_put, answer, buffers[name], partial(target, name)))
 
     return run
 
 
-def _put(answer: Any, buffer: Buffer, wanted: PythonCall) -> None:
-    """A function that returns its result pays for the copy into the output, as its caller would."""
-    facts = guarded(wanted.function, lambda: getattr(answer, "__cuda_array_interface__", None))
-    if facts and facts["data"][0] == buffer.block.address:
+def _put(answer: Any, buffer: Buffer, target: Callable[[str], Any]) -> None:
+    """A function that returns its result pays for the copy into the output, as its caller would.
+
+    `target` gives the buffer as an array of a library. What is on the GPU stays there, whatever its type and strides.
+    """
+
+    def fitted(count: int) -> None:
+        if count != buffer.count:
+            raise Fault(f"returns {count} values for '{buffer.argument.name}', which holds {buffer.count}")
+
+    scalar = buffer.argument.scalar
+    if getattr(answer, "is_cuda", False):  # PyTorch, whose bf16 and fp8 have no array interface.
+        answer = answer.detach() if scalar else answer.contiguous().view(sys.modules["torch"].uint8)
+        fitted(answer.numel())
+        if answer.data_ptr() != buffer.block.address or not answer.is_contiguous():
+            target("torch").view(answer.shape).copy_(answer)
         return
-    count = prod(facts["shape"]) if facts else 0
-    if facts and not facts.get("strides") and facts["typestr"] == buffer.dtype.str and count == buffer.count:
-        call("cuMemcpyDtoDAsync", buffer.block.address, facts["data"][0], buffer.block.size, 0)
-        return
-    data = guarded(wanted.function, lambda: encode(on_host(answer).reshape(-1), buffer.argument.scalar))
-    if data.size != buffer.count:
-        raise Fault(f"returns {data.size} values for '{buffer.argument.name}', which holds {buffer.count}")
+    if facts := getattr(answer, "__cuda_array_interface__", None):
+        fitted(prod(facts["shape"]))
+        if not facts.get("strides") and facts["typestr"] == buffer.dtype.str:
+            if facts["data"][0] != buffer.block.address:
+                call("cuMemcpyDtoDAsync", buffer.block.address, facts["data"][0], buffer.block.size, 0)
+            return
+        if type(answer).__module__.startswith("cupy") and scalar not in _TORCH_TYPES:
+            target("cupy").reshape(answer.shape)[...] = answer
+            return
+    values = np.ascontiguousarray(on_host(answer)).reshape(-1)
+    data = encode(values, scalar) if scalar else values.view(np.uint8)
+    fitted(data.size)
     upload(buffer.block.address, data)

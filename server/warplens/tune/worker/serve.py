@@ -1,12 +1,16 @@
 """Answer trials until the line closes or the context is lost."""
 
 import os
+import pickle
+import sys
 from multiprocessing.connection import Connection
 
-from warplens.tune.worker.bench import Bench
-from warplens.tune.worker.driver import DriverError, Gpu
+from warplens.tune.worker.bench import Bench, prepare
+from warplens.tune.worker.buffers import Buffers
+from warplens.tune.worker.driver import DriverError, Gpu, call
 from warplens.tune.worker.faults import Fault
 from warplens.tune.worker.messages import Busy, Failed, Timed
+from warplens.tune.worker.runners import runner
 
 
 def serve(descriptor: int, ordinal: int, scratch: str) -> None:
@@ -33,3 +37,18 @@ def serve(descriptor: int, ordinal: int, scratch: str) -> None:
         except (Fault, DriverError, MemoryError) as fault:
             reply = Failed(str(fault) or "runs out of memory", is_candidate, is_fatal=gpu.is_lost())
         line.send(reply)
+
+
+def launch_once(path: str, ordinal: int) -> None:
+    """Make the call that is pickled there, and launch nothing else, for a tool that watches this process."""
+    with open(path, "rb") as file:
+        wanted = pickle.load(file)
+    try:
+        gpu = Gpu(ordinal)
+        buffers = Buffers(gpu).of(wanted)
+        with runner(gpu, wanted, buffers) as ready:
+            prepare(buffers, ready, 0)
+            ready.run()
+            call("cuCtxSynchronize")
+    except (Fault, DriverError) as fault:
+        sys.exit(f"it {fault}")

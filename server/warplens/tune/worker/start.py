@@ -12,4 +12,8 @@ if __name__ == "__main__":
     for name in ("warplens", "warplens.tune"):
         sys.modules[name] = ModuleType(name)
         sys.modules[name].__path__ = [os.path.dirname(here)] if "." in name else []
-    import_module("warplens.tune.worker.serve").serve(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3])
+    worker = import_module("warplens.tune.worker.serve")
+    if sys.argv[1] == "once":
+        worker.launch_once(sys.argv[2], int(sys.argv[3]))
+    else:
+        worker.serve(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3])

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from warplens.tune.worker.messages import Argument
+from warplens.tune.worker.messages import Argument, Number, RecordField
 
 Array = np.ndarray[Any, Any]
 STORED = {
@@ -80,15 +80,49 @@ def generator(name: str) -> np.random.Generator:
 
 
 def random_values(argument: Argument) -> Array:
-    (low, high), count = argument.bounds, prod(argument.shape)
+    if not (record := argument.record):
+        return _random(argument.name, argument.scalar, argument.bounds, argument.shape)
+    rows = filled(argument, 0).reshape(-1, record.size)
+    for each in record.fields:
+        made = _random(argument.name + each.name, each.scalar, each.bounds, (len(rows), each.count)).view(np.uint8)
+        rows[:, each.offset : each.offset + made.shape[1]] = made
+    return rows.reshape(argument.shape)
+
+
+def _random(name: str, scalar: str, bounds: tuple[Number, Number], shape: tuple[int, ...]) -> Array:
+    (low, high), count = bounds, prod(shape)
     values: Array
     if low == high:
         values = np.full(count, low)
     elif isinstance(low, int) and isinstance(high, int):
-        values = generator(argument.name).integers(low, high, count, np.uint64 if high > 1 << 63 else np.int64)
+        values = generator(name).integers(low, high, count, np.uint64 if high > 1 << 63 else np.int64)
     else:
-        values = generator(argument.name).uniform(low, high, count)
-    return encode(values, argument.scalar).reshape(argument.shape)
+        values = generator(name).uniform(low, high, count)
+    return encode(values, scalar).reshape(shape)
+
+
+def fields_of(argument: Argument) -> dict[str, RecordField]:
+    """The parts of a buffer that are compared, by label: itself, or each member of its structs, and so no padding."""
+    if argument.record:
+        return {f"{argument.name}[]{each.name}": each for each in argument.record.fields}
+    return {argument.name: RecordField("", argument.scalar, 0, 1)}
+
+
+def split(argument: Argument, stored: Array) -> dict[str, Array]:
+    """The values of each of `fields_of`: flat, and in types that NumPy has."""
+    rows = stored.reshape(-1).view(np.uint8).reshape(-1, argument.record.size if argument.record else stored.itemsize)
+    parts = {}
+    for label, each in fields_of(argument).items():
+        dtype = np.dtype("u1" if each.scalar == "bool" else STORED[each.scalar])
+        column = np.ascontiguousarray(rows[:, each.offset : each.offset + each.count * dtype.itemsize])
+        parts[label] = decode(column.reshape(-1).view(dtype), each.scalar)
+    return parts
+
+
+def place(argument: Argument, field: RecordField, index: int) -> str:
+    """One value of a field as C++ names it: `best[3].index`."""
+    item, lane = divmod(index, field.count)
+    return f"{argument.name}[{item}]{field.name}" + f"[{lane}]" * (field.count > 1)
 
 
 def filled(argument: Argument, byte: int) -> Array:
