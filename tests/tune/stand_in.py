@@ -10,17 +10,23 @@ from warplens.devices import NAMED
 from warplens.tune.worker.messages import Failed, Timed
 
 
-def tune_with(monkeypatch, path, answer, device="h100", **options):
-    """`answer` gets a trial, and gives milliseconds or a Failed."""
+def tune_with(monkeypatch, path, answer, device="h100", races=None, **options):
+    stand_in(monkeypatch, answer, device, races)
+    return execute({"paths": [str(path)], **options}, Context(path.parent))
+
+
+def stand_in(monkeypatch, answer, device="h100", races=None):
+    """`answer` gets a trial, and gives milliseconds or a Failed. `races` gets a call, and gives a reason or None."""
 
     def run(trial, patience):
         reply = answer(trial)
         return reply if isinstance(reply, Failed) else Timed((reply,) * trial.samples, 0.0)
 
+    worker = SimpleNamespace(run=run, racecheck=lambda call, files: races(call))
     monkeypatch.setattr(tune, "local_gpus", lambda context: [NAMED[device]])
     monkeypatch.setattr(tune, "compile_checks", lambda *ignored: b"")
-    monkeypatch.setattr(tune, "Worker", lambda *ignored: nullcontext(SimpleNamespace(run=run)))
-    return execute({"paths": [str(path)], **options}, Context(path.parent))
+    monkeypatch.setattr(tune, "Worker", lambda *ignored: nullcontext(worker))
+    monkeypatch.setattr(tune, "find_sanitizer", lambda nvcc: "")
 
 
 def execute(arguments, context):

@@ -1,6 +1,7 @@
 """The TUNE lines, with no compile."""
 
 import random
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,7 @@ from tests.tune.helpers import SCALE, edited, line_of
 from warplens.source.document import read_document
 from warplens.source.tuning.expressions import parameter_value, parse_expression
 from warplens.source.tuning.mistakes import review_specs
-from warplens.source.tuning.space import configurations, problem_sizes
+from warplens.source.tuning.space import Space, problem_sizes
 from warplens.source.tuning.types import Element, read_type
 
 
@@ -126,8 +127,25 @@ def test_the_space_of_the_matrix_product():
     found = reviewed((FIXTURES / "tune" / "matmul.cu").read_text())
     plain, tiled = found.specs
     assert not found.mistakes and tiled.is_tuned and not plain.is_tuned
-    labels = [each.label("matmul") for each in configurations(tiled, tiled.conditions, {})]
+    space = Space(tiled, tiled.conditions, {})
+    labels = [space.config(point).label("matmul") for point in space.points]
     assert len(set(labels)) == 192 and labels[1] == "matmul[BX=8,BY=4,TX=1,TY=2]"
+
+
+def test_a_space_is_what_the_conditions_leave_of_the_product():
+    chance, axes = random.Random(3), {"A": (0, 1, 2), "B": (4,), "C": (3, 0, 6, 2), "D": (1, 5)}
+    pool = ["A < C", "B > 3", "C + D != 7", "A * D < 6", "n > 0", "C != 3"]
+    for _ in range(60):
+        # The second is due first, and would divide by zero but for the one above it.
+        conditions = chance.sample(pool, chance.randrange(4)) + ["A * D", "6 // A > 2"] * chance.randrange(2)
+        lines = [f"TUNE: {name} = {str(list(values))[1:-1]}" for name, values in axes.items()]
+        lines += [f"TUNE-WHERE: {each}" for each in conditions]
+        spec = reviewed(edited(SCALE, "TUNE: BLOCK = 128, 256", "\n// ".join(lines))).specs[1]
+        every = [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
+        kept = [each for each in every if all(eval(text, {"n": 1}, each) for text in conditions)]
+        space = Space(spec, spec.conditions, {"n": 1})
+        assert [space.config(point).values for point in space.points] == kept
+        assert [each for each in every if space.point(each) is not None] == kept
 
 
 def test_size_lines_multiply_and_shapes_do_not():
@@ -176,6 +194,13 @@ def test_sound_lines_have_no_mistake(text):
         ("TUNE-ARGS: x = randon(4)", "did you mean random?"),
         ("TUNE-ARGS: x = output(4, 4)", "a shape is written output((m, n))"),
         ("TUNE-ARGS: x = random(4, 4)", "give both bounds"),
+        ("TUNE-ARGS: in.x = 1", "'in' is given whole"),
+        ("TUNE-ARGS: n.x = 1", "'n' is a int, so it is given whole"),
+        ("TUNE-ARGS: x = random(4, type = Row)", "type takes a built-in number"),
+        ("TUNE-ARGS: x = tensor_map(in)", "takes the name of a buffer and a box"),
+        ("TUNE-ARGS: x = tensor_map(ouy, box = 4)", "no TUNE-ARGS line makes a buffer 'ouy'; did you mean out?"),
+        ("TUNE-ARGS: x = tensor_map(in, box = 4, swizle = 64)", "did you mean swizzle?"),
+        ("TUNE-ARGS: n = tensor_map(in, box = 4)", "a tensor_map needs a CUtensorMap"),
         ("TUNE-MODE: float32", "unknown mode 'float32'"),
         ("TUNE-MODE: fp16, rtol = -1", "can't be negative"),
         ("TUNE-MODE: fp16, atol = 1e999", "no finite number"),
@@ -216,10 +241,9 @@ def test_a_space_past_a_limit_is_refused():
     def space(count, more=""):
         return with_line("\n// ".join(f"TUNE: P{n} = 0, 1, 2, 3, 4, 5, 6, 7, 8, 9" for n in range(count)) + more)
 
-    assert "past the limit of 100,000" in "".join(mistakes(space(40)).values())
-    assert "than the limit of 10,000" in "".join(mistakes(space(4)).values())
-    assert mistakes(space(4, "\n// TUNE-WHERE: P0 == P1")) == {}
-    assert "1,000,000" in "".join(mistakes(space(4, "\n// TUNE-SIZE: s = " + str(list(range(99)))[1:-1])).values())
+    assert "past the limit of 1,000,000" in "".join(mistakes(space(40)).values())
+    assert mistakes(space(5, "\n// TUNE: Q = 1, 2, 3, 4, 5")) == {}
+    assert "20,000,000" in "".join(mistakes(space(5, "\n// TUNE-SIZE: s = " + str(list(range(101)))[1:-1])).values())
     sizes = "\n// ".join(f"TUNE-SIZE: s{n} = 1, 2, 3, 4" for n in range(30))
     assert "more rows than the limit of 1,000" in "".join(mistakes(with_line(sizes)).values())
 

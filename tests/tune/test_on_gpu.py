@@ -257,6 +257,107 @@ def test_an_interrupted_run_keeps_the_rows_that_it_finished(tmp_path):
     assert [each["size"] for each in winners(tmp_path)] == [{"n": 4096}]
 
 
+def case(folder, name):
+    shutil.copytree(FIXTURES / "tune" / "cases", folder, dirs_exist_ok=True)
+    return folder / name
+
+
+@pytest.mark.parametrize(
+    "name", ["block_size_clusters", "cooperative", "nvcc_emits_dp4a", "pragma_unroll", "struct_argument"]
+)
+def test_every_candidate_of_a_sound_case_is_approved(tmp_path, name):
+    assert set(reasons(tune(case(tmp_path, f"{name}.cu"))["rows"][0]).values()) == {"approved"}
+
+
+def test_structs_and_bytes_that_are_left_unwritten_lose(tmp_path):
+    path = case(tmp_path, "struct_output/k.cu")
+    text = path.read_text()
+    for lazy, reason in [
+        ("return;", "best[0].value"),
+        ("{ best[threadIdx.x] = {x[threadIdx.x], 1}; return; }", "bytes[0]"),
+    ]:
+        path.write_text(edited(text, "if (LAZY) return;", f"if (LAZY) {lazy}"))
+        right, wrong = reasons(tune(path)["rows"][0]).values()
+        assert right == "approved" and wrong.startswith(f"wrong answer: {reason}")
+
+
+def test_every_way_in_which_a_struct_reaches_a_kernel(tmp_path):
+    report = tune(write(tmp_path, (FIXTURES / "tune" / "structs.cu").read_text()))
+    parts = ["approved", "leaves out.best[0].mark unwritten", "out.best[9].places[1] is", "total[0] is 999"]
+    assert [
+        reason for part, reason in zip(parts, reasons(report["rows"][0]).values(), strict=True) if part not in reason
+    ] == []
+
+
+def test_python_gets_members_by_name_and_structs_as_records(tmp_path):
+    if not find_spec("torch"):
+        pytest.skip("torch is not installed")
+    functions = """\
+        import torch
+        def answer(p, pairs, n):
+            p.y[:] = 2 * p.x
+            pairs["index"], pairs["value"] = range(n), p.x
+        def rival(x, y, pairs, n):
+            torch.add(x, x, out=y)
+            return {"pairs": torch.stack([torch.arange(n, device=x.device).int(), x.view(torch.int32)], 1)}
+    """
+    write(tmp_path, functions, "lib.py")
+    text = edited(
+        case(tmp_path, "struct_argument.cu").read_text(),
+        *("REFERENCE: plain", "REFERENCE: lib.py:answer\n// TUNE-RIVAL: lib.py:rival\n// TUNE-ARGS: pairs = output(n)"),
+        *("int n; };", "int n; }; struct Pair { int index; float value; };"),
+        *("twice(Params p) {", "twice(Params p, Pair* pairs) {"),
+        *("* B + threadIdx.x;", "* B + threadIdx.x; pairs[i] = {i, p.x[i]};"),
+    )
+    assert list(reasons(tune(write(tmp_path, text), "--include-library")["rows"][0]).values()) == ["approved"] * 3
+
+
+@pytest.mark.parametrize(("kind", "mode"), [("__nv_bfloat16", "bf16"), ("__nv_fp8_e4m3", "fp8")])
+def test_a_rivals_narrow_result_stays_on_the_gpu(tmp_path, kind, mode):
+    if not find_spec("torch"):
+        pytest.skip("torch is not installed")
+    no_host = "torch.Tensor.cpu = torch.Tensor.numpy = None"
+    write(tmp_path, f"import torch\n{no_host}\ndef same(in_): return in_.clone()\n", "lib.py")
+    text = edited(SCALE, "float", kind, "2 * in[i]", "in[i]", "in[i] + in[i]", "in[i]")
+    text = "#include <cuda_bf16.h>\n#include <cuda_fp8.h>\n" + edited(
+        text, "fp32", mode, "// TUNE-MODE", "// TUNE-RIVAL: lib.py:same\n// TUNE-MODE"
+    )
+    assert reasons(tune(write(tmp_path, text), "--include-library")["rows"][0])["lib.py:same"] == "approved"
+
+
+def hopper():
+    if find_devices()[0].cc != 90:
+        pytest.skip("needs a Hopper GPU")
+
+
+@pytest.mark.parametrize(("launch", "attribute"), [(", cluster = C", ""), ("", "__cluster_dims__(C, 1, 1)")])
+def test_a_kernel_runs_in_the_cluster_that_is_asked_for(tmp_path, launch, attribute):
+    hopper()
+    text = edited(SCALE, "BLOCK = 128, 256", "BLOCK = 128\n// TUNE: C = 2, 16", "= BLOCK\n", f"= BLOCK{launch}\n")
+    text = edited(
+        text, "void scale", f"void {attribute} scale", "in[i] + in[i]", "2 * in[i] + (__clusterSizeInBlocks() != C)"
+    )
+    assert list(reasons(tune(write(tmp_path, text))["rows"][0]).values()) == ["approved"] * 2
+
+
+def test_the_tma_example_is_searched_and_verified(tmp_path):
+    hopper()
+    path = write(tmp_path, (ROOT / "examples" / "tuning" / "tma_matmul.cu").read_text())
+    (row,) = tune(path, "--trials", "12")["rows"]
+    assert list(reasons(row).values()) == ["approved"] * 12
+    assert len(tune(path, "--verify", "--margin", "20%")["rows"][0]["candidates"]) == 8
+
+
+def test_the_sanitizer_finds_the_race_that_luck_hides(tmp_path):
+    path = case(tmp_path, "race.cu")
+    path.write_text(
+        edited(path.read_text(), "if (!RACY) __syncthreads();", "if (!RACY) __nanosleep(2000), __syncthreads();")
+    )
+    (row,) = tune(path, "--sanitize")["rows"]
+    assert row["selected"] == "twice[RACY=0]"
+    assert re.match(r"has a race on shared memory, between .* at race.cu:\d+ and ", reasons(row)["twice[RACY=1]"])
+
+
 def test_the_example_is_tuned_and_its_header_names_each_row(tmp_path):
     shutil.copy(ROOT / "examples" / "tuning" / "row_sums.cu", tmp_path)
     report = tune(tmp_path / "row_sums.cu", "--header", "tuned.h")

@@ -165,6 +165,45 @@ def test_a_kernel_of_a_header_is_tuned_through_a_kernel_line(tmp_path):
     assert reasons(plan(write(tmp_path, text))["rows"][0]) == {f"lib::scale[BLOCK={n}]": "planned" for n in (128, 256)}
 
 
+def test_parameters_reach_a_kernel_lines_arguments_and_the_pragmas_of_a_header(tmp_path):
+    header = """\
+        template <int BLOCK> __global__ void scale(float* out, const float* in, int n) {
+        #pragma unroll DEPTH
+            for (int i = 0; i < n; ++i) out[i] = in[i] * BLOCK;
+        }
+    """
+    write(tmp_path, header, "lib.cuh")
+    lines = "// TUNE: DEPTH = 1, 2\n// CHECK-COUNT-1: st.global\n// KERNEL: scale<BLOCK>\n"
+    path = write(tmp_path, '#include "lib.cuh"\n' + edited(SCALE, "128, 256", "128").partition("extern")[0] + lines)
+    once, twice = reasons(plan(path)["rows"][0]).values()
+    assert once == "planned" and "found 3" in twice
+    assert warplens("check", path).returncode == 0
+
+
+def test_a_parameter_works_in_a_pragma(tmp_path):
+    text = edited(
+        (FIXTURES / "tune" / "cases" / "pragma_unroll.cu").read_text(),
+        "// TUNE-MODE",
+        "// CHECK-COUNT-8+: ld.global\n// TUNE-MODE",
+    )
+    assert [each["status"] for each in plan(write(tmp_path, text))["rows"][0]["candidates"]] == [
+        "rejected",
+        "rejected",
+        "planned",
+    ]
+
+
+def test_the_same_error_all_over_the_space_stops_the_run_and_a_refusal_of_some_values_does_not(tmp_path):
+    many = edited(SCALE, "128, 256", "128, 256\n// TUNE: A = 1, 2, 3, 4, 5, 6\n// TUNE: B = 1, 2, 3, 4, 5, 6")
+    text = edited(many, "in[i] + in[i]", "undeclared")
+    report = plan(write(tmp_path, text), status=1)
+    (row,) = report["rows"]
+    assert len(row["candidates"]) == 8 and row["problem"].startswith("stopped, since 8 configurations")
+    assert '"undeclared" is undefined' in errors(report)[line_of(text, "undeclared")]
+    picky = "#if defined(A) && (A != 5 || B != 3)\n#error no such tile\n#endif\n" + edited(many, "128, 256", "128")
+    assert list(reasons(plan(write(tmp_path, picky))["rows"][0]).values()).count("planned") == 1
+
+
 @pytest.mark.parametrize(
     ("changes", "where", "message"),
     [
@@ -186,7 +225,7 @@ def test_a_kernel_of_a_header_is_tuned_through_a_kernel_line(tmp_path):
         (
             (
                 "\n\n",
-                "\nstruct P { float x; };\n",
+                "\nstruct P { float x; int flag : 1; };\n",
                 "scale(float* out, const float*",
                 "scale(float* out, const P*",
                 "in[i] + in[i]",
@@ -279,6 +318,10 @@ def test_text_and_junit(tmp_path):
         (["k.cu", "--verify", "--margin", "0.05"], "must be a percentage"),
         (["k.cu", "--plan", "--header", "k.cu"], "would overwrite"),
         (["k.cu", "--plan", "--header", "k.h"], "no winner of k.cu is stored"),
+        (["k.cu", "--count"], "goes with --plan"),
+        (["k.cu", "--verify", "--trials", "5"], "--verify takes no --trials"),
+        (["k.cu", "--trials", "0"], "from 1 up"),
+        (["k.cu", "--budget", "0s"], "a time such as 60s"),
         (["gone.cu"], "no such file"),
     ],
 )

@@ -28,6 +28,9 @@ MODES = ("fp64", "fp32", "tf32", "fp16", "bf16", "fp8", "exact")
         ("wmma.load.a.sync.aligned.row.m16n16k16.global.f16 {%r}; atom.global.max.f16 %h; // add.f16", ""),
         ("fma.rn.f64 %fd1, %fd2, %fd3, %fd4;", "exact"),
         ("@%p1 mul.ftz.f32 %f1, %f2, %f3;", "fp64 exact"),
+        ("tanh.approx.f16 %h, %h;", "fp64 fp32 tf32 bf16 exact"),
+        ("ex2.approx.ftz.bf16x2 %r, %r;", "fp64 fp32 tf32 fp16 exact"),
+        ("sqrt.rn.f32 %f, %f;", "fp64 exact"),
         ("fma.rn.f32x2 %rd1, %rd2, %rd3, %rd4;", "fp64 exact"),
         ("{sub.f16x2 %r1,%r2,%r3;\n}", "fp64 fp32 tf32 bf16 exact"),
         ("red.global.add.noftz.bf16x2 [%rd], %r;", "fp64 fp32 tf32 fp16 exact"),
@@ -58,6 +61,9 @@ def test_the_format_rule(ptx, refused_in):
         (Shape((1,), (16, 16)), Bounds(most_threads=(128, 1, 1)), 8, "launch bound of 128"),
         (Shape((1,), (64,)), Bounds(exact_threads=(32, 2, 1)), 8, "requires a block"),
         (Shape((3,), (64,)), Bounds(cluster=(2, 1, 1)), 8, "cluster"),
+        (Shape((4,), (64,), cluster=(2,)), Bounds(), 8, "needs compute capability 9.0"),
+        (Shape((41,), (1024,)), Bounds(syncs_grid=True), 8, "holds only 40 of them at once"),
+        (Shape((40,), (1024,)), Bounds(syncs_grid=True), 8, None),
     ],
 )
 def test_the_limits_of_a_t4(shape, bounds, regs, problem):

@@ -61,7 +61,7 @@ def test_a_merge_replaces_its_row_and_keeps_what_it_does_not_know(path, winner):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1', '"version": 2', "is of version 2"),
+        ('"version": 1', '"version": 3', "is of version 3"),
         ('"version": 1', '"version": "1"', "is damaged"),
         ('"winners"', '"rows"', "is damaged"),
         ('"sms": 132', '"sms": null', r"Expected `int`, got `null` - at `\$.winners\[0\].sms`"),

@@ -26,16 +26,20 @@ def progress_bar() -> Iterator[Progress]:
     def draw() -> None:
         if finished.wait(QUIET_SECONDS):
             return
-        from rich import console, progress
+        from rich import console, progress, table
 
         columns = (
-            progress.BarColumn(),
+            progress.BarColumn(20),
             progress.MofNCompleteColumn(),
             progress.TimeElapsedColumn(),
-            progress.TextColumn("{task.description}", markup=False),
+            # It alone gives way on a narrow terminal.
+            progress.TextColumn("{task.description}", markup=False, table_column=table.Column(ratio=1, no_wrap=True)),
         )
         terminal = console.Console(stderr=True)
-        with progress.Progress(*columns, console=terminal, transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
+        bar = progress.Progress(
+            *columns, console=terminal, transient=True, redirect_stdout=sys.stdout.isatty(), expand=True
+        )
+        with bar:
             task = bar.add_task("", total=None)
             while not finished.wait(0.05):
                 done, total, doing = latest

@@ -1,6 +1,7 @@
 """`warplens tune`: its arguments, and its JUnit format."""
 
 import argparse
+import os
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -11,6 +12,7 @@ from warplens.cli.tune_text import print_ending, print_row, table_lines
 from warplens.commands import tune
 from warplens.commands.context import Context
 from warplens.model import Code
+from warplens.tune.shares import share_of
 
 if TYPE_CHECKING:
     from warplens.cli.junit import Case
@@ -22,6 +24,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--kernel", action="append", metavar="K", help="tune only this kernel; repeatable")
     add("--plan", action="store_true", help="with no GPU: compile, and show what would be timed and what is rejected")
     add("--device", metavar="NAME", help="with --plan, a device such as h100; else which of this machine's GPUs")
+    add("--count", action="store_true", help="with --plan, only count the configurations, with no compile")
+    add("--trials", type=int, metavar="N", help="search: try at most this many configurations for each row")
+    add("--budget", metavar="60s", help="search: stop after this long in all, in s, m or h")
+    add("--sanitize", action="store_true", help="a winner must also pass compute-sanitizer's racecheck")
     add("--include-library", action="store_true", help="let Python rivals compete")
     add("--verify", action="store_true", help="fail if a stored winner is missing, stale, no longer approved or beaten")
     add("--margin", metavar="5%", help="with --verify, how much slower than the best the stored winner may be")
@@ -34,8 +40,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace, context: Context) -> int:
-    printing = partial(tune.run, on_row=partial(print_row, verbose=options.verbose))
-    report = run_command(printing if options.format == "text" else tune.run, tune.OPTIONS, options, context)
+    quiet = partial(tune.run, share=share_of(os.environ))
+    printing = partial(quiet, on_row=partial(print_row, verbose=options.verbose))
+    report = run_command(printing if options.format == "text" else quiet, tune.OPTIONS, options, context)
     if options.format == "text":
         print_ending(report, context)
     elif options.format == "json":

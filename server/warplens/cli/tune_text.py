@@ -24,7 +24,9 @@ def print_row(row: Row, verbose: bool) -> None:
     elif row.stored:
         lines.append(f"OK: the stored winner {row.stored} holds")
     elif row.selected:
-        lines.append(f"WINNER: {row.selected.id}, {row.selected.median_ms:.4g} ms")
+        among = f", the best of {len(row.candidates):,} out of {row.extent.configurations:,}" if row.extent else ""
+        kept = "; it is stored, though the search was interrupted" * row.is_interrupted
+        lines.append(f"WINNER: {row.selected.id}, {row.selected.median_ms:.4g} ms{among * row.is_searched}{kept}")
     print("\n".join(map(printable, lines)), flush=True)
 
 
@@ -43,6 +45,10 @@ def table_lines(row: Row, is_whole: bool) -> Iterator[str]:
     if row.candidates:
         count = Counter(each.status.value for each in row.candidates)
         yield f"  {len(row.candidates)} candidates: " + ", ".join(f"{count[name]} {name}" for name in sorted(count))
+    if (extent := row.extent) and (extent.removed or extent.configurations != len(row.candidates)):
+        every = extent.configurations + extent.removed
+        removed = f"; TUNE-WHERE removed {extent.removed:,} of {every:,} combinations" * bool(extent.removed)
+        yield f"  the space has {extent.configurations:,} configuration(s){removed}"
 
 
 def _more(count: int, name: str) -> str:

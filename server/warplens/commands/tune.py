@@ -1,11 +1,13 @@
 """`warplens tune`."""
 
 import os
+import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from contextlib import ExitStack, nullcontext
+from dataclasses import asdict, dataclass, field, replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -41,11 +43,16 @@ from warplens.tune.planning import (
     tuned_instances,
 )
 from warplens.tune.results import Candidate, Row, RowKey, Standing
+from warplens.tune.sanitizer import find_sanitizer
 from warplens.tune.screening import Workshop
-from warplens.tune.store import read_store, store_path, write_atomically
+from warplens.tune.shares import ALONE, Share
+from warplens.tune.store import locked, read_store, store_path, write_atomically
 from warplens.tune.stored import winners_in
 from warplens.tune.tuner import TuneAction, Tuner, Wishes
 
+_Duration = Annotated[
+    str, Meta(pattern=r"^(?=.*[1-9])[0-9]{1,6}(\.[0-9]+)? ?[smh]?\Z", description="a time such as 60s")
+]
 _Percentage = Annotated[str, Meta(pattern=r"^[0-9]{1,6}(\.[0-9]+)? ?%\Z", description="a percentage such as 5%")]
 
 
@@ -57,6 +64,10 @@ class TuneOptions(CompileOptions, frozen=True):
     margin: _Percentage = "5%"
     header: Text | None = None
     timeout: Seconds | None = None
+    trials: Annotated[int, Meta(ge=1, description="a whole number from 1 up")] | None = None
+    budget: _Duration | Seconds | None = None
+    count: bool = False
+    sanitize: bool = False
 
     def task(self, context: Context) -> "TuneTask":
         compiling = self.resolve(context)
@@ -65,12 +76,29 @@ class TuneOptions(CompileOptions, frozen=True):
         ((path, _),) = compiling.files(context)
         if self.plan and self.verify:
             raise UserError("--verify times the candidates, so it can't go with --plan")
+        if self.count and not self.plan:
+            raise UserError("--count goes with --plan")
+        if self.verify and (self.trials or self.budget):
+            raise UserError("--verify takes no --trials or --budget: a searched winner meets its stored runners-up")
         action = TuneAction.PLAN if self.plan else TuneAction.VERIFY if self.verify else TuneAction.TUNE
-        wishes = Wishes(action, self.include_library, float(self.margin[:-1]) / 100, self.timeout)
+        wishes = Wishes(
+            action,
+            self.include_library,
+            margin=float(self.margin[:-1]) / 100,
+            timeout=self.timeout,
+            trials=self.trials,
+            deadline=time.monotonic() + _seconds(self.budget) if self.budget else None,
+            only_counts=self.count,
+            sanitize=self.sanitize,
+        )
         return TuneTask(path, compiling, wishes, self.device)
 
 
 OPTIONS = TuneOptions
+
+
+def _seconds(duration: str | float) -> float:
+    return float(str(duration).rstrip("smh")) * {"m": 60, "h": 3600}.get(str(duration)[-1], 1)
 
 
 @dataclass(slots=True)
@@ -82,6 +110,8 @@ class TuneReport:
     found: list[Diagnostic] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     written: list[Path] = field(default_factory=list)
+    left_to_others: int = 0
+    """The rows that other tasks of the same launcher take."""
 
     @property
     def diagnostics(self) -> list[Diagnostic]:
@@ -89,7 +119,8 @@ class TuneReport:
 
     @property
     def ok(self) -> bool:
-        return bool(self.rows) and not any(row.problem for row in self.rows) and not any(d.is_error for d in self.found)
+        has_failed = any(row.problem for row in self.rows) or any(each.is_error for each in self.found)
+        return bool(self.rows or self.left_to_others) and not has_failed
 
     @property
     def headline(self) -> str:
@@ -108,15 +139,20 @@ class TuneTask:
     device: str | None = None
     wants: Callable[[RowKey], bool] = lambda key: True
     on_row: Callable[[Row], None] = lambda row: None
+    share: Share = ALONE
 
 
-def run(options: TuneOptions, context: Context, on_row: Callable[[Row], None] = lambda row: None) -> TuneReport:
-    task = replace(options.task(context), on_row=on_row)
+def run(
+    options: TuneOptions, context: Context, on_row: Callable[[Row], None] = lambda row: None, share: Share = ALONE
+) -> TuneReport:
+    task = replace(options.task(context), on_row=on_row, share=share)
     output = _header_path(options.header, task.path, context)
     report = tune_file(task, context)
-    if output and report.ok:
-        _write_header(output, load(task.compiling.request(task.path, context)), report)
-    elif output:
+    if output and report.ok and report.rows:
+        # Of several tasks, the last to write has then read every winner.
+        with locked(store_path(task.path)) if share.count > 1 else nullcontext():
+            _write_header(output, load(task.compiling.request(task.path, context)), report)
+    elif output and not report.ok:
         report.notes.append(f"{context.shown(output)} was not written, since the run failed")
     return report
 
@@ -199,14 +235,17 @@ def _tune(
         task.compiling.builder(context),
         store_path(task.path),
     )
-    find_nvcc(project.nvcc, project.nvcc_origin)
+    nvcc = None if task.wishes.only_counts else find_nvcc(project.nvcc, project.nvcc_origin)
     report.found += (
         Diagnostic(task.path, document.lines.whole(1), level, Code.SETTINGS, text) for level, text in project.notes
     )
     stored = {} if action is TuneAction.PLAN else read_store(store)
     if action is TuneAction.TUNE and not os.access(os.path.dirname(os.path.realpath(store)), os.W_OK):
         raise UserError(f"{store} can't be written: its folder is missing or read-only")
-    expected = sum(spec.combinations for each in instances for spec in each.spec.with_helpers)
+    if action is TuneAction.TUNE and task.wishes.searches and not find_spec("sklearn"):
+        raise UserError("a search needs scikit-learn; install warplens with its extra `gpu`")
+    combinations = sum(spec.combinations for each in instances for spec in each.spec.with_helpers)
+    expected = 0 if task.wishes.only_counts else combinations
     context.progress(0, 0, "starting")
     with ExitStack() as running:
         compilers = running.enter_context(Compilers(builder, context.cancel, expected, not task.compiling.no_cache))
@@ -214,20 +253,33 @@ def _tune(
         if not device and not gpus and action is TuneAction.PLAN:
             device = stand_in([*read_file_options(document).targets, *project.targets])
             report.notes.append(f"no GPU was found, so this is the plan for the {device.name}; --device names another")
-        device = device or chosen_gpu(gpus, task.device)
+        device = device or chosen_gpu(gpus, task.device, task.share.local)
         report.device = device.name
         asked = request.choices.command_line.arch if request.choices.command_line else ()
         request = replace(request, targets=(target_for(document, device, asked),))
         shop = Workshop(document, request, device, compilers, report.found)
         plans = [each for each in _plans(instances, shop, file_key(task.path, store)) if task.wants(each.key)]
-        worker = None
-        if action is TuneAction.TUNE or any(each.key in stored for each in plans):
+        if task.share.count > 1:
+            everyones, plans = len(plans), plans[task.share.index :: task.share.count]
+            report.left_to_others = everyones - len(plans)
+            report.notes.append(
+                f"task {task.share.index + 1} of {task.share.count} took {len(plans)} of {everyones} row(s)"
+            )
+        worker, verified = (
+            None,
+            [stored[each.key] for each in plans if action is TuneAction.VERIFY and each.key in stored],
+        )
+        if nvcc and ((plans and action is TuneAction.TUNE) or verified):
+            sanitizes = task.wishes.sanitize or any(each.sanitized for each in verified)
+            sanitizer, turn = find_sanitizer(nvcc) if sanitizes else "", task.share.turns_on(device)
             has_hooks = any(any(hooks_of(each.spec)) for each in instances)
             python = worker_python(project.settings, has_hooks, context)
             pool = running.enter_context(ThreadPoolExecutor(1))
             checks = pool.submit(compile_checks, request, builder, Job(context.cancel))
             ordinal, folder = gpus.index(device), task.path.parent
-            worker = running.enter_context(Worker(python, ordinal, folder, checks.result, context.cancel))
+            worker = running.enter_context(
+                Worker(python, ordinal, folder, checks.result, context.cancel, sanitizer, turn)
+            )
         for row in Tuner(shop, task.wishes, store, stored, worker, context.progress).rows(plans):
             report.rows.append(row)
             if action is TuneAction.TUNE and row.selected and store not in report.written:
@@ -273,6 +325,10 @@ def _row_json(row: Row, path: str) -> Json:
         "stored": row.stored,
         "problem": row.problem,
         "seconds": round(row.seconds, 3),
+        "space": asdict(row.extent) if row.extent else None,
+        "search": {"tried": len(row.candidates), "of": row.extent.configurations}
+        if row.extent and row.is_searched
+        else None,
         "candidates": [_candidate_json(each) for each in row.candidates],
     }
 

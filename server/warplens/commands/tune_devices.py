@@ -38,14 +38,14 @@ def stand_in(targets: Sequence[Target]) -> Device:
     return next((each for target in targets for each in devices if each.cc == target.cc), NAMED["a100"])
 
 
-def chosen_gpu(gpus: Sequence[Device], name: str | None) -> Device:
-    """The first, or the first with `name` among the words of its own."""
+def chosen_gpu(gpus: Sequence[Device], name: str | None, number: int = 0) -> Device:
+    """The one of this number, counting round, among all or among those with `name` in the words of their own."""
     if not gpus:
         raise UserError("no NVIDIA GPU was found; `warplens tune --plan --device h100` shows the plan without one")
     wanted = re.sub(r"[\s_-]", "", (name or "").lower())
     pattern = r"\b" + r"[\s_-]*".join(map(re.escape, wanted)) + r"\b"
-    if found := next((each for each in gpus if re.search(pattern, each.name.lower())), None):
-        return found
+    if found := [each for each in gpus if re.search(pattern, each.name.lower())]:
+        return found[number % len(found)]
     raise UserError(f"--device {name} is none of this machine's GPUs, {describe(gpus)}; add --plan to pretend")
 
 

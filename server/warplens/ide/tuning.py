@@ -28,6 +28,7 @@ _LAUNCH = {
     "grid": "The number of blocks: one value, or up to three in brackets.",
     "block": "The threads of a block: one value, or up to three in brackets.",
     "smem": "Dynamic shared memory, in bytes.",
+    "cluster": "The blocks of a cluster: one value, or up to three in brackets.",
 }
 _BUFFERS = {
     "output": "`output(n)` is poisoned before each launch, and compared with the reference's.",
@@ -35,6 +36,7 @@ _BUFFERS = {
     "inout": "`inout(n)` is random, restored before each launch, and compared.",
     "zeros": "`zeros(n)` is cleared before each launch, and compared.",
     "scratch": "`scratch(n)` is working space, which is not compared.",
+    "tensor_map": "`tensor_map(a, box = (64, 64), swizzle = 128)` is a `CUtensorMap` over the buffer `a`.",
     "null": "A null pointer.",
 }
 _MODES = {

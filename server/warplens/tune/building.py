@@ -3,15 +3,17 @@
 import hashlib
 import re
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from itertools import count
+from pathlib import Path
 
 from warplens.analysis.inputs import Request
 from warplens.analysis.pipeline import analyse
 from warplens.analysis.result import COMPILER_CODES, Analysis, Result, Status
 from warplens.code.canonical import canonical
 from warplens.code.names import Name
-from warplens.code.ptx import read_ptx
+from warplens.code.ptx import Module, read_ptx
 from warplens.code.resources import Resources
 from warplens.encoding import to_bytes, to_text
 from warplens.model import Code, Diagnostic
@@ -19,9 +21,13 @@ from warplens.source.table import Kind
 from warplens.toolchain.builder import Builder, Job
 from warplens.tune.formats import arithmetic_formats
 from warplens.tune.limits import Bounds
-from warplens.tune.signatures import Slot, probe_text, qualified_symbols, slots_of
+from warplens.tune.signatures import Probe, Slot, next_probe, slots_of
 
 _REDEFINED = re.compile(r"""["'](\w+)["'] (?:macro )?redefined""")
+_MOST_ROUNDS = 8
+"""Of questions about members, and so how deep structs may nest."""
+_settled: dict[tuple[Path, int, tuple[str, ...]], Probe] = {}
+"""What a kernel's last configuration had to be asked, which most likely suits the next."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,8 +39,10 @@ class Order:
     start: int
     """The offset of its definition, which tells overloads apart."""
     parameters: tuple[tuple[str, str], ...]
-    symbols: tuple[str, ...]
-    """Names in TUNE-ARGS that may be __constant__ symbols."""
+    given: tuple[str, ...]
+    """The names in TUNE-ARGS, but for buffers that only a tensor map leads to."""
+    made: tuple[str, ...] = ()
+    """Those that Python makes."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,9 +57,12 @@ class KernelCode:
     packed_ptx: bytes
     includes: tuple[str, ...]
 
+    def module(self) -> Module:
+        return read_ptx(to_text(zlib.decompress(self.packed_ptx)), "/")
+
     def digest(self) -> str:
         """The same for two kernels that CHECK-EQUALS calls equal. It takes a while, so only winners are asked."""
-        module = read_ptx(to_text(zlib.decompress(self.packed_ptx)), "/")
+        module = self.module()
         lines = (line.key for line in canonical(module.functions[self.symbol], module, flat=True))
         return hashlib.sha256(to_bytes("\n".join(lines))).hexdigest()[:32]
 
@@ -71,39 +82,41 @@ def build(order: Order, request: Request, builder: Builder, job: Job) -> Built:
     """`request` has the file's text and one target."""
     plain_name = Name.parse(order.kernel).qualified
     request = replace(request, kernels=(plain_name,), parameters=dict(order.parameters), own_checks=True, alone=True)
-    analysis, own = _analysed(order, request, builder, job)
+    analysis, built = _settle(order, request, builder, job)
     redefined = {
         found[1]: each
         for each in analysis.diagnostics
         if each.code == Code.NVCC and (found := _REDEFINED.search(each.message)) and found[1] in request.parameters
         if _is_in_a_file(each, analysis)
     }
-    built = Built(None, f"compile error: {own[0].message}", own) if own else _of(analysis, order)
     return replace(built, redefined=redefined)
 
 
-def _analysed(order: Order, request: Request, builder: Builder, job: Job) -> tuple[Analysis, tuple[Diagnostic, ...]]:
-    """With the compiler's errors in the user's own text."""
-    text = request.text or ""
+def _settle(order: Order, request: Request, builder: Builder, job: Job) -> tuple[Analysis, Built]:
+    """Compile until the answers raise no new question. One that doesn't compile is dropped."""
+    text, key = request.text or "", (request.path, order.start, order.given)
     last_line = text.count("\n") + 1
-
-    def attempt(kernel: str | None, symbols: Sequence[str]) -> tuple[Analysis, tuple[Diagnostic, ...]] | None:
-        probe = probe_text(kernel, symbols)
-        analysis = analyse(replace(request, text=text + probe), builder, job)
+    probe, refused = _settled.get(key, Probe()), set[str]()
+    for rounds in count(1):
+        asked = probe.text(order.kernel)
+        analysis = analyse(replace(request, text=text + asked), builder, job)
         errors = [d for d in analysis.diagnostics if d.is_error and d.code in (*COMPILER_CODES, Code.TOOLCHAIN)]
-        own = tuple(each for each in errors if each.path != request.path or each.span.line <= last_line or not probe)
-        return (analysis, own) if own or not errors else None
-
-    if found := attempt(order.kernel, order.symbols):
-        return found
-    # Our question doesn't compile: the kernel is overloaded, or a symbol is unknown or in another namespace.
-    plain = attempt(None, ())
-    assert plain
-    modules = [each.module for each in plain[0].artifacts.values() if each.has_ptx]
-    symbols = [name for module in modules for name in qualified_symbols(module, order.symbols)]
-    return (
-        (symbols and (attempt(order.kernel, symbols) or attempt(None, symbols))) or attempt(order.kernel, ()) or plain
-    )
+        if own := tuple(d for d in errors if d.path != request.path or d.span.line <= last_line or not asked):
+            return analysis, Built(None, f"compile error: {own[0].message}", own)
+        if errors:
+            refused |= probe.blamed(order.kernel, [each.span.line - last_line + 1 for each in errors])
+            probe = probe.without(refused)
+            continue
+        built = _of(analysis, order, probe)
+        compiled = next((each.compiled for each in analysis.artifacts.values() if each.compiled), None)
+        if not built.code or not compiled:
+            break
+        better = next_probe(probe, built.code.slots, order.given, order.made, text, compiled).without(refused)
+        if better == probe or rounds >= _MOST_ROUNDS + len(refused):
+            _settled[key] = probe
+            break
+        probe = better
+    return analysis, built
 
 
 def _is_in_a_file(warning: Diagnostic, analysis: Analysis) -> bool:
@@ -112,7 +125,7 @@ def _is_in_a_file(warning: Diagnostic, analysis: Analysis) -> bool:
     return warning.path != analysis.path or bool(lines and "define" in lines.line(warning.span.line))
 
 
-def _of(analysis: Analysis, order: Order) -> Built:
+def _of(analysis: Analysis, order: Order, probe: Probe) -> Built:
     results = [each for each in analysis.results if each.kernel and each.kernel.item.start == order.start]
     found = [each for each in results if each.ptx and each.answers_to(order.kernel)]
     result = found[0] if found else None
@@ -124,7 +137,7 @@ def _of(analysis: Analysis, order: Order) -> Built:
     if not compiled or not assembled or not assembled.cubin or not result.resources:
         return Built(None, f"compile error: {result.reason or 'ptxas made no code for it'}")
     try:
-        slots = slots_of(function, result.kernel.item, analysis.document, compiled, order.symbols)
+        slots = slots_of(function, result.kernel.item, analysis.document, compiled, probe)
     except ValueError as error:
         return Built(None, str(error))
     has_callees = len(compiled.module.functions) > len(compiled.module.entries)
@@ -134,7 +147,7 @@ def _of(analysis: Analysis, order: Order) -> Built:
         cubin=assembled.cubin,
         relocatable=assembled.relocatable,
         resources=result.resources,
-        bounds=Bounds(*map(function.extents, ("maxntid", "reqntid", "reqnctapercluster"))),
+        bounds=Bounds.of(function, callees),
         formats=arithmetic_formats((function, *callees)),
         slots=slots,
         packed_ptx=zlib.compress(to_bytes(compiled.ptx or ""), 1),

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import threading
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from typing import Self
@@ -37,7 +37,7 @@ class Compilers:
         self._changed = threading.Condition()
         self._waiting: deque[tuple[Order, Request]] = deque()
         self._futures: dict[Order, Future[Built]] = {}
-        self._is_open = True
+        self._is_open, self.jobs = True, builder.jobs
         count = max(1, min(builder.jobs, expected))
         self._threads = [threading.Thread(target=self._work, args=(expected > FEW,), daemon=True) for _ in range(count)]
         for thread in self._threads:
@@ -56,13 +56,14 @@ class Compilers:
             thread.join()
         self._cleanup.close()
 
-    def start(self, orders: Iterable[Order], request: Request) -> None:
+    def start(self, orders: Sequence[Order], request: Request) -> list[Future[Built]]:
         with self._changed:
             for order in orders:
                 if order not in self._futures:
                     self._futures[order] = Future()
                     self._waiting.append((order, request))
             self._changed.notify_all()
+            return [self._futures[order] for order in orders]
 
     def result(self, order: Order, request: Request) -> Built:
         """What is waited for goes first. Raises UserError and Cancelled."""

@@ -4,7 +4,9 @@ import hashlib
 import json
 import os
 from collections.abc import Iterable
+from dataclasses import astuple
 from functools import lru_cache
+from math import prod
 from pathlib import Path
 
 from warplens.project.stamps import Stamp, read_limited, stamp
@@ -72,6 +74,8 @@ def _arguments_digest(call: Call) -> str:
         [
             [each.name, each.kind, each.scalar, each.shape, each.bounds, each.values]
             + ([each.maker.label, file_digest(Path(each.maker.path))] if each.maker else [])
+            + ([astuple(each.tensor_map)] if each.tensor_map else [])
+            + ([astuple(each.record)] if each.record and not each.maker else [])
             for each in call.arguments
         ]
     )
@@ -83,7 +87,10 @@ def _code_digest(call: Call, code: KernelCode | None) -> str:
 
 def shape_of(call: Call) -> Shape | None:
     """With three extents each, so that `256` and `(256, 1)` are one launch."""
-    return Shape((*call.grid, 1, 1)[:3], (*call.block, 1, 1)[:3], call.smem) if isinstance(call, Launch) else None
+    if not isinstance(call, Launch):
+        return None
+    grid, block, cluster = ((*each, 1, 1)[:3] for each in (call.grid, call.block, call.cluster))
+    return Shape(grid, block, call.smem, cluster if prod(cluster) > 1 else ())
 
 
 def fingerprint(call: Call, code: KernelCode | None, source: str, root: Path) -> Fingerprint:

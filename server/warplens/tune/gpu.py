@@ -1,9 +1,10 @@
 """Our end of the GPU worker. When a candidate takes the worker with it, the next one gets a fresh worker."""
 
+import pickle
 import socket
 import subprocess
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -18,7 +19,8 @@ from warplens.toolchain.builder import Builder, Job
 from warplens.toolchain.locate import MissingTool, find_nvcc
 from warplens.toolchain.steps import Refused
 from warplens.toolchain.unit import Unit
-from warplens.tune.worker.messages import Busy, Failed, Timed, Trial
+from warplens.tune.sanitizer import racecheck
+from warplens.tune.worker.messages import Busy, Call, Failed, Timed, Trial
 
 START = Path(__file__).with_name("worker") / "start.py"
 LAUNCH_SECONDS = 10.0
@@ -58,8 +60,21 @@ def compile_checks(request: Request, builder: Builder, job: Job) -> bytes:
 
 
 class Worker:
-    def __init__(self, python: str, ordinal: int, folder: Path, checks: Callable[[], bytes], cancel: Cancel) -> None:
-        """It starts at once, and sets the GPU up while the first candidates compile."""
+    def __init__(
+        self,
+        python: str,
+        ordinal: int,
+        folder: Path,
+        checks: Callable[[], bytes],
+        cancel: Cancel,
+        sanitizer: str = "",
+        turn: AbstractContextManager[object] | None = None,
+    ) -> None:
+        """It starts at once, and sets the GPU up while the first candidates compile.
+
+        `turn` is held while the GPU is in use, if other tasks may have the same one.
+        """
+        self._sanitizer, self._turn = sanitizer, turn or nullcontext()
         self._python, self._ordinal, self._folder, self._checks, self._cancel = python, ordinal, folder, checks, cancel
         self._lasting, self._running = ExitStack(), ExitStack()
         self._scratch = self._lasting.enter_context(scratch_folder())
@@ -107,10 +122,21 @@ class Worker:
         """Raises UserError if no worker can be started, and Cancelled."""
         if not self._is_ready:
             self._get_ready()
-        reply = self._exchange(trial, patience)
-        if isinstance(reply, Failed) and reply.is_fatal:
-            self._start()
+        with self._turn:
+            reply = self._exchange(trial, patience)
+            if isinstance(reply, Failed) and reply.is_fatal:
+                self._start()
         return reply
+
+    def racecheck(self, call: Call, files: Mapping[int, str]) -> str | None:
+        """Why the call fails it. `files` are those of its line info. Raises UserError and Cancelled."""
+        self._running.close()  # A GPU may allow only one process, or have no room for two.
+        (wanted := self._scratch / "call").write_bytes(pickle.dumps(call))
+        once = [self._python, str(START), "once", str(wanted), str(self._ordinal)]
+        with self._turn:
+            reason = racecheck(self._sanitizer, once, self._folder, files, self._cancel)
+        self._start()
+        return reason
 
     def _exchange(self, trial: Trial, patience: Patience) -> Timed | Failed:
         message: Busy | Timed | Failed = Busy(is_candidate=False, is_python=True)

@@ -79,7 +79,7 @@ def _row(winner: Winner, names: tuple[str, str]) -> Iterator[str]:
     yield "namespace tuned_for {"
     yield from _constants(facts)  # type: ignore[arg-type]
     if shape := winner.launch:
-        for name, extents in (("grid", shape.grid), ("block", shape.block)):
+        for name, extents in (("grid", shape.grid), ("block", shape.block), ("cluster", shape.cluster or (1, 1, 1))):
             yield f"constexpr unsigned {name}[] = {{{', '.join(map(str, extents))}}};"
         yield _constant("smem", shape.smem)
     yield "}"

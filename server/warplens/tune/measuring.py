@@ -1,6 +1,6 @@
 """Verify and time the candidates of one row as their compiles end, then time the close ones again."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from math import inf
 from typing import Protocol
@@ -11,8 +11,8 @@ from warplens.tune.gpu import Patience
 from warplens.tune.planning import tolerance_of
 from warplens.tune.results import Candidate, Standing
 from warplens.tune.screening import Screen, Screened
-from warplens.tune.selection import contenders
-from warplens.tune.worker.messages import Failed, Timed, Trial
+from warplens.tune.selection import contenders, ranked
+from warplens.tune.worker.messages import Call, Failed, Timed, Trial
 
 SAMPLES = 7
 FINAL_ROUNDS = 3
@@ -25,6 +25,8 @@ _LEAST_PATIENCE_SECONDS = 3.0
 class Runner(Protocol):
     def run(self, trial: Trial, patience: Patience) -> Timed | Failed: ...
 
+    def racecheck(self, call: Call, files: Mapping[int, str]) -> str | None: ...
+
 
 class Measuring:
     def __init__(self, screen: Screen, worker: Runner, timeout: float | None) -> None:
@@ -33,6 +35,8 @@ class Measuring:
         self._tolerance = tolerance_of(screen.row)
         self._best_ms = inf
         self.uncompared: dict[str, None] = {}
+        self.refuted: dict[str, Candidate] = {}
+        """By id, those that the GPU has rejected, be it on a later turn."""
 
     def _patience(self) -> Patience:
         if self._timeout:
@@ -56,7 +60,8 @@ class Measuring:
             self._best_ms = min(self._best_ms, timed.median_ms)
             return timed
         if reply.is_candidate:
-            return replace(screened.candidate, status=Standing.REJECTED, reason=reply.reason)
+            loser = replace(screened.candidate, status=Standing.REJECTED, reason=reply.reason)
+            return self.refuted.setdefault(loser.id, loser)
         named = self._screen.row.instance.spec.reference
         assert named
         raise LineError(named.directive, f"the reference '{name_of_other(named)}' {reply.reason}")
@@ -76,3 +81,21 @@ class Measuring:
             standing = [again.get(each.id, each) for each in standing]
             retimed.update(again)
         return standing
+
+    def sanitized(
+        self, field: Sequence[Screened], measured: Sequence[Candidate], stored: str | None
+    ) -> list[Candidate]:
+        """`finals`, until the fastest passes racecheck. The stored winner must pass too. Raises NoWinner."""
+        screened, cleared = {each.candidate.id: each for each in field}, set[str]()
+        standing = self.finals(field, measured, stored)
+        while True:
+            order = [each.id for each in ranked(standing)]
+            if not (name := next((each for each in order if each in (order[0], stored) and each not in cleared), None)):
+                return standing
+            call, code = screened[name].call, screened[name].code
+            assert call
+            if reason := self._worker.racecheck(call, code.module().files if code else {}):
+                loser = replace(screened[name].candidate, status=Standing.REJECTED, reason=reason)
+                standing = self.finals(field, [loser if each.id == name else each for each in standing], stored)
+            else:
+                cleared.add(name)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,11 +16,10 @@ from warplens.source.attach import attach, mistake_error
 from warplens.source.directives import Directive
 from warplens.source.document import Document
 from warplens.source.table import SPECS, Kind
-from warplens.source.tuning.expressions import Names
-from warplens.source.tuning.fit import written_parameters
+from warplens.source.tuning.expressions import Names, Number
 from warplens.source.tuning.lines import Mode, PythonName
 from warplens.source.tuning.mistakes import review_specs
-from warplens.source.tuning.space import Config, LineError, Size, configurations, empty_space, problem_sizes
+from warplens.source.tuning.space import Config, LineError, Size, Space, empty_space, problem_sizes, space_of
 from warplens.source.tuning.spec import Instance, TuneSpec, name_of_other, role_for_tuning
 from warplens.tune.building import Order
 from warplens.tune.results import RowKey
@@ -35,6 +34,51 @@ class Entrant:
     config: Config
     directive: Directive
     """The line to blame if it can't get its arguments."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Team:
+    """The configurations of one kernel, in one row."""
+
+    name: str
+    instance: Instance
+    space: Space
+    directive: Directive
+
+    def entrant(self, point: int) -> Entrant:
+        config = self.space.config(point)
+        return Entrant(config.label(self.name), self.instance, config, self.directive)
+
+    def point(self, name: str, values: Mapping[str, Number | str]) -> int | None:
+        """That of a stored candidate, if it is one of these."""
+        point = self.space.point(values)
+        return point if point is not None and self.entrant(point).id == name else None
+
+
+@dataclass(frozen=True, slots=True)
+class Lineup:
+    """All that may compete in a row."""
+
+    teams: tuple[Team, ...]
+    """The tuned kernel's first."""
+    libraries: tuple[Entrant, ...]
+
+    def __len__(self) -> int:
+        return sum(len(each.space.points) for each in self.teams) + len(self.libraries)
+
+    def __iter__(self) -> Iterator[Entrant]:
+        for team in self.teams:
+            yield from map(team.entrant, team.space.points)
+        yield from self.libraries
+
+    @property
+    def removed(self) -> int:
+        """By TUNE-WHERE."""
+        return sum(each.space.spec.combinations - len(each.space.points) for each in self.teams)
+
+    def find(self, name: str, values: Mapping[str, Number | str]) -> Entrant | None:
+        kernels = (team.entrant(point) for team in self.teams if (point := team.point(name, values)) is not None)
+        return next(kernels, None) or next((each for each in self.libraries if each.id == name), None)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -117,23 +161,19 @@ def rows_of(instance: Instance, device: Device, file: str) -> list[RowPlan]:
     ]
 
 
-def entries_of(row: RowPlan, libraries: bool | str) -> list[Entrant]:
+def lineup_of(row: RowPlan, libraries: bool | str) -> Lineup:
     """`libraries` admits all Python rivals, none, or the one of that id. Raises LineError."""
     spec = row.instance.spec
-    configs = list(configurations(spec, spec.conditions, row.names))
-    if not configs:
+    if not (space := space_of(spec, row.names)).points:
         raise empty_space(spec, spec.conditions, row.names, f" for {row.key.title} on {row.key.device}")
-    entries = [
-        Entrant(each.label(row.instance.name), row.instance, each, spec.lines("TUNE-ARGS")[-1]) for each in configs
-    ]
+    teams, admitted = [Team(row.instance.name, row.instance, space, spec.lines("TUNE-ARGS")[-1])], []
     for rival in spec.rivals:
         name = name_of_other(rival)
         if isinstance(rival.what, Instance):
-            own = configurations(rival.what.spec, rival.what.spec.conditions, row.names)
-            entries += (Entrant(each.label(name), rival.what, each, rival.directive) for each in own)
+            teams.append(Team(name, rival.what, space_of(rival.what.spec, row.names), rival.directive))
         elif libraries in (True, name):
-            entries.append(Entrant(name, rival.what, Config(), rival.directive))
-    return entries
+            admitted.append(Entrant(name, rival.what, Config(), rival.directive))
+    return Lineup(tuple(teams), tuple(admitted))
 
 
 def tolerance_of(row: RowPlan) -> tuple[float, float]:
@@ -147,18 +187,15 @@ def tolerance_of(row: RowPlan) -> tuple[float, float]:
     return float(rtol), float(atol)
 
 
-def order_for(instance: Instance, config: Config, main: TuneSpec, document: Document) -> Order:
+def order_for(instance: Instance, config: Config, main: TuneSpec) -> Order:
     """`main` is the kernel being tuned, whose __constant__ symbols its reference and rivals get too."""
     values = dict(config.texts)
     arguments = re.sub(r"\w+", lambda word: values.get(word[0], word[0]), instance.arguments)
     name = instance.name.removesuffix(instance.arguments) + arguments
-    symbols = (
-        given
-        for spec in (main, instance.spec)
-        for given in spec.arguments
-        if given not in (written_parameters(spec.kernel.item, document) or ())
-    )
-    return Order(name, instance.spec.kernel.item.start, config.texts, tuple(dict.fromkeys(symbols)))
+    mapped, every = main.mapped | instance.spec.mapped, main.arguments | instance.spec.arguments
+    given = tuple(each for each in every if each not in mapped)
+    made = tuple(each.name for each in every.values() if each.maker)
+    return Order(name, instance.spec.kernel.item.start, config.texts, given, made)
 
 
 def file_key(path: Path, store: Path) -> str:

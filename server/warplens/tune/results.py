@@ -50,6 +50,15 @@ class Candidate:
 
 
 @dataclass(frozen=True, slots=True)
+class Extent:
+    """How large a row's space is, rivals included."""
+
+    configurations: int
+    removed: int
+    """Further combinations, which TUNE-WHERE rules out."""
+
+
+@dataclass(frozen=True, slots=True)
 class Row:
     key: RowKey
     line: int
@@ -60,3 +69,7 @@ class Row:
     """The id of the winner that was verified."""
     problem: str | None = None
     seconds: float = 0
+    extent: Extent | None = None
+    is_searched: bool = False
+    """Whether its candidates were chosen by a search, now or for the stored winner."""
+    is_interrupted: bool = False

@@ -1,9 +1,10 @@
 """All that can reject a candidate with no GPU, and for the others, the calls that the worker is to make."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
+from itertools import chain
 
 from warplens.analysis.inputs import Request
 from warplens.devices import Device
@@ -12,7 +13,7 @@ from warplens.source.directives import Directive
 from warplens.source.document import Document
 from warplens.source.tuning.expressions import Names
 from warplens.source.tuning.lines import WRITTEN, PythonName
-from warplens.source.tuning.space import Config, LineError, configurations, empty_space
+from warplens.source.tuning.space import Config, LineError, empty_space, first_config
 from warplens.source.tuning.spec import Instance, TuneSpec, name_of_other
 from warplens.tune.arguments import Scope, Unlaunchable, bind, function_of, launch_shape
 from warplens.tune.building import Built, KernelCode, Order
@@ -21,6 +22,7 @@ from warplens.tune.formats import too_narrow
 from warplens.tune.limits import Shape, beyond_device, beyond_kernel
 from warplens.tune.planning import Entrant, RowPlan, order_for
 from warplens.tune.results import Candidate, Standing
+from warplens.tune.signatures import Slot
 from warplens.tune.worker.messages import Argument, Call, Launch, PythonCall
 
 NO_REFERENCE = "there is no TUNE-REFERENCE, and nothing is approved without one"
@@ -48,20 +50,26 @@ class Screened:
     code: KernelCode | None = None
     """Like `call`, there even for one that is rejected, if it got that far."""
     blamed: Directive | None = None
+    errors: tuple[Diagnostic, ...] = ()
+    """The compiler's."""
+    is_broken: bool = False
+    """It has no code, or its lines don't fit its code."""
 
 
 class Screen:
     """For one row."""
 
-    def __init__(self, row: RowPlan, entries: Sequence[Entrant], shop: Workshop) -> None:
-        self.row, self.entries, self._shop = row, entries, shop
+    def __init__(self, row: RowPlan, openers: Iterable[Entrant], shop: Workshop) -> None:
+        """The arguments of the first of `openers` that compiles state the problem that all must solve."""
+        self.row, self._openers, self._shop = row, iter(openers), shop
+        self._base: tuple[Config, Scope] | None = None
         self._spec, self._folder = row.instance.spec, shop.document.path.parent
 
     def _names(self, spec: TuneSpec, config: Config) -> Names:
         return {**spec.words, **self.row.names, **config.values}
 
     def _order(self, instance: Instance, config: Config) -> Order:
-        return order_for(instance, config, self._spec, self._shop.document)
+        return order_for(instance, config, self._spec)
 
     def _built(self, instance: Instance, config: Config) -> Built:
         built = self._shop.compilers.result(self._order(instance, config), self._shop.request)
@@ -74,13 +82,23 @@ class Screen:
             return Built(None, message)
         return built
 
-    def orders(self) -> Iterator[Order]:
-        """The compiles that the row will wait for. Raises LineError."""
+    def _scope(self, spec: TuneSpec, config: Config, code: KernelCode) -> Scope:
+        return Scope(spec, self._names(spec, config), code.slots, self._reference_slots)
+
+    def start_reference(self) -> None:
+        """Raises LineError."""
         if self._spec.reference and isinstance(reference := self._spec.reference.what, Instance):
-            yield self._order(reference, self._reference_config(reference))
-        for entry in self.entries:
-            if isinstance(entry.what, Instance) and isinstance(self._shape(entry.what.spec, entry), Shape):
-                yield self._order(entry.what, entry.config)
+            self._shop.compilers.start([self._order(reference, self._reference_config(reference))], self._shop.request)
+
+    def start(self, entry: Entrant) -> Future[Built] | None:
+        """Its compile, if it needs one."""
+        if isinstance(entry.what, Instance) and self.can_launch(entry):
+            return self._shop.compilers.start([self._order(entry.what, entry.config)], self._shop.request)[0]
+        return None
+
+    def can_launch(self, entry: Entrant) -> bool:
+        """As far as can be told with no compile."""
+        return isinstance(entry.what, Instance) and isinstance(self._shape(entry.what.spec, entry), Shape)
 
     def _shape(self, spec: TuneSpec, entry: Entrant) -> Shape | Screened:
         try:
@@ -89,18 +107,13 @@ class Screen:
             return _rejected(entry, str(error), blamed=error.directive)
         return _rejected(entry, problem) if (problem := beyond_device(shape, self._shop.device)) else shape
 
-    @cached_property
-    def _base(self) -> tuple[Config, Scope] | None:
-        """The first configuration that can be launched. Its arguments state the problem that all must solve."""
-        errors: tuple[Diagnostic, ...] = ()
-        for entry in (each for each in self.entries if each.what is self.row.instance):
-            if isinstance(self._shape(self._spec, entry), Shape):
-                built = self._built(self.row.instance, entry.config)
-                errors = errors or built.errors
-                if built.code:
-                    return entry.config, Scope(self._spec, self._names(self._spec, entry.config), built.code.slots)
-        self._shop.diagnostics.extend(errors)
-        return None
+    def _find_base(self, *last_resort: Entrant) -> Scope | None:
+        for entry in () if self._base else chain(self._openers, last_resort):
+            is_own = entry.what is self.row.instance and self.can_launch(entry)
+            if is_own and (code := self._built(self.row.instance, entry.config).code):
+                self._base = entry.config, self._scope(self._spec, entry.config, code)
+                break
+        return self._base[1] if self._base else None
 
     def screen(self, entry: Entrant) -> Screened:
         """Waits for its compile."""
@@ -113,15 +126,15 @@ class Screen:
         except LineError as error:
             if not isinstance(error, Unlaunchable):
                 self._shop.error(error)
-            return _rejected(entry, str(error), blamed=error.directive)
+            return replace(_rejected(entry, str(error), error.directive), is_broken=not isinstance(error, Unlaunchable))
         if found.candidate.status is Standing.PLANNED and not self._spec.reference:
             return replace(found, candidate=replace(found.candidate, status=Standing.REJECTED, reason=NO_REFERENCE))
         return found
 
     def _library(self, entry: Entrant, hook: PythonName) -> Screened:
-        if not self._base:
+        if not (base := self._find_base()):
             return self._without_base(entry)
-        call = self._python(hook, self._base[1], entry.directive)
+        call = self._python(hook, base, entry.directive)
         return Screened(Candidate(entry.id, entry.config, Standing.PLANNED, is_library=True), call)
 
     def _without_base(self, entry: Entrant) -> Screened:
@@ -131,13 +144,13 @@ class Screen:
         spec = instance.spec
         if isinstance(shape := self._shape(spec, entry), Screened):
             return shape
-        built, base = self._built(instance, entry.config), self._base
+        built = self._built(instance, entry.config)
         if not (code := built.code):
-            return _rejected(entry, built.rejection)
-        if not base:
+            return replace(_rejected(entry, built.rejection), errors=built.errors, is_broken=True)
+        if not (base := self._find_base(entry)):
             return self._without_base(entry)
-        own = Scope(spec, self._names(spec, entry.config), code.slots)
-        call = _launch(code, shape, self._bind(own, own if spec is self._spec else base[1], entry.directive))
+        own = self._scope(spec, entry.config, code)
+        call = _launch(code, shape, self._bind(own, own if spec is self._spec else base, entry.directive))
         reason = (
             built.rejection
             or beyond_kernel(shape, code.bounds, code.resources, self._shop.device)
@@ -161,7 +174,7 @@ class Screen:
     def _python(self, hook: PythonName, scope: Scope, blamed: Directive) -> PythonCall:
         # A Python function is no configuration, so it gets no parameters.
         function = function_of(hook, self._folder, self.row.names, self._spec)
-        return PythonCall(function, self._bind(scope, scope, blamed))
+        return PythonCall(function, tuple(each for each in self._bind(scope, scope, blamed) if each.is_data))
 
     def reference_for(self, screened: Screened) -> Call:
         """For a candidate that is planned. Raises LineError."""
@@ -175,15 +188,15 @@ class Screen:
 
     def _reference_config(self, instance: Instance) -> Config:
         spec = instance.spec
-        for config in islice(configurations(spec, spec.conditions, self.row.names), 1):
+        if config := first_config(spec, spec.conditions, self.row.names):
             return config
         raise empty_space(spec, spec.conditions, self.row.names, f" for {self.row.key.title}")
 
     @cached_property
-    def _reference_launch(self) -> Launch:
+    def _reference_code(self) -> tuple[Config, KernelCode]:
         reference = self._spec.reference
         assert reference and isinstance(reference.what, Instance) and self._base
-        instance, spec, (base_config, base) = reference.what, reference.what.spec, self._base
+        instance, spec, base_config = reference.what, reference.what.spec, self._base[0]
         config, name = self._reference_config(instance), name_of_other(reference)
         # With the file's own defaults if it can be: a candidate's values might make the reference as wrong as it is.
         borrows = any(
@@ -196,8 +209,22 @@ class Screen:
         if not (code := built.code):
             self._shop.diagnostics.extend(built.errors)
             raise LineError(reference.directive, f"the reference '{name}' can't be used: {built.rejection}")
-        own = Scope(spec, self._names(spec, config), code.slots)
-        shape, arguments = launch_shape(spec, own.names), self._bind(own, base, reference.directive)
+        return config, code
+
+    def _reference_slots(self) -> Sequence[Slot]:
+        is_kernel = self._spec.reference and isinstance(self._spec.reference.what, Instance)
+        return self._reference_code[1].slots if is_kernel else ()
+
+    @cached_property
+    def _reference_launch(self) -> Launch:
+        reference = self._spec.reference
+        assert reference and isinstance(reference.what, Instance) and self._base
+        (config, code), spec, name = self._reference_code, reference.what.spec, name_of_other(reference)
+        own = self._scope(spec, config, code)
+        # It has no say on a variable that it never touches, such as a candidate's own counter.
+        slots = [replace(each, size=0) if each.is_writable and not each.is_reached else each for each in own.slots]
+        shape = launch_shape(spec, own.names)
+        arguments = self._bind(replace(own, slots=slots), self._base[1], reference.directive)
         device = self._shop.device
         problem = beyond_device(shape, device) or beyond_kernel(shape, code.bounds, code.resources, device)
         if problem:
@@ -221,7 +248,10 @@ def _retyped(argument: Argument, call: Call | None) -> Argument:
 
 
 def _launch(code: KernelCode, shape: Shape, arguments: tuple[Argument, ...]) -> Launch:
-    return Launch(code.cubin, code.relocatable, code.symbol, shape.grid, shape.block, shape.smem, arguments)
+    launch = Launch(code.cubin, code.relocatable, code.symbol, shape.grid, shape.block, shape.smem, arguments)
+    return replace(
+        launch, cluster=shape.cluster, own_cluster=code.bounds.cluster, is_cooperative=code.bounds.syncs_grid
+    )
 
 
 def _rejected(entry: Entrant, reason: str, blamed: Directive | None = None) -> Screened:

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 BATCH = 8
 OPENING = 24
-"""So many are drawn at random before a model is asked."""
+"""So many are drawn at random before a model is asked, or fewer in a short search."""
 
 Axes = Sequence[Sequence[Number | str]]
 
@@ -25,6 +25,7 @@ class Search:
         """Only `points` exist. `first` are tried before any other."""
         self._axes, self._points, self._seed = axes, points, seed
         self._left = min(trials or len(points), len(points))
+        self._opening = min(OPENING, max(BATCH, self._left // 3))
         self._times: dict[int, float | None] = {}
         self._pending: dict[int, None] = {}
         self._drawn = self._draw(first)
@@ -40,7 +41,7 @@ class Search:
         """A batch whenever fewer than `jobs` are under way, so that no core waits; else none."""
         if len(self._pending) >= jobs or not self._left:
             return []
-        opening = OPENING - len(self._times) - len(self._pending)
+        opening = self._opening - len(self._times) - len(self._pending)
         count = min(self._left, max(BATCH, jobs - len(self._pending) + jobs // 4, opening))
         before = len(self._pending)
         if opening <= 0 and len(set(self._times.values())) > 1:

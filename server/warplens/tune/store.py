@@ -20,7 +20,8 @@ from warplens.tune.limits import Shape
 from warplens.tune.results import RowKey
 
 FILE_NAME = "warplens.tuned.json"
-VERSION = 1
+VERSION = 2
+"""It added clusters, searches and the sanitizer to version 1, whose rows are read as they are."""
 MAX_BYTES = 64 << 20
 
 
@@ -36,6 +37,21 @@ class Fingerprint:
 
 
 @dataclass(frozen=True, slots=True)
+class RunnerUp:
+    id: str
+    config: dict[str, Number | bool | str]
+
+
+@dataclass(frozen=True, slots=True)
+class Searched:
+    """The winner is the best of so many out of so many."""
+
+    tried: int
+    of: int
+    runners_up: tuple[RunnerUp, ...]
+
+
+@dataclass(frozen=True, slots=True)
 class Winner:
     key: RowKey
     id: str
@@ -45,19 +61,22 @@ class Winner:
     launch: Shape | None
     """None for a library."""
     fingerprint: Fingerprint
+    search: Searched | None = None
+    sanitized: bool = False
 
 
 _Finite = int | Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
 _Extents = Annotated[tuple[Annotated[int, Meta(ge=1)], ...], Meta(min_length=1, max_length=3)]
 
 
-class _StoredShape(Struct):
+class _StoredShape(Struct, omit_defaults=True):
     grid: _Extents
     block: _Extents
     smem: int
+    cluster: _Extents | None = None
 
 
-class _StoredRow(Struct):
+class _StoredRow(Struct, omit_defaults=True):
     """A winner as the file spells it."""
 
     file: str
@@ -72,6 +91,8 @@ class _StoredRow(Struct):
     arch: str
     launch: _StoredShape | None
     fingerprint: Fingerprint
+    search: Searched | None = None
+    sanitized: bool = False
 
 
 class _Versioned(Struct):
@@ -96,8 +117,11 @@ def save_winner(path: Path, winner: Winner) -> None:
     """Others' rows stay, also those that another run writes meanwhile. Raises UserError."""
     path = Path(os.path.realpath(path))
     try:
-        with _locked(path):
+        with locked(path):
             whole, kept = _read(path)
+            # It stays at version 1 while that can say all, so that colleagues with an older release can read it.
+            if winner.search or winner.sanitized or (winner.launch and winner.launch.cluster):
+                whole["version"] = VERSION
             rows = [(each.key, written) for each, written in kept if each.key != winner.key]
             rows.append((winner.key, _to_json(winner)))
             rows.sort(key=lambda row: (row[0].file, row[0].kernel, row[0].device, row[0].sms, row[0].size, row[0].mode))
@@ -122,10 +146,11 @@ def write_atomically(path: Path, text: str) -> None:
 
 
 @contextmanager
-def _locked(path: Path) -> Iterator[None]:
+def locked(path: Path) -> Iterator[None]:
     """The store itself is replaced, so the lock is a file beside it, which its holder removes."""
     from filelock import FileLock  # Only a run that writes pays for the import.
 
+    path = Path(os.path.realpath(path))
     with FileLock(name := path.with_name(f".{path.name}.lock")):
         try:
             yield
@@ -138,7 +163,7 @@ def _read(path: Path) -> tuple[dict[str, Any], list[tuple[Winner, Any]]]:
     try:
         data = read_limited(path, MAX_BYTES)
     except FileNotFoundError:
-        return {"version": VERSION}, []
+        return {"version": 1}, []
     except OSError as error:
         raise UserError(f"{path} can't be read: {error.strerror}") from None
     try:
@@ -157,11 +182,13 @@ def _read(path: Path) -> tuple[dict[str, Any], list[tuple[Winner, Any]]]:
 
 def _winner(row: _StoredRow) -> Winner:
     key = RowKey(row.file, row.device, row.sms, row.kernel, tuple(sorted(row.size.items())), row.mode)
-    launch = Shape(**msgspec.structs.asdict(row.launch)) if row.launch else None
-    return Winner(key, row.id, row.config, row.median_ms, row.arch, launch, row.fingerprint)
+    launch = Shape(shape.grid, shape.block, shape.smem, shape.cluster or ()) if (shape := row.launch) else None
+    return Winner(key, row.id, row.config, row.median_ms, row.arch, launch, row.fingerprint, row.search, row.sanitized)
 
 
 def _to_json(winner: Winner) -> object:
     fields = msgspec.to_builtins(winner)
     fields |= fields["key"] | {"size": dict(winner.key.size), "median_ms": float(f"{winner.median_ms:.5g}")}
+    if winner.launch:
+        fields["launch"]["cluster"] = winner.launch.cluster or None
     return msgspec.to_builtins(msgspec.convert(fields, _StoredRow))

@@ -13,7 +13,7 @@ from warplens.source.tuning.expressions import Number, parameter_value
 from warplens.source.tuning.spec import Instance, TuneSpec
 from warplens.tune.fingerprints import looks_stale
 from warplens.tune.planning import file_key, tuned_instances
-from warplens.tune.store import Winner, read_store, store_path
+from warplens.tune.store import Searched, Winner, read_store, store_path
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,10 +27,12 @@ class StoredWinner:
     id: str
     median_ms: float
     is_stale: bool
+    search: Searched | None
 
     @property
     def title(self) -> str:
         row = ", ".join([self.device, *(f"{name}={value}" for name, value in self.size.items()), self.mode])
+        row += f"; best of {self.search.tried:,} out of {self.search.of:,}" if self.search else ""
         return f"{'stale: ' * self.is_stale}{self.id} {self.median_ms:.3g} ms ({row})"
 
 
@@ -59,6 +61,7 @@ def stored_winners(analysis: Analysis) -> list[StoredWinner]:
             each.id,
             each.median_ms,
             is_stale,
+            each.search,
         )
         for instance, each, is_stale in found
     ]

@@ -1,8 +1,8 @@
 """Guess the speed of untried configurations from the tried ones, and choose a batch.
 
 No one rule is good on every space. Trees find cliffs and sweet products of two parameters, but never look where they
-have seen nothing. A Gaussian process does look there. Neither finds a spike one step from the best, as a plain walk does.
-So each batch takes its picks from all of them in turn.
+have seen nothing. A Gaussian process does look there. Neither finds a spike one step from the best, as a plain walk
+does. So each batch takes its picks from all of them in turn.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -25,6 +25,8 @@ _DRAWN, _NEAR, _SHORTLIST = 1500, 600, 150
 """A batch is chosen among so many random points and so many near the best; the process weighs the shortlist jointly."""
 _REMEMBERED = 400
 """The process costs the cube of what it is fitted to, so it gets the fastest and the latest."""
+_LEARNED = 1500
+"""Likewise for the trees, so that the batches of a long search take no longer and longer."""
 _MOST_LEVELS = 32
 _NOISE = 0.02
 _RULES = ("doubt", "hope", "trees", "best step", "any step", "trees", "other value", "elsewhere")
@@ -83,8 +85,8 @@ class Surrogate:
         pool = self._pool(np.min(distances, 0), np.concatenate([tried, waiting]))
         if not pool.size:
             return
-        by_trees, weights = self._trees(tried, score, pool)
-        belief = self._belief(tried, score, waiting, pool, weights)
+        by_trees, weights = self._trees(*_notable(tried, score, _LEARNED), pool)
+        belief = self._belief(*_notable(tried, score, _REMEMBERED), waiting, pool, weights)
         steps, is_free = distances[0][pool], np.ones(pool.size, bool)
         for rule in islice(self._rules, min(count, pool.size)):
             merit, is_fit = by_trees, is_free
@@ -117,7 +119,7 @@ class Surrogate:
         return np.unique(np.concatenate([some(np.flatnonzero(is_free & (distance <= most)), n) for most, n in parts]))
 
     def _trees(self, tried: Array, score: Array, pool: Array) -> tuple[Array, Array]:
-        """Extremely randomised trees: their mean plus their spread for the pool, and how much each parameter matters."""
+        """Extremely randomised trees: their mean plus spread for the pool, and how much each parameter matters."""
         rows = list(zip(self._axes, self._digits[:, np.concatenate([tried, pool])], strict=True))
         columns = {(n,): axis.for_trees[digits] for n, (axis, digits) in enumerate(rows)}
         sizes = {n: axis.scale[digits, None] for n, (axis, digits) in enumerate(rows) if axis.is_size}
@@ -138,14 +140,17 @@ class Surrogate:
             rows = zip(self._axes, self._digits[:, points], weights, strict=True)
             return np.hstack([np.hstack([a.identity * 0.4, a.steps * 0.7])[d] * np.sqrt(w) for a, d, w in rows])
 
-        half = _REMEMBERED // 2
-        kept = np.union1d(np.argsort(-score, kind="stable")[:half], np.arange(tried.size)[-half:])
         process = GaussianProcessRegressor(RBF(), alpha=_NOISE, optimizer=None, normalize_y=True)
-        process.fit(placed(tried[kept]), score[kept])
+        process.fit(placed(tried), score)
         mean, spread = process.predict(placed(pool), return_std=True)
         shortlist = np.argsort(-(mean + 2 * spread), kind="stable")[:_SHORTLIST]
         _, covariance = process.predict(placed(np.concatenate([pool[shortlist], waiting])), return_cov=True)
         return _Belief(mean, shortlist, covariance, _NOISE * score.var())
+
+
+def _notable(tried: Array, score: Array, most: int) -> tuple[Array, Array]:
+    kept = np.union1d(np.argsort(-score, kind="stable")[: most // 2], np.arange(tried.size)[-most // 2 :])
+    return tried[kept], score[kept]
 
 
 class _Belief:
@@ -163,7 +168,7 @@ class _Belief:
 
     def expect(self, pick: int) -> None:
         for row in np.flatnonzero(self._shortlist == pick):
-            self._settle(row)
+            self._settle(int(row))
 
     def bound(self, deviations: float) -> Array:
         bound = self._mean.copy()

@@ -21,10 +21,14 @@ MODES = {
 BUFFERS = ("output", "random", "inout", "zeros", "scratch")
 WRITTEN = ("output", "inout", "zeros")
 """The buffers that are compared with the reference's."""
-LAUNCH_KEYS = ("grid", "block", "smem")
+LAUNCH_KEYS = ("grid", "block", "smem", "cluster")
+TENSOR_MAP = "tensor_map"
 
 _NAME = r"[^\W\d]\w*"
 _PAIR = re.compile(rf"({_NAME})\s*=(?!=)\s*(.*)")
+_PATH = rf"{_NAME}(?:\.{_NAME}(?:\[[0-9]{{1,9}}\])*)*"
+"""A parameter, or a member of one: `p.inputs[0].rows`."""
+_ARGUMENT = re.compile(rf"({_PATH})\s*=(?!=)\s*(.*)")
 _HOOK = re.compile(rf"(.+\.py)\s*:\s*({_NAME})")
 _KERNEL = re.compile(rf"(?:::)?((?:{_NAME}::)*{_NAME})\s*(<.*>)?")
 _CALL = re.compile(rf"({_NAME})\s*\((.*)\)")
@@ -64,18 +68,41 @@ class Setting:
 
 
 @dataclass(frozen=True, slots=True)
+class Tiling:
+    """What a `tensor_map` says."""
+
+    buffer: str
+    box: Expression
+    swizzle: Expression
+    l2: Expression
+
+
+@dataclass(frozen=True, slots=True)
 class Given:
     """One argument of a TUNE-ARGS line."""
 
     directive: Directive
     name: str
     kind: str
-    """One of BUFFERS, "null", "made" or "scalar"."""
+    """One of BUFFERS, TENSOR_MAP, "null", "made" or "scalar"."""
     amount: Expression | None = None
     """A buffer's length or shape, or a scalar's value."""
     low: Expression | None = None
     high: Expression | None = None
     maker: PythonName | None = None
+    type: str = ""
+    """Of a buffer's items, where the kernel doesn't tell: a type, or a parameter that stands for one."""
+    tiling: Tiling | None = None
+
+    @property
+    def root(self) -> str:
+        """The parameter that it is, or is a member of."""
+        return self.name.partition(".")[0]
+
+    @property
+    def expressions(self) -> list[Expression]:
+        tiling = (self.tiling.box, self.tiling.swizzle, self.tiling.l2) if self.tiling else ()
+        return [each for each in (self.amount, self.low, self.high, *tiling) if each]
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,9 +134,10 @@ def _split(text: str) -> list[str]:
 
 
 def _pairs(parts: list[str], example: str, keys: tuple[str, ...] = ()) -> dict[str, str]:
+    """With no `keys`, the names are those of arguments."""
     pairs: dict[str, str] = {}
     for part in parts:
-        if not (found := _PAIR.fullmatch(part)):
+        if not (found := _ARGUMENT.fullmatch(part)):
             raise ValueError(f"'{part}' is no name with a value; write it like '{example}'")
         if keys and found[1] not in keys:
             raise unknown_word(f"unknown name '{found[1]}'", found[1], keys)
@@ -160,13 +188,17 @@ def _given(directive: Directive, name: str, text: str) -> Given:
         return Given(directive, name, "made", maker=PythonName(hook[1], hook[2]))
     call = _CALL.fullmatch(text)
     kind = call[1] if call else text
+    if kind == TENSOR_MAP:
+        return Given(directive, name, kind, tiling=_tiling(call[2] if call else ""))
     if kind not in BUFFERS:
-        if call and (guess := closest(kind, BUFFERS, 2)):
+        if call and (guess := closest(kind, (*BUFFERS, TENSOR_MAP), 2)):
             raise Misspelling(f"unknown function '{kind}'", kind, guess)
         return Given(directive, name, "scalar", parse_expression(text))
     if not call or not call[2].strip():
         raise ValueError(f"{kind} needs a number of elements, as in {name} = {kind}(n)")
     amount, *rest = _split(call[2])
+    typed = [each for each in rest if re.match(r"type\s*=", each)]
+    item, rest = _pairs(typed, "type = float").get("type", ""), [each for each in rest if each not in typed]
     if len(rest) > (2 if kind in ("random", "inout") else 0):
         raise ValueError(f"{text} has too many arguments; a shape is written {kind}((m, n))")
     named = [
@@ -175,7 +207,16 @@ def _given(directive: Directive, name: str, text: str) -> Given:
     if len(rest) == 1 and named != rest:
         raise ValueError(f"give both bounds, as in {kind}(n, lo = 0, hi = 1); a shape is written {kind}((m, n))")
     bounds = {key: parse_expression(each) for key, each in _pairs(named, "lo = 0", ("lo", "hi")).items()}
-    return Given(directive, name, kind, parse_expression(amount), bounds.get("lo"), bounds.get("hi"))
+    return Given(directive, name, kind, parse_expression(amount), bounds.get("lo"), bounds.get("hi"), type=item)
+
+
+def _tiling(text: str) -> Tiling:
+    example = "tensor_map(a, box = (64, 64), swizzle = 128)"
+    buffer, *rest = _split(text)
+    pairs = _pairs(rest, example, ("box", "swizzle", "l2"))
+    if not re.fullmatch(_PATH, buffer) or "box" not in pairs:
+        raise ValueError(f"tensor_map takes the name of a buffer and a box, as in {example}")
+    return Tiling(buffer, *(parse_expression(pairs.get(key, "0")) for key in ("box", "swizzle", "l2")))
 
 
 def read_other(directive: Directive) -> PythonName | KernelName:

@@ -4,26 +4,21 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import islice
 
 from warplens.source.attach import Kernel
 from warplens.source.directives import Directive, Mistake, mistake_in
 from warplens.source.document import Document
 from warplens.source.table import Kind
 from warplens.source.tuning.expressions import Expression
-from warplens.source.tuning.fit import misfit, not_given, not_taken, written_parameters
-from warplens.source.tuning.lines import unknown_word
-from warplens.source.tuning.space import (
-    MAX_CONFIGURATIONS,
-    LineError,
-    check_limits,
-    configurations,
-    empty_space,
-    problem_sizes,
-)
+from warplens.source.tuning.fit import misfit, namesake, not_given, not_taken, written_parameters
+from warplens.source.tuning.lines import BUFFERS, unknown_word
+from warplens.source.tuning.space import LineError, check_limits, empty_space, first_config, problem_sizes
 from warplens.source.tuning.spec import DEVICE_NAMES, Instance, TuneSpec, read_specs
+from warplens.source.tuning.types import element_of
 
 _Found = Iterator[tuple[Directive, str | ValueError]]
+_QUICK_COMBINATIONS = 100_000
+"""Whether a larger space is empty may take seconds to tell, and is left to `tune`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +42,7 @@ def review_specs(document: Document) -> FileSpecs:
         found = [*spec.unread.items(), *_parameters(spec, defined)]
         # A line that can't be read may be what names or defines the thing that seems to be missing.
         if not any(each.unread for each in (spec, *spec.users)):
-            found += (*_names(spec), *_signature(spec, document), *_completeness(spec))
+            found += (*_names(spec), *_arguments(spec), *_signature(spec, document), *_completeness(spec))
         for directive, problem in found or _space(spec):
             mistakes.setdefault(directive, directive.mistake or mistake_in(directive, problem))
     return FileSpecs(tuple(specs), mistakes)
@@ -67,7 +62,7 @@ def _redefinitions(document: Document) -> dict[str, int]:
 
 def _parameters(spec: TuneSpec, defined: Mapping[str, int]) -> _Found:
     item = spec.kernel.item
-    in_instances = {word for each in spec.kernel.of_kind(Kind.INSTANCE) for word in re.findall(r"\w+", each.argument)}
+    in_instances = {word for each in spec.instances() for word in re.findall(r"\w+", each.arguments)}
     of_template = re.findall(r"(\w+)\s*(?:=[^,>]*)?[,>]", item.signature.template if item.signature else "")
     for name, parameter in spec.parameters.items():
         if name in in_instances:
@@ -107,6 +102,22 @@ def _unknown(directive: Directive, expression: Expression, known: list[str], wor
         yield directive, unknown_word(f"unknown name '{name}'", name, tuple(known))
 
 
+def _arguments(spec: TuneSpec) -> _Found:
+    for each in spec.arguments.values():
+        outer = (each.name[: mark.start()] for mark in re.finditer(r"[.\[]", each.name))
+        if whole := next((name for name in outer if name in spec.arguments), None):
+            yield each.directive, f"'{whole}' is given whole, so its member '{each.name}' can't be given too"
+        parameter = spec.parameters.get(each.type)
+        for text in filter(None, parameter.values if parameter else [each.type]):
+            if not element_of(text):
+                yield each.directive, f"type takes a built-in number such as float or __half, and not '{text}'"
+        for user in spec.users or [spec] if each.tiling else ():
+            offered = (user.arguments | spec.arguments).items()
+            buffers = tuple(name for name, given in offered if given.kind in (*BUFFERS, "made"))
+            if each.tiling and (name := each.tiling.buffer) not in buffers:
+                yield each.directive, unknown_word(f"no TUNE-ARGS line makes a buffer '{name}'", name, buffers)
+
+
 def _signature(spec: TuneSpec, document: Document) -> _Found:
     if (types := written_parameters(spec.kernel.item, document)) is None:
         return
@@ -115,15 +126,21 @@ def _signature(spec: TuneSpec, document: Document) -> _Found:
         named_at = [other.directive for other in user.others if getattr(other.what, "spec", None) is spec]
         blamed = (spec.lines("TUNE-ARGS") or named_at)[-1]
         given = user.arguments | spec.arguments
-        missing = [each for each in types if each not in given and each not in user.size_names]
-        for each in spec.arguments.values():
-            if each.name not in types and not _may_be_a_symbol(each.name, document, bool(missing)):
-                yield each.directive, not_taken(each.name, name, tuple(types))
+        offered = {*(each.root for each in given.values()), *user.size_names}
+        missing = [each for each in types if each not in offered]
+        if user is not spec:  # Which members its structs have, and so what it may borrow, only the compile tells.
+            plain = (each for each in missing if types[each].element or types[each].is_pointer)
+            missing = [each for each in plain if not namesake(each, user.arguments)]
+        for each in (each for each in spec.arguments.values() if each.name not in spec.mapped):
+            if each.root not in types and not _may_be_a_symbol(each.root, document, bool(missing)):
+                yield each.directive, not_taken(each.root, name, tuple(types))
+            elif each.root != each.name and each.root in types and types[each.root].element:
+                yield each.directive, f"'{each.root}' is a {types[each.root].text}, so it is given whole"
         for each_name, wanted in types.items():
             kind = given[each_name].kind if each_name in given else "scalar"
             if each_name in missing:
                 yield blamed, not_given(each_name, name, wanted)
-            elif problem := misfit(each_name, kind, wanted):
+            elif each_name in (*given, *user.size_names) and (problem := misfit(each_name, kind, wanted)):
                 own = spec.arguments.get(each_name)
                 yield own.directive if own else blamed, problem if own else f"in '{name}', {problem}"
 
@@ -158,8 +175,7 @@ def _space(spec: TuneSpec) -> _Found:
         check_limits(spec)
         if not any(each.names.intersection(DEVICE_NAMES) for line in spec.sizes for s in line.shapes for each in s):
             problem_sizes(spec, {})
-        must_count = spec.combinations > MAX_CONFIGURATIONS and conditions == spec.conditions
-        if not list(islice(configurations(spec, conditions, {}), None if must_count else 1)):
+        if spec.combinations <= _QUICK_COMBINATIONS and not first_config(spec, conditions, {}):
             raise empty_space(spec, conditions, {})
     except LineError as error:
         yield error.directive, str(error)

@@ -34,7 +34,7 @@ from warplens.source.tuning.lines import (
 )
 
 DEVICE_NAMES = ("cc", "sms", "smem_limit")
-_RESERVED = {"mode", "true", "false", *DEVICE_NAMES, *FUNCTIONS, *keyword.kwlist}
+RESERVED = {"mode", "true", "false", *DEVICE_NAMES, *FUNCTIONS, *keyword.kwlist}
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -45,7 +45,7 @@ class Instance:
     name: str
     """With its template arguments only if there are several such lines."""
     arguments: str = ""
-    """`<float, BX>`, as written."""
+    """`<float, BX>`, as an INSTANCE or KERNEL line writes them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,6 +106,11 @@ class TuneSpec:
         return prod(len(each.values) for each in self.parameters.values())
 
     @property
+    def mapped(self) -> set[str]:
+        """The buffers that its tensor maps lie over."""
+        return {each.tiling.buffer for each in self.arguments.values() if each.tiling}
+
+    @property
     def words(self) -> dict[str, str]:
         """The bare words that stand for themselves in an expression, as in `T == float` or `mode == fp16`."""
         values = (parameter_value(value) for each in self.parameters.values() for value in each.values)
@@ -115,6 +120,8 @@ class TuneSpec:
         lines = list(dict.fromkeys(each.argument for each in self.kernel.of_kind(Kind.INSTANCE)))
         lines = [each for each in lines if self.parameters.keys() & re.findall(r"\w+", each)] or lines
         name = self.kernel.item.name
+        if self.kernel.item.shape is None and (arguments := Name.parse(name).arguments):
+            return [Instance(self, name, arguments)]
         if name.endswith(")"):  # Made by a macro, whose first argument is the name by custom.
             scope, _, call = name.partition("(")
             name = scope[: scope.rfind(":") + 1] + re.split("[,)]", call)[0]
@@ -126,7 +133,7 @@ class TuneSpec:
         for each in lines:
             yield each.directive, each.expression
         for given in self.arguments.values():
-            yield from ((given.directive, part) for part in (given.amount, given.low, given.high) if part)
+            yield from ((given.directive, part) for part in given.expressions)
 
 
 def role_for_tuning(item: Item) -> Role:
@@ -196,7 +203,7 @@ def name_of_other(other: Other) -> str:
 
 
 def _claim(spec: TuneSpec, name: str, beside: tuple[str, ...] = ()) -> None:
-    if name in _RESERVED:
+    if name in RESERVED:
         raise ValueError(f"'{name}' has a meaning of its own in expressions; choose another name")
     if name in spec.parameters or name in spec.size_names or name in beside:
         raise ValueError(f"{name} is a parameter or size of this kernel already; list all its values on one line")

@@ -52,6 +52,14 @@ class Type:
     is_const: bool = False
     is_array: bool = False
 
+    @property
+    def is_tensor_map(self) -> bool:
+        return bool(re.search(r"\bCUtensorMap(?:_st)?\b", re.sub("<.*>", "", self.text)))
+
+    @property
+    def is_void_pointer(self) -> bool:
+        return "".join(_QUALIFIER.sub("", self.text).split()) == "void*"
+
 
 def element_of(name: str) -> Element | None:
     if name in _BY_NAME:

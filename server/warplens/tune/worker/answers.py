@@ -107,12 +107,12 @@ def _attempt(wanted: PythonCall, turn: int) -> Answer:
     }
     parts = {each.name: values[each.name] for each in written if hook.wants(each.name)}
     parts |= answers_in(hook(values), written)
-    answer = {}
+    answer: Answer = {}
     for name, part in parts.items():
         found = guarded(wanted.function, lambda part=part: np.ascontiguousarray(on_host(part)).reshape(-1))  # type: ignore[misc]
         argument = next(each for each in written if each.name == name)
         if not argument.scalar:
-            if found.nbytes != (size := np.size(values[name])):  # type: ignore[arg-type]
+            if found.nbytes != (size := np.asarray(values[name]).nbytes):
                 raise Fault(f"returns {found.nbytes} bytes for '{name}', which holds {size}")
             answer |= split(argument, found.view(np.uint8))
             continue

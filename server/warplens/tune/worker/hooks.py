@@ -17,7 +17,7 @@ import numpy as np
 
 from warplens.tune.worker.faults import Fault
 from warplens.tune.worker.messages import Argument, PythonFunction
-from warplens.tune.worker.values import STORED, Array, decode, encode, filled, generator, random_values
+from warplens.tune.worker.values import STORED, Array, decode, encode, filled, generator, random_values, structured
 
 
 @cache
@@ -158,6 +158,10 @@ def _answer_of(maker: PythonFunction, name: str) -> Array:
 def plain_value(argument: Argument, data: Array) -> object:
     """An argument as a Python function gets it."""
     values = decode(data, argument.scalar).copy()
+    if argument.record and not argument.maker:
+        return values.view(structured(argument.record)).reshape(
+            values.shape[: -1 if argument.record.size > 1 else None]
+        )
     return values.item() if not argument.by_address and argument.scalar and values.size == 1 else values
 
 

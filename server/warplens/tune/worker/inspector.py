@@ -97,8 +97,7 @@ def _of_values(buffer: Buffer, expected: Mapping[str, Expected], trial: Trial, t
         values = *got, want.block.address, want.count, *tolerance, *scalars
         yield _Question("compare", "QQQQQddii", values, partial(_mismatch, buffer, field, want, turn))
     if buffer.pristine and not compared:
-        values = block.address, buffer.pristine.address, block.size
-        yield _Question("differ", "QQQ", values, partial(_change, buffer))
+        yield _Question("differ", "QQQ", (block.address, buffer.pristine.address, block.size), partial(_change, buffer))
 
 
 def _change(buffer: Buffer, count: int, first: int) -> str:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 Number = int | float
 NEEDED_MODULES = ("numpy", "cuda.bindings")
+LAUNCHED = "warplens: the launch has ended"
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from warplens.tune.worker.bench import Bench, prepare
 from warplens.tune.worker.buffers import Buffers
 from warplens.tune.worker.driver import DriverError, Gpu, call
 from warplens.tune.worker.faults import Fault
-from warplens.tune.worker.messages import Busy, Failed, Timed
+from warplens.tune.worker.messages import LAUNCHED, Busy, Failed, Timed
 from warplens.tune.worker.runners import runner
 
 
@@ -52,3 +52,4 @@ def launch_once(path: str, ordinal: int) -> None:
             call("cuCtxSynchronize")
     except (Fault, DriverError) as fault:
         sys.exit(f"it {fault}")
+    print(LAUNCHED, flush=True)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from warplens.tune.worker.messages import Argument, Number, RecordField
+from warplens.tune.worker.messages import Argument, Number, Record, RecordField
 
 Array = np.ndarray[Any, Any]
 STORED = {
@@ -106,6 +106,13 @@ def fields_of(argument: Argument) -> dict[str, RecordField]:
     if argument.record:
         return {f"{argument.name}[]{each.name}": each for each in argument.record.fields}
     return {argument.name: RecordField("", argument.scalar, 0, 1)}
+
+
+def structured(record: Record) -> np.dtype[np.void]:
+    """The struct as NumPy knows it, with fields such as `inner.value`."""
+    formats = [(STORED[each.scalar], (each.count,) if each.count > 1 else ()) for each in record.fields]
+    names, offsets = [each.name[1:] for each in record.fields], [each.offset for each in record.fields]
+    return np.dtype({"names": names, "formats": formats, "offsets": offsets, "itemsize": record.size})
 
 
 def split(argument: Argument, stored: Array) -> dict[str, Array]:
