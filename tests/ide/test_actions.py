@@ -2,7 +2,7 @@ import pytest
 
 from tests.ide.views import applied, at, edited, view_of
 from warplens.analysis.result import Status
-from warplens.ide.actions import PIN, actions
+from warplens.ide.actions import DRAFT, PIN, actions
 
 ADD = "__global__ void add(float* y) { y[0] += y[1]; }\n"
 
@@ -60,7 +60,7 @@ def test_an_instance_is_added(template, arguments):
 
 def test_sizes_that_depend_on_each_other_are_left_to_the_user():
     view = view_of("template <class T, int BM, int BN, int BK>\n__global__ void tiled(T* y) { y[BM] = BN / BK; }\n")
-    assert list(offered(view, "tiled")) == ["Add INSTANCE: <float, BM, BN, BK>"]
+    assert list(offered(view, "tiled")) == ["Add INSTANCE: <float, BM, BN, BK>", DRAFT]
 
 
 PINNED = {

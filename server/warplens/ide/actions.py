@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from weakref import WeakKeyDictionary
 
 from warplens.ide.cursor import kernel_for, unchanged_line
+from warplens.ide.drafting import can_draft, draft
 from warplens.ide.instances import instance_offers
 from warplens.ide.linemap import line_map
 from warplens.ide.pinning import above_kernel, pin_kernel, pin_loop
@@ -14,7 +15,7 @@ from warplens.model import Code, Diagnostic, Fix
 from warplens.source.attach import Kernel
 from warplens.source.body import SourceLoop, bodies_on
 
-PIN, PIN_LOOP = "Pin this kernel", "Pin this loop"
+PIN, PIN_LOOP, DRAFT = "Pin this kernel", "Pin this loop", "Draft TUNE lines"
 _pins = WeakKeyDictionary[Snapshot, dict[Kernel | SourceLoop, list[Fix]]]()
 """Editors ask at each move of the cursor, and a pin judges many checks."""
 
@@ -59,6 +60,16 @@ def actions(view: View, first: int, last: int, is_asked: bool = True) -> Iterato
                 yield Action(replace(fix, span=replace(fix.span, line=line)), missing)
     if not view.is_stale(latest):
         yield from _pinned(latest, kernel, PIN)
+        yield from _drafted(latest, kernel)
+
+
+def _drafted(latest: Snapshot, kernel: Kernel) -> Iterator[Action]:
+    analysis, lines = latest.analysis, latest.lines
+    if analysis.document and can_draft(kernel, analysis.document):
+        made = draft(kernel, analysis.document, analysis.kernels, analysis.search.documents if analysis.search else ())
+        further = tuple(above_kernel(lines, made.reference, DRAFT, made.reference_lines)) if made.reference else ()
+        for fix in above_kernel(lines, kernel, DRAFT, made.lines):
+            yield Action(fix, further=further if made.reference_lines else ())
 
 
 def _pinned(latest: Snapshot, subject: Kernel | SourceLoop, title: str) -> Sequence[Action]:

@@ -4,12 +4,12 @@ import keyword
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from warplens.source.attach import Kernel
 from warplens.source.constants import Constants
 from warplens.source.document import Document
 from warplens.source.launches import LaunchSite, launches_of
-from warplens.source.outline import ItemKind
 from warplens.source.selectors import split_commas
 from warplens.source.table import Kind
 from warplens.source.tokens import Token
@@ -40,26 +40,29 @@ def can_draft(kernel: Kernel, document: Document) -> bool:
     return not kernel.of_kind(Kind.TUNE) and bool(written_parameters(kernel.item, document))
 
 
-def draft(kernel: Kernel, document: Document, kernels: Sequence[Kernel]) -> Draft:
+def draft(kernel: Kernel, document: Document, kernels: Sequence[Kernel], includers: Sequence[Document] = ()) -> Draft:
     """For a kernel that `can_draft`. Of the file's `kernels`, a plain one with the same parameters is its reference."""
-    own = _Drafter(kernel, document)
+    own = _Drafter(kernel, document, includers)
     alike = (each for each in kernels if each is not kernel and not each.item.is_template)
     names = own.parameters.keys()
     reference = next((e for e in alike if (written_parameters(e.item, document) or {}).keys() == names), None)
-    lines = own.space()
+    todo = "correct these guesses" + ", and write the reference" * (not reference)
+    lines = [f"TODO: {todo}", *own.space()]
     lines += [f"TUNE-SIZE: {name} = {value}" for name, value in own.sizes.items()]
     lines += [own.launch(), *own.arguments()]
     lines += [f"TUNE-REFERENCE: {reference.item.name if reference else f'reference.py:{kernel.item.plain_name}'}"]
     lines += [f"TUNE-MODE: {own.mode()}"]
     is_launched = not reference or any(each.spec.name == "TUNE-LAUNCH" for each in reference.directives)
-    return Draft(lines, reference, [_Drafter(reference, document).launch()] if reference and not is_launched else [])
+    lacking = [_Drafter(reference, document, includers).launch()] if reference and not is_launched else []
+    return Draft(lines, reference, lacking)
 
 
 class _Drafter:
-    def __init__(self, kernel: Kernel, document: Document) -> None:
+    def __init__(self, kernel: Kernel, document: Document, includers: Sequence[Document]) -> None:
         self._kernel, self._document = kernel, document
         self._text = document.text[kernel.item.start : kernel.item.end]
-        self._site: LaunchSite | None = next(iter(launches_of(document, kernel.item.name)), None)
+        sites = (site for each in (document, *includers) for site in launches_of(each, kernel.item.name))
+        self._site: LaunchSite | None = next(sites, None)
         position = document.lines.range(kernel.item.start, kernel.item.end).start
         self._constants = self._site.constants() if self._site else Constants(document, position)
         self.parameters = written_parameters(kernel.item, document) or {}
@@ -88,13 +91,11 @@ class _Drafter:
         """A struct of this file is given by its members."""
         kind = read_type(re.sub(r"\w+", lambda word: self._types.get(word[0], word[0]), kind.text.replace("[]", "*")))
         words = re.findall(r"\w+", kind.text.partition("<")[0])
-        structs = (each for each in self._document.items if each.shape is ItemKind.CLASS and each.plain_name in words)
-        if kind.is_pointer or kind.element or depth > 4 or not (item := next(structs, None)):
+        bodies = (_structs(self._document).get(word) for word in words)
+        if kind.is_pointer or kind.element or depth > 4 or not (body := next(filter(None, bodies), None)):
             yield name, kind
             return
-        tokens = (each for each in self._document.lexed.code if item.start <= each.start < item.end)
-        body = " ".join(each.text for each in tokens if isinstance(each, Token)).partition("{")[2]
-        for statement in re.sub(r"\{[^{}]*\}", ";", re.sub(r"\b(?:public|private) :", "", body)).split(";"):
+        for statement in re.sub(r"\b(?:public|private) :", "", body).split(";"):
             first, *others = (each.partition("=")[0] for each in split_commas(statement))
             found = re.fullmatch(r"([^()]*?)([*\s]*(?:__restrict__ )?\b\w+ *(?:\[.*\])?) *", first)
             if found and found[1].strip() and not re.search(r"\b(?:static|using|typedef|enum)\b", first):
@@ -144,7 +145,8 @@ class _Drafter:
                 if extent not in numbers:
                     numbers[extent], self._tuned[name] = name, _around(int(extent), name)
         lines = [f"TUNE: {name} = {values}" for name, values in self._tuned.items()]
-        return lines + [f"INSTANCE: <{', '.join(arguments)}>"] * bool(arguments)
+        lacks_instance = self._tuned.keys() & arguments or (arguments and not self._kernel.of_kind(Kind.INSTANCE))
+        return lines + [f"INSTANCE: <{', '.join(arguments)}>"] * bool(lacks_instance)
 
     def _default_block(self) -> list[str]:
         bound = re.search(r"__launch_bounds__\(\s*(\w+)", self._text)
@@ -161,6 +163,7 @@ class _Drafter:
         ]
         parts = {"grid": grid, "block": block, "smem": self._extents(site.smem if site else "") or ["0"]}
         texts = {key: list(map(_with_names, extents, self._numbers)) for key, extents in parts.items()}
+        texts["grid"] = [old if old.isdecimal() else new for old, new in zip(grid, texts["grid"], strict=True)]
         shown = {key: each[0] if len(each) == 1 else f"({', '.join(each)})" for key, each in texts.items()}
         return "TUNE-LAUNCH: " + ", ".join(f"{key} = {text}" for key, text in shown.items() if text != "0")
 
@@ -227,6 +230,26 @@ class _Drafter:
             "fp16" if any(kind.is_tensor_map for kind in self._leaves.values()) else "exact" if scalars else "fp32"
         )
         return next((mode for scalar, mode in _MODES.items() if scalar in scalars), default)
+
+
+@lru_cache(maxsize=4)
+def _structs(document: Document) -> dict[str, str]:
+    """The text of each one's members, with a `;` for each pair of braces inside it."""
+    words = [each.text for each in document.lexed.code if isinstance(each, Token)]
+    found, opened = {}, [(0, list[str]())]
+    for place, word in enumerate(words):
+        if word == "{":
+            opened.append((place, []))
+        elif word != "}":
+            opened[-1][1].append(word)
+        elif len(opened) > 1:
+            start, body = opened.pop()
+            opened[-1][1].append(";")
+            head = " ".join(words[max(0, start - 20) : start]).rpartition(";")[2]
+            if named := re.search(r"(typedef )?\bstruct(?: \w+ \( \w+ \))?(?: (\w+))?(?: :[^(){}]*)?$", head):
+                for name in filter(None, [named[2], *words[place + 1 : place + 2] * bool(named[1])]):
+                    found[name] = " ".join(body)
+    return found
 
 
 def _is_vector(kind: Type) -> bool:
