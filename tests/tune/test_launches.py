@@ -8,6 +8,7 @@ import pytest
 from tests.support import FIXTURES, ROOT, program
 from tests.tune.helpers import SCALE, edited, plan, reasons, write
 from tests.tune.stand_in import tune_with
+from warplens.tune.worker.buffers import is_written
 from warplens.tune.worker.messages import TensorMap
 
 CASES = FIXTURES / "tune" / "cases"
@@ -43,7 +44,7 @@ def test_members_lie_where_the_host_compiler_puts_them(tmp_path, monkeypatch):
         ("i32", 2),
     ]
     assert [found[name].scalar for name in ("p.x", "p.scale.sign", "p.weights")] == ["f16", "i16", "f32"]
-    assert found["out"].by_address and found["total"].is_writable_symbol and not found["table"].is_writable_symbol
+    assert found["out"].by_address and found["total"].is_writable and not found["table"].is_writable
     theirs = {each.name: each for each in trial.reference.arguments}
     assert (theirs["p.weights"].scalar, theirs["p.weights"].holder, theirs["out.y"].holder) == ("f64", "in", "")
     assert "total" in theirs and "ticket" not in theirs
@@ -63,6 +64,12 @@ def test_members_lie_where_the_host_compiler_puts_them(tmp_path, monkeypatch):
 def test_a_struct_is_given_member_by_member_or_not_at_all(tmp_path, changes, problem):
     text = edited((CASES / "struct_argument.cu").read_text(), "128, 256", "128", *changes)
     assert problem in plan(write(tmp_path, text), status=1)["rows"][0]["problem"]
+
+
+def test_the_members_that_a_kernel_can_write_are_among_what_is_compared(tmp_path, monkeypatch):
+    text = edited((FIXTURES / "tune" / "written_members.cu").read_text(), "0, 1, 2, 3", "0")
+    arguments = first_trial(monkeypatch, write(tmp_path, text)).candidate.arguments
+    assert [each.name for each in arguments if is_written(each)] == ["job.y", "job.gain", "job.tally.count", "job.last"]
 
 
 def test_the_struct_of_an_overloaded_kernel_in_a_header(tmp_path):

@@ -289,6 +289,16 @@ def test_every_way_in_which_a_struct_reaches_a_kernel(tmp_path):
     ] == []
 
 
+@pytest.mark.parametrize("is_global", [False, True])
+def test_the_members_that_a_kernel_writes_are_compared(tmp_path, is_global):
+    text = (FIXTURES / "tune" / "written_members.cu").read_text()
+    if is_global:
+        text = edited(text, "Job* job", "", "last; };", "last; };\n__device__ Job job;", "job->", "job.")
+    parts = ["approved", "job.tally.count[0] is 5,", "leaves job.last[0] unwritten", "changes its input, at job.gain"]
+    found = reasons(tune(write(tmp_path, text))["rows"][0]).values()
+    assert [reason for part, reason in zip(parts, found, strict=True) if part not in reason] == []
+
+
 def test_python_gets_members_by_name_and_structs_as_records(tmp_path):
     if not find_spec("torch"):
         pytest.skip("torch is not installed")

@@ -249,7 +249,7 @@ def _blank(slot: Slot, kind: str) -> Argument:
         is_const=wanted.is_const,
         symbol=slot.symbol,
         size=slot.size,
-        is_writable_symbol=slot.is_writable,
+        is_writable=slot.is_writable,
     )
 
 

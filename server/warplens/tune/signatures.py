@@ -40,15 +40,17 @@ class Slot:
     layout: Layout | None = None
     """Of the struct that it is, or points to."""
     is_writable: bool = False
-    """Whether the variable is in global memory, and holds data rather than an address."""
+    """Whether the variable or member lies where the kernel can write it, and holds data rather than an address."""
     is_reached: bool = True
     """Whether the kernel's code names the variable."""
 
     @property
     def members(self) -> Iterator[tuple["Slot", int]]:
         """With their offsets."""
+        is_open = self.is_writable or (self.type.is_pointer and not self.type.is_const)
         for each in self.layout.members if self.layout else ():
-            yield Slot(f"{self.name}.{each.name}", each.type, each.size, layout=each.layout), each.offset
+            name, is_writable = f"{self.name}.{each.name}", is_open and not (each.type.is_pointer or each.type.is_const)
+            yield Slot(name, each.type, each.size, layout=each.layout, is_writable=is_writable), each.offset
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from warplens.tune.worker.buffers import is_written
+from warplens.tune.worker.buffers import is_setting, is_written
 from warplens.tune.worker.faults import Fault
 from warplens.tune.worker.hooks import Hook, answers_in, guarded, initial, on_host, plain_value
 from warplens.tune.worker.messages import Argument, PythonCall
@@ -41,11 +41,11 @@ def scalar_of(values: Array) -> str:
 def settled(arguments: Sequence[Argument], attempt: Callable[[int], Answer]) -> Answer:
     """`attempt` runs the reference with the poison of a turn. Raises Fault if a value is unwritten or NaN."""
     answer = attempt(0)
-    for each in (each for each in arguments if each.kind == "made" and not each.scalar):
+    for each in (each for each in arguments if (each.kind == "made" and not each.scalar) or is_setting(each)):
         if fields_of(each).keys() <= answer.keys():
-            # An input of bytes or structs may hold anything, NaN too. It is held to staying as it is.
+            # What the reference only reads is held to staying as it is. Bytes may hold anything, NaN too.
             before = split(each, initial(each))
-            if all(values.tobytes() == answer[label].tobytes() for label, values in before.items()):
+            if all(np.array_equal(values, answer[label], equal_nan=True) for label, values in before.items()):
                 answer = {label: values for label, values in answer.items() if label not in before}
     fields = {label: (each, field) for each in arguments for label, field in fields_of(each).items() if label in answer}
     outputs = {

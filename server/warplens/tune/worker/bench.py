@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from warplens.tune.worker.answers import Answer, Reach, python_answer, reach_of, scalar_of, settled
-from warplens.tune.worker.buffers import Buffer, Buffers, is_written
+from warplens.tune.worker.buffers import Buffer, Buffers, is_setting, is_written
 from warplens.tune.worker.clock import Clock
 from warplens.tune.worker.driver import Gpu, LoadedModule, call
 from warplens.tune.worker.faults import Fault
@@ -148,6 +148,6 @@ def _uncompared(trial: Trial, buffers: Mapping[str, Buffer], expected: Mapping[s
             continue
         if each.kind in ("output", "inout") or len(extra) < len(labels):
             raise Fault(f"writes '{extra[0]}', which the reference does not; if it is a workspace, use scratch")
-        if each.kind == "zeros" or each.name not in shared:
+        if each.kind == "zeros" or not (each.name in shared or is_setting(each)):
             uncompared.append(each.name)
     return tuple(uncompared)

@@ -17,13 +17,18 @@ _KEPT_FORMS = 2
 
 
 def is_buffer(argument: Argument) -> bool:
-    return (argument.by_address or argument.is_writable_symbol) and argument.is_data and argument.kind != "null"
+    return (argument.by_address or argument.is_writable) and argument.is_data and argument.kind != "null"
 
 
 def is_written(argument: Argument) -> bool:
     """Whether it is compared with the reference's. What Python makes may be, if the kernel can write it."""
     may_be = argument.kind in ("output", "inout", "zeros", "made", "scalar")
     return may_be and is_buffer(argument) and not argument.is_const
+
+
+def is_setting(argument: Argument) -> bool:
+    """A member with a plain value. Most are only read, be the pointer to their struct const or not."""
+    return bool(argument.holder) and argument.kind in ("scalar", "made") and not argument.by_address
 
 
 class Buffer:

@@ -62,8 +62,8 @@ class Argument:
     """The module's variable that takes it, if no parameter does."""
     size: int = 8
     """Of that parameter or variable, in bytes."""
-    is_writable_symbol: bool = False
-    """Whether that variable is itself the data, and in global memory."""
+    is_writable: bool = False
+    """Whether that variable, or this member of a struct, is itself the data, and in global memory."""
     holder: str = ""
     """The struct that it is a member of, at `offset`."""
     offset: int = 0

@@ -13,7 +13,7 @@ from warplens.tune.worker.buffers import Buffer
 from warplens.tune.worker.driver import DriverError, Gpu, call
 from warplens.tune.worker.faults import Fault
 from warplens.tune.worker.hooks import initial
-from warplens.tune.worker.memory import holding
+from warplens.tune.worker.memory import Block, holding, upload
 from warplens.tune.worker.messages import Argument, TensorMap
 
 _MAP_BYTES = 128
@@ -32,6 +32,8 @@ class Packer:
     def __init__(self, gpu: Gpu, arguments: Sequence[Argument], buffers: Mapping[str, Buffer], held: ExitStack) -> None:
         """Closing `held` frees the structs and maps that were passed by address."""
         self._gpu, self._arguments, self._buffers, self._held = gpu, arguments, buffers, held
+        self.variables: list[tuple[int, Block]] = []
+        """The address of each variable or member that the kernel can write, with the buffer that stands for it."""
 
     def packed(self, argument: Argument) -> bytes:
         if argument.is_data and argument.by_address:
@@ -47,7 +49,24 @@ class Packer:
             return data
         block = holding(self._gpu, np.frombuffer(data, np.uint8))
         self._held.callback(block.free)
+        self._note_members(argument, block.address)
         return struct.pack("<Q", block.address)
+
+    def put(self, argument: Argument, address: int) -> None:
+        """Into a variable of the module."""
+        if not (argument.is_writable and argument.is_data):
+            upload(address, np.frombuffer(self.packed(argument), np.uint8))
+        self._note(argument, address)
+
+    def _note(self, argument: Argument, address: int) -> None:
+        if argument.is_writable and argument.is_data:
+            self.variables.append((address, self._buffers[argument.name].block))
+        elif not argument.by_address:
+            self._note_members(argument, address)
+
+    def _note_members(self, holder: Argument, address: int) -> None:
+        for each in (each for each in self._arguments if each.holder == holder.name):
+            self._note(each, address + each.offset)
 
     def _struct(self, holder: Argument) -> bytes:
         data = bytearray(holder.shape[0])

@@ -27,7 +27,7 @@ _TORCH_TYPES = {"bf16": "bfloat16", "e4m3": "float8_e4m3fn", "e5m2": "float8_e5m
 class Ready:
     run: Run
     symbols: Sequence[tuple[int, Block]] = ()
-    """The address of each variable that the kernel can write, with the buffer that stands for it."""
+    """As `Packer.variables`."""
 
     def load_symbols(self) -> None:
         for address, block in self.symbols:
@@ -46,21 +46,20 @@ def runner(gpu: Gpu, wanted: Call, buffers: Mapping[str, Buffer]) -> Iterator[Re
     with ExitStack() as held:
         module = LoadedModule(wanted.cubin, wanted.relocatable)
         held.callback(module.unload)
-        yield _kernel(module, wanted, buffers, Packer(gpu, wanted.arguments, buffers, held))
+        yield _kernel(module, wanted, Packer(gpu, wanted.arguments, buffers, held))
 
 
-def _kernel(module: LoadedModule, wanted: Launch, buffers: Mapping[str, Buffer], packer: Packer) -> Ready:
-    parameters, symbols = [], []
+def _kernel(module: LoadedModule, wanted: Launch, packer: Packer) -> Ready:
+    parameters = []
     for each in (each for each in wanted.arguments if each.is_passed and not each.holder):
-        if not each.symbol:
-            parameters.append(packer.packed(each))
-        elif each.is_writable_symbol and each.name in buffers:
-            symbols.append((module.variable(each.symbol), buffers[each.name].block))
+        if each.symbol:
+            packer.put(each, module.variable(each.symbol))
         else:
-            upload(module.variable(each.symbol), np.frombuffer(packer.packed(each), np.uint8))
+            parameters.append(packer.packed(each))
     function = module.function(wanted.symbol, wanted.smem, prod(wanted.own_cluster or wanted.cluster))
     attributes = launch_attributes(() if wanted.own_cluster else wanted.cluster, wanted.is_cooperative)
-    return Ready(lambda: launch(function, wanted.grid, wanted.block, wanted.smem, parameters, attributes), symbols)
+    run = partial(launch, function, wanted.grid, wanted.block, wanted.smem, parameters, attributes)
+    return Ready(run, packer.variables)
 
 
 class DeviceArray:
