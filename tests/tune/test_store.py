@@ -13,7 +13,7 @@ from warplens.tune import store
 from warplens.tune.header import header_text
 from warplens.tune.limits import Shape
 from warplens.tune.results import RowKey
-from warplens.tune.store import read_store, save_winner
+from warplens.tune.store import RunnerUp, Searched, read_store, save_winner
 
 VERSION_1 = FIXTURES / "tune" / "store-version-1.json"
 """As a run on a real GPU wrote it. Every later release must read it."""
@@ -35,6 +35,15 @@ def test_version_1_is_read_and_written_back_as_it_was(path, winner):
     assert winner.config == {"BX": 16, "BY": 16, "TX": 8, "TY": 8} and winner.launch == Shape((16, 16, 1), (16, 16, 1))
     save_winner(path, winner)
     assert path.read_bytes() == VERSION_1.read_bytes()
+
+
+def test_a_row_that_needs_version_2_leaves_those_of_version_1_as_they_are(path, winner):
+    search = Searched(2, 192, (RunnerUp("matmul[BX=8]", {"BX": 8}),))
+    new = replace(winner, key=replace(KEY, mode="tf32"), search=search, sanitized=True)
+    save_winner(path, new)
+    old, merged = json.loads(VERSION_1.read_text()), json.loads(path.read_text())
+    assert merged["version"] == 2 and [each for each in merged["winners"] if each["mode"] != "tf32"] == old["winners"]
+    assert read_store(path) == {**read_store(VERSION_1), new.key: new}
 
 
 @pytest.mark.parametrize(
