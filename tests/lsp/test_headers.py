@@ -68,4 +68,6 @@ def test_an_instance_is_offered_from_a_launch_in_an_includer_that_does_not_compi
     uri = client.open(tmp_path / "lib/scale.cuh")
     assert "in main.cu:1: absent.h" in client.settled(uri)[0]["message"]
     asked = {**document(uri), "range": stretch(2, 17, 17), "context": {"diagnostics": []}}
-    assert [each["title"] for each in client.request("textDocument/codeAction", asked)] == ["Add INSTANCE: <7>"]
+    instance, *_, draft = client.request("textDocument/codeAction", asked)
+    assert instance["title"] == "Add INSTANCE: <7>"
+    assert "// TUNE: N = 3, 7, 14\n" in draft["edit"]["changes"][uri][0]["newText"]
