@@ -6,7 +6,7 @@ from itertools import islice
 from random import Random
 
 from warplens.source.document import Document
-from warplens.tune.planning import Entrant, Team
+from warplens.tune.planning import Entrant, KernelSpace
 from warplens.tune.screening import Screen, Screened
 
 FEWEST, MOST = 8, 16
@@ -14,7 +14,7 @@ _LOOKED_AT = 2000
 _LIMIT = re.compile(r"static assertion|uses too much|Insufficient registers")
 
 
-def sample_of(team: Team, can_launch: Callable[[Entrant], bool]) -> list[Entrant]:
+def sample_of(team: KernelSpace, can_launch: Callable[[Entrant], bool]) -> list[Entrant]:
     """The first configuration, and then some that between them have as many of the parameters' values as can be."""
     points = team.space.points
     first = list(islice(filter(can_launch, map(team.entrant, points[:_LOOKED_AT])), 1))

@@ -37,7 +37,7 @@ class Entrant:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Team:
+class KernelSpace:
     """The configurations of one kernel, in one row."""
 
     name: str
@@ -59,7 +59,7 @@ class Team:
 class Lineup:
     """All that may compete in a row."""
 
-    teams: tuple[Team, ...]
+    teams: tuple[KernelSpace, ...]
     """The tuned kernel's first."""
     libraries: tuple[Entrant, ...]
 
@@ -166,11 +166,11 @@ def lineup_of(row: RowPlan, libraries: bool | str) -> Lineup:
     spec = row.instance.spec
     if not (space := space_of(spec, row.names)).points:
         raise empty_space(spec, spec.conditions, row.names, f" for {row.key.title} on {row.key.device}")
-    teams, admitted = [Team(row.instance.name, row.instance, space, spec.lines("TUNE-ARGS")[-1])], []
+    teams, admitted = [KernelSpace(row.instance.name, row.instance, space, spec.lines("TUNE-ARGS")[-1])], []
     for rival in spec.rivals:
         name = name_of_other(rival)
         if isinstance(rival.what, Instance):
-            teams.append(Team(name, rival.what, space_of(rival.what.spec, row.names), rival.directive))
+            teams.append(KernelSpace(name, rival.what, space_of(rival.what.spec, row.names), rival.directive))
         elif libraries in (True, name):
             admitted.append(Entrant(name, rival.what, Config(), rival.directive))
     return Lineup(tuple(teams), tuple(admitted))

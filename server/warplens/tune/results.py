@@ -50,7 +50,7 @@ class Candidate:
 
 
 @dataclass(frozen=True, slots=True)
-class Extent:
+class SpaceSize:
     """How large a row's space is, rivals included."""
 
     configurations: int
@@ -69,7 +69,7 @@ class Row:
     """The id of the winner that was verified."""
     problem: str | None = None
     seconds: float = 0
-    extent: Extent | None = None
+    extent: SpaceSize | None = None
     is_searched: bool = False
     """Whether its candidates were chosen by a search, now or for the stored winner."""
     is_interrupted: bool = False

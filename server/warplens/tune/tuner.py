@@ -14,7 +14,7 @@ from warplens.tune.breakage import broken_alike, sample_of
 from warplens.tune.fingerprints import fingerprint, shape_of, source_digest, what_changed
 from warplens.tune.measuring import Measuring, Runner
 from warplens.tune.planning import Entrant, Lineup, RowPlan, lineup_of, tolerance_of
-from warplens.tune.results import Candidate, Extent, Row, RowKey, Standing
+from warplens.tune.results import Candidate, Row, RowKey, SpaceSize, Standing
 from warplens.tune.schedules import Listed, Searching
 from warplens.tune.screening import Screen, Screened, Workshop
 from warplens.tune.selection import MOST_CONTENDERS, NoWinner, fails_verification, ranked, select, why_rejected
@@ -109,7 +109,7 @@ class Tuner:
         try:
             tolerance_of(plan)
             lineup = lineup_of(plan, wishes.include_library or (stored.id if stored else False))
-            blank = replace(blank, extent=Extent(len(lineup), lineup.removed))
+            blank = replace(blank, extent=SpaceSize(len(lineup), lineup.removed))
             return blank if wishes.only_counts else self._contest(plan, blank, lineup, stored)
         except LineError as error:
             self._shop.error(error)
