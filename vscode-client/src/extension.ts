@@ -11,10 +11,12 @@ import { sourceMargin } from "./code/margin";
 import { CodeProvider } from "./code/provider";
 import { CompareCommands } from "./compare";
 import { ALL_FILES, OPEN_KERNEL } from "./pages/diff";
+import { saveSettings } from "./flags";
 import { Panel, reveal } from "./pages/panel";
 import { RunCommands } from "./runs/commands";
 import { Explorer } from "./runs/explorer";
 import { Documents } from "./server/documents";
+import { offerLibraries } from "./server/libraries";
 import { NoServer, Server } from "./server/server";
 import { Setup } from "./server/setup";
 import { statusItem } from "./status";
@@ -77,6 +79,7 @@ export function activate(context: vscode.ExtensionContext): void {
     installServer: async () => (await setup.install()) && server.restart(),
     restartServer: () => server.restart(),
     showLog: () => log.show(true),
+    saveSettings,
     reveal,
   };
   for (const [name, run] of Object.entries(commands)) {
@@ -102,6 +105,7 @@ export function activate(context: vscode.ExtensionContext): void {
     suggestDirectives(documents),
     documents.onDidAdd(startOnce),
     statusItem(server, documents),
+    offerLibraries(server, log),
     vscode.workspace.onDidSaveTextDocument((document) => {
       if (!documents.has(document) && !document.uri.path.endsWith("/warplens.toml")) return;
       for (const each of [checkPanel, tuningPanel, diffPanel])

@@ -10,6 +10,19 @@ export interface FileStatus {
   /** The counts above are of instances on targets. An older server sends only those. */
   kernels?: Summary;
   message: string | null;
+  flags?: FlagsOrigin | null;
+  install?: MissingWheel | null;
+}
+
+export interface FlagsOrigin {
+  origin: string;
+  guessed: boolean;
+}
+
+export interface MissingWheel {
+  wheel: string;
+  /** The server's own. */
+  python: string;
 }
 
 export interface Resources {
@@ -55,6 +68,8 @@ export interface CodeChanges {
 export interface FileCode {
   version: number;
   stale: boolean;
+  /** Compiled without host code that has errors. */
+  partial?: boolean;
   problem: string | null;
   kernels: KernelCode[];
 }

@@ -3,6 +3,7 @@
 import * as vscode from "vscode";
 
 import { sourceOf } from "./code/address";
+import { FlagsItem } from "./flags";
 import type { FileStatus } from "./protocol";
 import type { Documents } from "./server/documents";
 import type { Server } from "./server/server";
@@ -12,6 +13,7 @@ export function statusItem(server: Server, documents: Documents): vscode.Disposa
   const item = vscode.window.createStatusBarItem("status", vscode.StatusBarAlignment.Left);
   item.name = "Warplens";
   item.command = { title: "Warplens Commands", command: "workbench.action.quickOpen", arguments: [">Warplens: "] };
+  const flags = new FlagsItem();
   const statuses = new Map<string, FileStatus>();
 
   function draw(): void {
@@ -20,6 +22,7 @@ export function statusItem(server: Server, documents: Documents): vscode.Disposa
     void vscode.commands.executeCommand("setContext", "warplens.isServed", !!document && documents.has(document));
     if (!source) {
       item.hide();
+      flags.draw(undefined);
       return;
     }
     const status = statuses.get(source.toString());
@@ -30,11 +33,13 @@ export function statusItem(server: Server, documents: Documents): vscode.Disposa
     item.tooltip = server.problem?.message ?? status?.message ?? (status ? counts(status) : "Warplens");
     item.backgroundColor = isBroken ? new vscode.ThemeColor("statusBarItem.warningBackground") : undefined;
     item.show();
+    flags.draw(status?.flags);
   }
 
   draw();
   return vscode.Disposable.from(
     item,
+    flags,
     vscode.window.onDidChangeActiveTextEditor(draw),
     vscode.workspace.onDidCloseTextDocument((document) => statuses.delete(document.uri.toString())),
     vscode.workspace.onDidChangeTextDocument(({ document }) => {
@@ -42,7 +47,8 @@ export function statusItem(server: Server, documents: Documents): vscode.Disposa
     }),
     documents.onDidAdd(draw),
     server.onStatus((status) => {
-      statuses.set(vscode.Uri.parse(status.uri).toString(), status);
+      const uri = vscode.Uri.parse(status.uri).toString();
+      statuses.set(uri, status.state === "compiling" ? { ...status, flags: statuses.get(uri)?.flags } : status);
       draw();
     }),
     server.onDidChangeState(() => {

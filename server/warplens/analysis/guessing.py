@@ -297,7 +297,9 @@ class _Trial:
     def _hollow(self) -> list[int]:
         """The line of each kernel that does nothing, 0 if that is elsewhere."""
         module, own = next(iter(self.made.values())).module, str(self.base.document.path)
-        hollow = (each for each in module.entries if "st.global" not in each.text and only_complains(each, module))
+        # CUB has one in every file that includes it, to tell the target by.
+        entries = (each for each in module.entries if "EmptyKernel" not in each.symbol)
+        hollow = (each for each in entries if "st.global" not in each.text and only_complains(each, module))
         return [each.defined_at.line if each.defined_at and each.defined_at.path == own else 0 for each in hollow]
 
     @cached_property

@@ -30,6 +30,8 @@ export class Listing {
   /** Why what is shown is not the code of the text in the editor. */
   get warning(): string | undefined {
     const problem = this.failure ?? this.file?.problem;
+    if (problem && !this.failure && this.file?.partial && !this.file.stale)
+      return `host code with errors left out: ${problem}`;
     if (problem) return this.shown ? `old code: ${problem}` : problem;
     return this.file?.stale ? "older than the text; save to update" : undefined;
   }

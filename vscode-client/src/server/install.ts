@@ -14,6 +14,7 @@ const PYTHONS = ["python3", "python", ...[15, 14, 13, 12, 11].map((minor) => `py
 const IS_FIT = "import sys, venv, ensurepip; sys.exit(sys.version_info < (3, 11))";
 /** Written last, so that an install that was cut short is never taken for a whole one. */
 const RECEIPT = "wheel.sha256";
+const PIP = ["-m", "pip", "install", "--no-input", "--disable-pip-version-check", "--progress-bar=off"];
 const REMOVAL = { recursive: true, force: true, maxRetries: 5 };
 
 export interface Watcher {
@@ -61,8 +62,7 @@ export class CarriedServer {
     try {
       await run(await fitPython(around, run, watcher.signal), "-m", "venv", environment);
       const requirement = this.wheel() + (extras.length ? `[${extras.join(",")}]` : "");
-      const pip = ["-m", "pip", "install", "--no-input", "--disable-pip-version-check", "--progress-bar=off"];
-      await run(join(environment, "bin", "python"), ...pip, requirement);
+      await run(join(environment, "bin", "python"), ...PIP, requirement);
       await run(join(environment, "bin", "python"), "-c", "import warplens.lsp.server");
       watcher.signal.throwIfAborted();
       writeFileSync(join(environment, RECEIPT), this.digest());
@@ -92,6 +92,11 @@ export class CarriedServer {
   private digest(): string {
     return createHash("sha256").update(readFileSync(this.wheel())).digest("hex");
   }
+}
+
+/** For its headers, which need none of its dependencies. */
+export function installPackage(python: string, name: string, around: Surroundings, watcher: Watcher): Promise<void> {
+  return runProgram(python, ["-I", ...PIP, "--no-deps", name], around.home, processOptions(around).env, watcher);
 }
 
 type Run = (program: string, ...words: string[]) => Promise<void>;

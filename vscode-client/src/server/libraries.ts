@@ -1,7 +1,5 @@
 /** Offer to install the wheel of an NVIDIA library whose header a file lacks. */
 
-import { homedir } from "node:os";
-
 import * as vscode from "vscode";
 
 import type { MissingWheel } from "../protocol";
@@ -23,11 +21,13 @@ export function offerLibraries(server: Server, log: vscode.LogOutputChannel): vs
       token.onCancellationRequested(() => abort.abort());
       const watcher = { signal: abort.signal, onLine: (line: string) => log.info(line) };
       try {
-        await installPackage(python, wheel, homedir(), surroundings(), watcher);
+        await installPackage(python, wheel, surroundings(), watcher);
       } catch (error) {
         offered.delete(wheel);
         if (!token.isCancellationRequested)
-          void vscode.window.showErrorMessage(withoutLinks(`Warplens: ${wheel} was not installed: ${messageOf(error)}`));
+          void vscode.window.showErrorMessage(
+            withoutLinks(`Warplens: ${wheel} was not installed: ${messageOf(error)}`),
+          );
       }
     });
   }

@@ -94,3 +94,11 @@ test("code that is not the text's says so", () => {
   listing.fail("the server has stopped");
   assert.equal(listing.warning, "old code: the server has stopped");
 });
+
+test("code that was compiled without broken host code is not called old", () => {
+  const listing = showing("b sm_80");
+  listing.update(file(ALL, { partial: true, problem: "x is undefined" }));
+  assert.equal(listing.warning, "host code with errors left out: x is undefined");
+  listing.update(file(ALL, { partial: true, stale: true, problem: "y is undefined" }));
+  assert.equal(listing.warning, "old code: y is undefined");
+});
