@@ -41,11 +41,14 @@ class Tie:
     unroll: int | None = None
     """How many trips of the source loop one of its own does, where the code shows that."""
     is_main: bool = True
-    """It is the most unrolled of its version of the source loop, and that version isn't a lesser one."""
+    """It is no loop over the rest, and no part of a lesser version."""
     is_lesser: bool = False
     """It belongs to a version that leaves out part of the body, as for a test that was taken out of the loop."""
+    is_rest: bool = False
+    """Its PTX is the loop over the rest of another."""
     weight: int = 1
-    """Grows with unrolling, among the loops that were made of one."""
+    """Grows with unrolling, among the loops of one version."""
+    weight_in_ptx: int = 1
     work: frozenset[object] = frozenset()
     """The kinds of work in its PTX, if other loops were made of the same."""
 
@@ -157,16 +160,19 @@ class Atlas:
 
     def _unrolled(self, group: Sequence[Tie], paths: Paths) -> Iterator[Tie]:
         by_loop = {tie.loop: tie for tie in group}
-        weight = dict(zip(by_loop, weights(list(by_loop)), strict=True))
         for version in paths.versions(list(by_loop)):
-            measured = weights(version) if len(version) < len(group) else list(weight.values())
+            measured = weights(version)
             least = min(measured)
             is_compared = max(measured) > least and not any(each % least for each in measured)
+            # An unrolled loop leaves one loop over the rest at most. Any more were made by another call on its line.
+            has_rests = 2 * measured.count(least) <= len(measured)
             for loop, own in zip(version, measured, strict=True):
                 tie = by_loop[loop]
                 unroll = None if not tie.sources else own // least if is_compared else self._estimate(tie)
                 work = kinds_of_work(loop) if len(group) > 1 else frozenset()
-                yield replace(tie, unroll=unroll, weight=weight[loop], work=work)
+                yield replace(
+                    tie, unroll=unroll, is_rest=has_rests and own == least, weight=own, weight_in_ptx=own, work=work
+                )
 
     def _estimate(self, tie: Tie) -> int | None:
         assert tie.origin is not None
@@ -251,12 +257,15 @@ def _with_mains(ties: Sequence[Tie], paths: Paths) -> list[Tie]:
         by_loop = {tie.loop: tie for tie in group}
         versions = [[by_loop[each] for each in loops] for loops in paths.versions(list(by_loop))]
         works = [frozenset[object]().union(*(tie.work for tie in version)) for version in versions]
-        most: dict[frozenset[object], int] = defaultdict(int)
+        distinct = set(works)
         for version, work in zip(versions, works, strict=True):
-            most[work] = max(most[work], *(tie.weight for tie in version))
-        for version, work in zip(versions, works, strict=True):
-            is_lesser = any(work < other for other in most)
+            is_lesser = any(work < other for other in distinct)
+            # ptxas may unroll a main loop again, or leave nothing of it.
+            most: dict[int, int] = defaultdict(int)
+            for tie in [each for each in version if not each.is_rest] or version:
+                most[tie.weight_in_ptx] = max(most[tie.weight_in_ptx], tie.weight)
             ranked += (
-                replace(tie, is_main=tie.weight == most[work] and not is_lesser, is_lesser=is_lesser) for tie in version
+                replace(tie, is_main=tie.weight == most[tie.weight_in_ptx] and not is_lesser, is_lesser=is_lesser)
+                for tie in version
             )
     return sorted(ranked, key=lambda tie: tie.loop.header.index)
