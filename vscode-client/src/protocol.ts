@@ -160,11 +160,16 @@ export interface TuneRow {
   size: Record<string, number>;
   mode: string;
   selected: string | null;
+  /** Why the row failed. */
+  problem?: string | null;
+  /** After and by TUNE-WHERE. */
+  space?: { configurations: number; removed: number } | null;
+  search?: { tried: number; of: number } | null;
   candidates: Candidate[];
 }
 
 export interface TuneReport {
-  device: string;
+  device: string | null;
   rows: TuneRow[];
   notes: string[];
   written: string[];

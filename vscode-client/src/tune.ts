@@ -8,7 +8,7 @@ import type { Panel } from "./pages/panel";
 import { tuningPage } from "./pages/tuning";
 import { withProgress } from "./progress";
 import type { Server } from "./server/server";
-import { messageOf, withoutIcons } from "./text";
+import { counted, messageOf, withoutIcons } from "./text";
 import { mayRun } from "./trust";
 
 export interface Tunable {
@@ -17,6 +17,14 @@ export interface Tunable {
 }
 
 const DEVICES = ["h100", "h200", "b200", "a100", "l40s", "l4", "t4", "rtx5090", "rtx4090", "rtx3090"];
+/** A space of up to so many configurations is tried whole, unasked. */
+const SMALL_SPACE = 150;
+const TRIALS = [50, 500];
+
+interface Search {
+  trials?: number;
+  budget?: string;
+}
 
 export class TuneCommands {
   constructor(
@@ -26,13 +34,15 @@ export class TuneCommands {
 
   async tune(given?: Tunable): Promise<void> {
     const subject = (await mayRun("Tuning")) && (given ?? (await chooseKernel()));
-    if (!subject) return;
+    const search = subject && (await this.chooseSearch(subject, ["1m", "10m"]));
+    if (!subject || !search) return;
     try {
-      await this.run("Tuning", subject, {});
+      await this.run("Tuning", subject, search);
     } catch (error) {
       if (!messageOf(error).includes("--plan")) throw error;
       await this.planFor(
         subject,
+        search.budget ? { trials: TRIALS[0] } : search,
         "No GPU can be used here. Plan for one, to see what would be timed and what is rejected",
       );
     }
@@ -40,17 +50,38 @@ export class TuneCommands {
 
   async plan(): Promise<void> {
     const subject = await chooseKernel();
-    if (subject) await this.planFor(subject, "The GPU to plan for");
+    const search = subject && (await this.chooseSearch(subject, []));
+    if (subject && search) await this.planFor(subject, search, "The GPU to plan for");
   }
 
-  private async planFor(subject: Tunable, placeHolder: string): Promise<void> {
+  /** Counting compiles nothing. What keeps it from counting, the run itself will report. */
+  private async chooseSearch({ uri, kernel }: Tunable, budgets: string[]): Promise<Search | undefined> {
+    await this.server.ready();
+    const rows = await this.server
+      .execute("warplens.tune", vscode.Uri.parse(uri), { kernel, plan: true, count: true }, {})
+      .then(
+        (report) => report.rows,
+        () => [],
+      );
+    const size = Math.max(0, ...rows.map(({ space }) => space?.configurations ?? 0));
+    if (size <= SMALL_SPACE) return {};
+    const items = [
+      ...budgets.map((budget) => ({ label: `Search for ${counted(parseInt(budget), "minute")}`, search: { budget } })),
+      ...TRIALS.filter((trials) => trials < size).map((trials) => ({ label: `Try ${trials}`, search: { trials } })),
+      { label: `Try all ${size}`, search: {} },
+    ];
+    const placeHolder = `The space has ${size} configurations`;
+    return (await vscode.window.showQuickPick(items, { placeHolder, ignoreFocusOut: true }))?.search;
+  }
+
+  private async planFor(subject: Tunable, search: Search, placeHolder: string): Promise<void> {
     const another = "Another…";
     const picked = await vscode.window.showQuickPick([...DEVICES, another], { placeHolder, ignoreFocusOut: true });
     const device =
       picked === another
         ? await vscode.window.showInputBox({ prompt: "The name of the GPU, such as a10 or gh200" })
         : picked;
-    if (device) await this.run("Tuning plan for", subject, { plan: true, device });
+    if (device) await this.run("Tuning plan for", subject, { ...search, plan: true, device });
   }
 
   private async run(doing: string, { uri, kernel }: Tunable, options: object): Promise<void> {

@@ -35,16 +35,20 @@ function section(row: TuneRow): Html {
   );
   const kept = ranked.filter(({ status }) => status !== "rejected");
   const rejected = ranked.filter(({ status }) => status === "rejected");
-  const winner = kept.find(({ id }) => id === row.selected);
+  const winner = row.problem ? undefined : kept.find(({ id }) => id === row.selected);
   const isPlan = kept.some(({ status }) => status === "planned");
-  const verdict = winner
-    ? html`<b class="passed">Selected:</b> <code>${winner.id}</code>${isTimed(winner) && `, ${duration(winner.median_ms / 1e3)}`}`
-    : isPlan
-      ? html`<b>A plan:</b> nothing was run, so nothing is approved or selected.`
-      : html`<b class="failed">No winner:</b> ${kept.length ? "none was selected" : "every candidate was rejected"}.`;
+  const share = row.search && `${row.search.tried} out of ${counted(row.search.of, "configuration")}`;
+  const verdict = row.problem
+    ? html`<b class="failed">Failed:</b> ${row.problem}`
+    : winner
+      ? html`<b class="passed">Selected:</b> <code>${winner.id}</code>${isTimed(winner) && `, ${duration(winner.median_ms / 1e3)}`}${share && `, the best of ${share}`}`
+      : isPlan
+        ? html`<b>A plan${share && ` of ${share}`}:</b> nothing was run, so nothing is approved or selected.`
+        : html`<b class="failed">No winner:</b> ${kept.length ? "none was selected" : "every candidate was rejected"}.`;
   return html`<section>
     <h2>${[row.kernel, ...sizes, row.mode].join(" · ")}</h2>
     <p class="verdict">${verdict}</p>
+    ${!!row.space?.removed && html`<p class="faint">TUNE-WHERE left out ${counted(row.space.removed, "combination")}.</p>`}
     <div class="plots">${times(ranked.filter(isTimed), winner)} ${survival(row.candidates, isPlan)}</div>
     ${table(isPlan ? "would be timed" : "approved", kept, row, winner)} ${table("rejected", rejected, row, winner)}
   </section>`;

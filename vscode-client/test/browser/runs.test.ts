@@ -89,6 +89,8 @@ __global__ void staged(float* out, const float* in, int n) {
 
 const bench = workbench({
   files: {
+    // It wakes the extension. VS Code gives up its search for deeper ones after some seconds.
+    "warplens.toml": "",
     "comm/warplens.toml": SETTINGS,
     "comm/test_teams.py": TEAMS,
     "comm/test_slow.py": SLOW,

@@ -78,7 +78,7 @@ export function workbench(options: Options): Workbench {
   before(() => bench.start());
   let hasFailed = false;
   beforeEach(() => {
-    if (hasFailed) throw new Error("not tried, after the failure above");
+    if (hasFailed) throw Object.assign(new Error("not tried, after the failure above"), { stack: "" });
   });
   afterEach(async (context) => {
     if (hasFailed || !(context as TestContext & { error?: unknown }).error) return;

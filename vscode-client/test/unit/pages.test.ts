@@ -7,7 +7,7 @@ import { link } from "../../src/pages/parts";
 import { linearAxis, logAxis } from "../../src/pages/plot";
 import { testsPage } from "../../src/pages/tests";
 import { tuningPage } from "../../src/pages/tuning";
-import type { Candidate, RankResult, TestResult, TuneReport } from "../../src/protocol";
+import type { Candidate, RankResult, TestResult, TuneReport, TuneRow } from "../../src/protocol";
 import { alikeRanks, nameRanks } from "../../src/runs/wording";
 
 const ODD = `<img src=x onerror="a('b')">&lt;`;
@@ -80,6 +80,20 @@ test("a plan and a row with no winner claim none", () => {
   assert.match(words(plan), /nothing is approved or selected.*1 candidate would be timed.*1 candidate rejected/);
   assert.doesNotMatch(plan, /winner|<circle/);
   assert.match(words(tuning(null, candidate(1, "rejected"))), /No winner: every candidate was rejected/);
+});
+
+test("a row that failed says why, and a sample says that it is one", () => {
+  const text = (more: Partial<TuneRow>): string => {
+    const row = { kernel: "k", size: {}, mode: "fp32", selected: null, candidates: [candidate(1, "planned")], ...more };
+    return words(tuningPage("T", { device: null, notes: [], written: [], diagnostics: [], rows: [row] }, "/p").text);
+  };
+  const failed = text({ selected: "k[X=1]", candidates: [candidate(1, "approved")], problem: "the times are zero" });
+  assert.match(failed, /Failed: the times are zero/);
+  assert.doesNotMatch(failed, /Selected/);
+  assert.match(
+    text({ search: { tried: 1, of: 9 }, space: { configurations: 9, removed: 3 } }),
+    /A plan of 1 out of 9 configurations: .* TUNE-WHERE left out 3 combinations/,
+  );
 });
 
 test("rivals are named, and times that are none are not drawn", () => {
