@@ -17,6 +17,7 @@ import { RunCommands } from "./runs/commands";
 import { Explorer } from "./runs/explorer";
 import { Documents } from "./server/documents";
 import { offerLibraries } from "./server/libraries";
+import { mayBearOnCode } from "./server/relevance";
 import { NoServer, Server } from "./server/server";
 import { Setup } from "./server/setup";
 import { statusItem } from "./status";
@@ -107,7 +108,7 @@ export function activate(context: vscode.ExtensionContext): void {
     statusItem(server, documents),
     offerLibraries(server, log),
     vscode.workspace.onDidSaveTextDocument((document) => {
-      if (!documents.has(document) && !document.uri.path.endsWith("/warplens.toml")) return;
+      if (!mayBearOnCode(document.languageId, document.uri.path)) return;
       for (const each of [checkPanel, tuningPanel, diffPanel])
         each.outdate(`${vscode.workspace.asRelativePath(document.uri)} has been saved since`);
     }),

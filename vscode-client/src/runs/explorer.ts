@@ -18,6 +18,7 @@ export class Explorer implements vscode.Disposable {
   /** The projects that the page of results tells of. */
   private onPage = new Set<string>();
   private readonly watcher = vscode.workspace.createFileSystemWatcher("**/warplens.toml");
+  private readonly saves = vscode.workspace.onDidSaveTextDocument(({ uri }) => this.outdate(uri));
 
   constructor(
     private readonly server: Server,
@@ -102,6 +103,17 @@ export class Explorer implements vscode.Disposable {
     this.panel.show(testsPage(title, reports));
   }
 
+  /** A test may read any file of its project. */
+  private outdate(saved: vscode.Uri): void {
+    for (const [, root] of this.controller.items) {
+      const { folder, command } = this.tree.orderOf(root) as Order;
+      if (command !== "warplens.runTests" || !saved.path.startsWith(`${folder.path}/`)) continue;
+      this.controller.invalidateTestResults(root);
+      if (this.onPage.has(root.label))
+        this.panel.outdate(`${vscode.workspace.asRelativePath(saved)} has been saved since`);
+    }
+  }
+
   private async refresh(isDue: (root: vscode.TestItem) => boolean, token?: vscode.CancellationToken): Promise<void> {
     await this.findProjects();
     for (const [, root] of this.controller.items)
@@ -127,6 +139,7 @@ export class Explorer implements vscode.Disposable {
 
   dispose(): void {
     this.watcher.dispose();
+    this.saves.dispose();
     this.controller.dispose();
   }
 }

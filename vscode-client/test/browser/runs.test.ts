@@ -167,6 +167,11 @@ test("a page names its projects, and tells apart tests of one name", async () =>
   assert.match(page, /^gpu: nothing ran: every test was skipped[^]*^comm: teams[^]*^gpu: kernels/m);
   assert.match(page, /test_after test_slow\.py\s+passed\s+test_after test_twin\.py\s+passed/);
   await bench.screenshots("projects");
+
+  await bench.replace("test_teams.py", "WORLD.barrier()", "WORLD.Barrier()");
+  await bench.save();
+  await bench.webview.getByText("comm/test_teams.py has been saved since").waitFor();
+  await item(/test_sum \(Passed.*outdated/).waitFor();
 });
 
 test("a test that hangs is queued, running, and after Cancel not finished", async () => {

@@ -7,7 +7,7 @@ import { after, test } from "node:test";
 import { CarriedServer, neededExtras } from "../../src/server/install";
 import { locate, type Surroundings } from "../../src/server/locate";
 import { processOptions, versionOf } from "../../src/server/program";
-import { isRelevant } from "../../src/server/relevance";
+import { isRelevant, mayBearOnCode } from "../../src/server/relevance";
 
 const root = mkdtempSync(join(tmpdir(), "warplens-"));
 after(() => rmSync(root, { recursive: true }));
@@ -129,4 +129,11 @@ test("C and C++ files are the server's only if they hold kernels or directives",
       expected,
       `${path}: ${text}`,
     );
+});
+
+test("a save of a header or a build file outdates a page, and one of prose does not", () => {
+  assert.ok(mayBearOnCode("cpp", "/p/plain.h") && mayBearOnCode("makefile", "/p/make.inc"));
+  for (const name of ["warplens.toml", "CMakeLists.txt", "flags.cmake", "build/compile_commands.json", "tile.inl"])
+    assert.ok(mayBearOnCode("plaintext", `/p/${name}`), name);
+  assert.ok(!mayBearOnCode("markdown", "/p/README.md") && !mayBearOnCode("plaintext", "/p/notes.txt"));
 });
