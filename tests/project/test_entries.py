@@ -194,5 +194,7 @@ def test_a_folder_search_finds_cuda_in_cpp_files(tmp_path):
     commands = {"listed.cpp": "nvcc -x cu -c", "host.cpp": "nvcc -c", "text.cc": "g++ -c"}
     rows = [{"directory": ".", "file": file, "command": command} for file, command in commands.items()]
     kernels = dict.fromkeys(["text.cc", "unlisted.cxx"], "__global__ void k() {}")
+    kernels |= {"nvrtc.cpp": 'auto text = R"(\n__global__ void k() {})";', "remark.cpp": "// No __global__ here."}
+    kernels["port.hip"] = "#include <hip/hip_runtime.h>\n__global__ void k() {}"
     write(tmp_path, dict.fromkeys([*commands, "plain.cpp"], "") | kernels | {"compile_commands.json": json.dumps(rows)})
     assert [each.name for each in cuda_files(tmp_path)] == ["listed.cpp", "unlisted.cxx"]

@@ -7,14 +7,17 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from warplens.encoding import to_text
 from warplens.model import UserError
 from warplens.project.database import databases_above, load_database
 from warplens.project.settings import find_settings
 from warplens.project.stamps import read_limited
 from warplens.source.text import MAX_SOURCE_BYTES, Unreadable, decode
+from warplens.source.tokens import PreprocessorLine, lex
 
 HEADER_SUFFIXES = (".cuh", ".h", ".hh", ".hpp", ".hxx", ".inl", ".inc", ".ipp", ".tcc")
 HOST_SUFFIXES = (".cpp", ".cc", ".cxx", ".c++", ".c", ".hip")
+_HIP = re.compile(rb'(?m)^#include ?[<"]hip/')
 _CUDA_SYNTAX = re.compile(rb"__global__|\w>?\s*<<<[^<>;]+,.*>>>\s*\(")
 NOT_SOURCES = ("node_modules", "site-packages", "CMakeFiles", "_deps", "__pycache__")
 _INSTALLED = ("/usr/include/", "/usr/lib/", "/usr/local/include/", "/usr/local/cuda")
@@ -97,10 +100,19 @@ def cuda_among(files: list[Path]) -> set[str]:
             if entries := next(filter(None, (load_database(place).entries_for(path) for place in places)), None):
                 return entries[0].is_cuda
         with suppress(OSError):
-            return _CUDA_SYNTAX.search(read_limited(path, MAX_SOURCE_BYTES)) is not None
+            return _is_written_in_cuda(read_limited(path, MAX_SOURCE_BYTES))
         return False
 
     return {path.name for path in files if is_cuda(path)}
+
+
+def _is_written_in_cuda(data: bytes) -> bool:
+    """Not one that only speaks of CUDA in a comment or in a string for NVRTC, nor one for HIP."""
+    if not _CUDA_SYNTAX.search(data) or _HIP.search(data):
+        return False
+    lines = (each.tokens if isinstance(each, PreprocessorLine) else (each,) for each in lex(to_text(data)).code)
+    code = "".join(token.text for tokens in lines for token in tokens if '"' not in token.text)
+    return "__global__" in code or "<<<" in code
 
 
 def include_folder(file: Path, settings_file: Path | None) -> Path | None:
