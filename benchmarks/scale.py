@@ -15,6 +15,8 @@ from warplens.analysis.pipeline import analyse
 from warplens.checks.patterns import compile_pattern
 from warplens.cli.main import spare_the_collector
 from warplens.code.names import name_of
+from warplens.ide.lenses import verdict_lenses
+from warplens.ide.view import Snapshot
 from warplens.project.build import Choices, build_for
 from warplens.source.document import read_document
 from warplens.toolchain.builder import Builder, Job
@@ -57,6 +59,20 @@ def own_seconds(folder: Path, kernels: int) -> float:
     return median(samples)
 
 
+def check_edit_seconds(folder: Path, instances: int) -> float:
+    """Processor time for what the server does when only a check of a template has changed."""
+    asked = "".join(f"// INSTANCE: <{number}>\n" for number in range(instances))
+    kernel = "template <int N> __global__ void scale(float* p) { p[N] = p[threadIdx.x] * N; }\n"
+    path, builder, samples = folder / f"instances{instances}.cu", Builder(), []
+    for number in range(ROUNDS + 1):
+        text, started = f"{asked}// CHECK: st.global|never{number}\n{kernel}", time.process_time()
+        analysis = analyse(Request(path, text), builder, Job(cached_only=bool(number)))
+        assert len(list(verdict_lenses(Snapshot(analysis), None))) == 1
+        samples.append(time.process_time() - started)
+        assert sum(each.status == "passed" for each in analysis.results) == instances
+    return median(samples[1:])
+
+
 def database_seconds(folder: Path) -> tuple[float, float]:
     """To find one file's flags in a database that has just changed, and for `json.loads` alone."""
     flags = " ".join(f"-I{folder}/third_party/library_{number}/include" for number in range(6))
@@ -88,6 +104,8 @@ def main() -> None:
         print(
             f"own time: {small * 1e3:.0f} ms for 200 kernels, {large * 1e3:.0f} ms for 2,000: {large / small:.1f} times"
         )
+        small, large = (check_edit_seconds(Path(scratch), instances) for instances in (100, 1000))
+        print(f"an edited check: {small * 1e3:.0f} ms among 100 instances, {large / small:.1f} times that among 1,000")
         ours, peer = database_seconds(Path(scratch))
         print(f"a database of {ENTRIES:,} entries: {ours * 1e3:.0f} ms, {ours / peer:.1f} times json.loads alone")
 

@@ -1,97 +1,110 @@
 """How much sooner than `nvcc -ptx` a verdict comes. Run as `python -m benchmarks.speed` on a quiet machine."""
 
 import argparse
+import importlib.util
 import os
-import re
+import shlex
 import shutil
-import subprocess
+import sysconfig
 import tempfile
-import time
-from collections.abc import Callable, Sequence
-from itertools import count
+from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 from statistics import median
 
-from tests.lsp.client import Client
+from benchmarks.saves import Times, time_saves, timed
+from tests.lsp import client
 from tests.support import WARPLENS
 from warplens.toolchain.locate import find_nvcc
 
 INPUTS = Path(__file__).with_name("inputs")
 COPIES = 8
-_numbers = count(1)
+SHAPES = list(product((3, 4, 5, 6), (2, 3, 4, 5, 6, 7), (4, 6, 8)))
+WORKS = ("half", "cub", "kernels", "instances", "header", "torch", "check")
 
 
-def timed(command: Sequence[str | Path], cache: Path | None = None) -> float:
-    env = {**os.environ, "WARPLENS_CACHE": str(cache)}
-    started = time.perf_counter()
-    subprocess.run(command, env=env, check=True, stdout=subprocess.DEVNULL)
-    return time.perf_counter() - started
+def inputs(folder: Path) -> Iterator[tuple[str, str, Path, list[str]]]:
+    """Each with its key, its title and its flags."""
+    template = (INPUTS / "tile.cuh").read_text()
+    plain = template.partition("DEPTH>\n")[2]
+    kernels = "".join(
+        plain.replace("tile(", f"tile_{rows}_{columns}_{depth}(")
+        .replace("ROWS", str(rows))
+        .replace("COLUMNS", str(columns))
+        .replace("DEPTH", str(depth))
+        for rows, columns, depth in SHAPES
+    )
+    launches = [f"    tile<{str(shape)[1:-1]}><<<1, dim3(16, 16)>>>(c, c, c, 16);\n" for shape in SHAPES]
 
+    def written(name: str, text: str) -> Path:
+        (path := folder / name).parent.mkdir(exist_ok=True)
+        path.write_text(text)
+        return path
 
-def nvcc_seconds(path: Path) -> float:
-    return timed([find_nvcc().path, "-ptx", "-arch=sm_80", path, "-o", "-"])
-
-
-def edit_kernel(text: str) -> str:
-    """Code that no earlier save had, so that no cache has it."""
-    return re.sub(r"threadIdx\.x(?: \+ [0-9]+)?\]", f"threadIdx.x + {next(_numbers)}]", text, count=1)
-
-
-def edit_check(text: str) -> str:
-    return re.sub(r"(// CHECK: [\w.]+).*", rf"\1|never{next(_numbers)}", text, count=1)
-
-
-def saves(name: str, folder: Path, rounds: int) -> None:
-    path = Path(shutil.copy(INPUTS / name, folder))
-    with Client(folder, env={"WARPLENS_CACHE": str(folder / "cache")}) as client:
-        uri = client.open(path)
-        client.settled(uri)
-        rest = 1 + 2 * nvcc_seconds(path)
-
-        def row(work: str, edit: Callable[[str], str], pause: float) -> None:
-            samples = []
-            for _ in range(rounds):
-                time.sleep(rest)
-                peer = nvcc_seconds(path)
-                client.change(uri, edit(client.texts[uri]))
-                time.sleep(pause)
-                sent = client.save(uri)
-                first = client.published(uri).time
-                assert client.settled(uri) == []
-                done = next(each for each in reversed(client.messages) if each.params.get("state") == "done")
-                samples.append((peer, first - sent, max(first, done.time) - sent))
-            report(f"{work}, {name}", *map(median, zip(*samples, strict=True)))
-
-        row("edit a kernel and save at once", edit_kernel, 0)
-        row("edit, pause, save", edit_kernel, rest)
-        row("edit only a CHECK line and save", edit_check, 0)
+    yield "half", "a small file with the headers of half precision", INPUTS / "half.cu", []
+    yield "cub", "a small file with CUB", INPUTS / "cub.cu", []
+    yield "kernels", f"one of {len(SHAPES)} heavy kernels", written("kernels/a.cu", kernels), []
+    text = f"{template}void launch(float* c) {{\n{''.join(launches)}}}\n"
+    yield "instances", f"one template with {len(SHAPES)} instances", written("instances/a.cu", text), []
+    written(
+        "header/a.cu", f'#include "tile.cuh"\n{kernels}void launch(float* c) {{\n{launches[len(launches) // 2]}}}\n'
+    )
+    yield "header", f"a kernel in a header of the {len(SHAPES)} kernels", written("header/tile.cuh", template), []
+    if (torch := importlib.util.find_spec("torch")) and torch.origin:
+        include = Path(torch.origin).with_name("include")
+        folders = include, include / "torch/csrc/api/include", sysconfig.get_path("include")
+        flags = [*(f"-I{each}" for each in folders), "-std=c++20", "--expt-relaxed-constexpr"]
+        path = written("torch/a.cu", (INPUTS / "extension.cu").read_text())
+        yield "torch", "a file that includes torch/extension.h", path, [*flags, "-DC10_CUDA_NO_CMAKE_CONFIGURE_FILE"]
 
 
 def command_line(folder: Path, rounds: int) -> None:
     files = [Path(shutil.copy(INPUTS / "half.cu", folder / f"half{number}.cu")) for number in range(COPIES)]
-    samples = []
-    for number in range(rounds):
-        peer, cache = sum(map(nvcc_seconds, files)), folder / f"cache{number}"
-        samples.append((peer, *(timed([WARPLENS, "check", *files], cache) for _ in range(2))))
-    peer, first, second = map(median, zip(*samples, strict=True))
-    report(f"`check` on {COPIES} copies of half.cu, first run", peer, first, first)
-    report("the same, second run", peer, second, second)
+    peer = sum(timed([find_nvcc().path, "-ptx", "-arch=sm_80", each, "-o", "-"]) for each in files)
+    samples = [
+        [timed([WARPLENS, "check", *files], WARPLENS_CACHE=str(folder / f"cache{number}")) for _ in range(2)]
+        for number in range(rounds)
+    ]
+    first, second = map(median, zip(*samples, strict=True))
+    row(f"first `check` of {COPIES} files with one head, against nvcc on each in turn", peer, None, None, first)
+    row("the same, second run", peer, None, None, second)
 
 
-def report(work: str, peer: float, first: float, final: float) -> None:
-    cells = (f"{each * 1e3:.{0 if each > 0.02 else 1}f} ms, {peer / each:.1f}x" for each in (first, final))
-    print(f"| {work} | {peer * 1e3:.0f} ms | {' | '.join(cells)} |", flush=True)
+def report(work: str, times: Times) -> float:
+    row(work, times.nvcc, times.failure, times.second, times.whole)
+    return times.nvcc / times.failure
+
+
+def row(work: str, peer: float, *ours: float | None) -> None:
+    cells = (f"{each * 1e3:,.0f} ms, {peer / each:.1f}x" if each else "" for each in ours)
+    print(f"| {work} | {peer * 1e3:,.0f} ms | {' | '.join(cells)} |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=7)
-    rounds = parser.parse_args().rounds
-    print("| work | nvcc -ptx | diagnostics | with ptxas |\n| --- | --- | --- | --- |")
+    parser.add_argument("files", nargs="*", type=Path, help="timed in place of our own inputs, and left as they are")
+    parser.add_argument("--flags", default="", help="nvcc's, for those files; write --flags='-Idir'")
+    parser.add_argument("--arch", default="sm_80")
+    parser.add_argument("--only", nargs="+", choices=WORKS, default=WORKS, help="of our own inputs")
+    parser.add_argument("--rounds", type=int, default=3)
+    asked = parser.parse_args()
+    client.TIMEOUT = 3600
+    print(
+        "| work | nvcc -ptx | the kernel's failure | a second save at once | the final verdict |\n" + "| --- " * 5 + "|"
+    )
     with tempfile.TemporaryDirectory() as scratch:
-        for name in ("half.cu", "cub.cu"):
-            saves(name, Path(scratch), rounds)
-        command_line(Path(scratch), rounds)
+        os.environ["WARPLENS_CACHE"] = f"{scratch}/cache"
+        flags = shlex.split(asked.flags)
+        ratios = [
+            report(each.name, time_saves(each.resolve(), flags, asked.arch, asked.rounds)) for each in asked.files
+        ]
+        if len(ratios) > 1:
+            print(f"| median, and worst | | {median(ratios):.1f}x, {min(ratios):.1f}x | | |")
+        for key, title, path, flags in () if asked.files else inputs(Path(scratch)):
+            if key in asked.only:
+                report(title, time_saves(path, flags, asked.arch, asked.rounds))
+        if "check" in asked.only and not asked.files:
+            command_line(Path(scratch), asked.rounds)
 
 
 if __name__ == "__main__":

@@ -138,9 +138,9 @@ class Client:
     def notify(self, method, params=None):
         self.send(method=method, params=params)
 
-    def wait(self, fits, since=0, timeout=TIMEOUT):
+    def wait(self, fits, since=0, timeout=None):
         """The first message from index `since` on that fits."""
-        deadline = time.monotonic() + timeout
+        deadline = time.monotonic() + (timeout or TIMEOUT)
         with self._arrived:
             while True:
                 for message in self.messages[since:]:

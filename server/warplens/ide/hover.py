@@ -10,6 +10,7 @@ from warplens.code.names import name_of
 from warplens.code.occupancy import occupancy
 from warplens.ide.cursor import directive_on
 from warplens.ide.directive_hover import directive_hover
+from warplens.ide.early import is_early_line
 from warplens.ide.lenses import MARKS, changes, tally
 from warplens.ide.linemap import line_map
 from warplens.ide.loops import loop_hints
@@ -25,6 +26,7 @@ _MOST_LINES = 40
 _MOST_KERNEL_LINES = 120
 _MOST_ROWS = 24
 _THREADS = 256
+_EARLY = "⚠ *Early: this kernel was compiled on its own, and the whole file, which follows, may give other code.*"
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +37,12 @@ class Hover:
 
 def hover(view: View, place: Span, sass_language: str = "sass") -> Hover | None:
     directive = directive_on(view.lines, place.line)
+    if (
+        (alone := view.early_alone)
+        and (not directive or is_early_line(view, place.line))
+        and (found := hover(alone, place, sass_language))
+    ):
+        return Hover(found.span, f"{_EARLY}\n\n{found.markdown}")
     if directive and directive.span.column <= place.column:
         return Hover(directive.span, "\n\n".join(directive_hover(view, directive, place.column, sass_language)))
     if not (built := view.built) or not (line := line_map(built.lines, view.lines).to_old(place.line)):

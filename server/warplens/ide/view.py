@@ -158,6 +158,12 @@ class View:
     """A compile is under way that may overturn the verdicts, though the text is the same."""
     is_built_behind: bool = False
     """The last check gave no code, so `built` is from before it."""
+    early: Snapshot | None = None
+    """The edited kernels compiled on their own, while the whole compile is under way."""
+
+    @property
+    def early_alone(self) -> "View | None":
+        return View(self.path, self.lines, self.early, self.early) if self.early else None
 
     def is_stale(self, snapshot: Snapshot) -> bool:
         is_behind = self.is_built_behind and snapshot is not self.latest

@@ -43,6 +43,9 @@ class OpenFile:
     latest: Snapshot | None = None
     built: Snapshot | None = None
     previous: Snapshot | None = None
+    early: Snapshot | None = None
+    in_view: str = ""
+    """The `code_id` of the kernel that a side view shows."""
     built_version: int = 0
     saved: Text | None = None
     """As it was opened, or last saved."""
@@ -61,7 +64,14 @@ class OpenFile:
 
     def view(self) -> View:
         return View(
-            self.path, self.text.lines, self.latest, self.built, self.previous, self.is_rechecking, self.is_built_behind
+            self.path,
+            self.text.lines,
+            self.latest,
+            self.built,
+            self.previous,
+            self.is_rechecking,
+            self.is_built_behind,
+            self.early,
         )
 
     def columns(self, encoding: str) -> Columns:

@@ -15,6 +15,7 @@ from warplens.ide.revision import directives_differ, only_checks_differ
 from warplens.ide.view import Snapshot
 from warplens.lsp.buffers import OpenFile, Text
 from warplens.lsp.closed_files import ClosedFiles
+from warplens.lsp.early import EarlyChecker
 from warplens.lsp.session import Session
 from warplens.lsp.watching import Watch, start, watch
 from warplens.lsp.wire import log
@@ -62,6 +63,7 @@ class Checker:
         """When a header or a setting has changed. Edits that aren't saved stay out of it: they may be half typed."""
         if file := self._file(buffer):
             file.worker.clear()
+            file.early.stop()
             file.judge(SETTLE_SECONDS)
             if buffer.text is not buffer.checked:
                 file.typed()
@@ -74,12 +76,15 @@ class Checker:
         if file := self._files.pop(buffer, None):
             file.worker.clear(close=True)
             file.progress.close()
+            file.early.close()
         self._session.forget(buffer)
         self._session.builder.release(buffer.path)
 
-    def wait(self, buffer: OpenFile, cancel: Cancel) -> None:
-        """Until no verdict on this file is under way."""
+    def wait(self, buffer: OpenFile, cancel: Cancel, early: bool = False) -> None:
+        """Until no verdict on this file is under way, or, if that will do, until there is an early one."""
         while (file := self._files.get(buffer)) and file.worker.owes_verdict:
+            if early and buffer.early and buffer.early.analysis.text == buffer.checked.lines.text:
+                return
             self._session.lock.wait(0.1)
             cancel.check()
 
@@ -109,6 +114,7 @@ class _FileChecker:
     def __init__(self, session: Session, buffer: OpenFile) -> None:
         self._session, self._builder, self._buffer = session, session.builder, buffer
         self.worker = FileWorker(session.lock)
+        self.early = EarlyChecker(session, buffer)
         self.watch: Watch | None = None
         self.progress = ExitStack()
         self._announced: Text | None = None
@@ -117,6 +123,10 @@ class _FileChecker:
     def check(self) -> None:
         self._buffer.checked = self._buffer.saved = self._buffer.text
         self.judge(0)
+        if self._is_compiling:  # The verdict's task waits for that.
+            self.early.start(self._buffer.text)
+        elif self._announced and self._announced.written != self._buffer.text.written:
+            self.early.stop()
         if self._is_compiling or self._announced:
             self._say_compiling(self._buffer.text)
 
@@ -146,6 +156,7 @@ class _FileChecker:
         with self._session.lock:
             self.worker.check(task)
             self._buffer.checked = task.text
+            self.early.stop()
             self._session.show(self._buffer, task.text, analysis, problem)
             if analysis.is_final:
                 self.progress.close()
@@ -158,6 +169,7 @@ class _FileChecker:
             if not (analysis := self._show_cached(task, request)):
                 with self._session.lock:
                     self.worker.check(task)
+                    self.early.start(task.text)
                     self._say_compiling(task.text)
                 for analysis in stages(request, self._builder, Job(task.cancel, editing=self._buffer.path)):
                     self._show(task, self._with_kernels(task, request, analysis, Job(task.cancel)))
@@ -256,6 +268,7 @@ class _FileChecker:
         with session.lock:
             self.worker.check(task)
             self.watch = watching
+            self.early.prepare()
             self.worker.post(FileTask(Urgency.SPARE, task.text, partial(self._spare, analysis)))
 
     def _spare(self, analysis: Analysis, task: FileTask) -> None:

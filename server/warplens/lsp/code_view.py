@@ -3,8 +3,10 @@
 `warplens/changes`: what the last save did to one of them.
 """
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from warplens.analysis.early import with_early_sass
 from warplens.analysis.pipeline import with_sass
 from warplens.analysis.result import Result, Status
 from warplens.code.function import Function
@@ -32,11 +34,13 @@ def code_request(session: Session, checker: Checker, params: object) -> Work:
     if not isinstance(params, dict) or not isinstance(params.get("uri"), str):
         raise BadParams('takes {"uri": …, "sass": true or false}')
     buffer, sass = session.buffers.get(params["uri"]), bool(params.get("sass"))
+    if buffer and isinstance(params.get("inView"), str):
+        buffer.in_view = params["inView"]
 
     def answer(cancel: Cancel) -> Json | None:
         if buffer is None:
             return None
-        view, version = _settled(session, checker, buffer, sass, cancel)
+        view, version = _settled(session, checker, buffer, sass, cancel, bool(params.get("early")))
         if view.latest is None:
             return None
         built, previous = view.built or view.latest, view.previous
@@ -46,8 +50,10 @@ def code_request(session: Session, checker: Checker, params: object) -> Work:
             for result in built.analysis.with_code
             if (code := result.sass if sass else result.ptx)
         ]
+        if view.early:
+            kernels = _with_early(kernels, view.early, view, sass)
         problem = built.analysis.no_sass if sass else ""
-        if not problem and (not kernels or not view.latest.has_code or built.analysis.is_partial):
+        if not problem and (not kernels or not (view.early or view.latest).has_code or built.analysis.is_partial):
             latest = view.latest.analysis
             errors = (each.message for each in latest.diagnostics if each.is_error)
             problem = next(errors, f"no code: {why_no_code(latest, latest.results)}")
@@ -82,10 +88,17 @@ def changes_request(session: Session, checker: Checker, params: object) -> Work:
     return answer
 
 
-def _settled(session: Session, checker: Checker, buffer: OpenFile, sass: bool, cancel: Cancel) -> tuple[View, int]:
-    """Once no compile is under way; with the version of the text that gave its code."""
+def _settled(
+    session: Session, checker: Checker, buffer: OpenFile, sass: bool, cancel: Cancel, early: bool = False
+) -> tuple[View, int]:
+    """Once no compile is under way, or an early one will do; with the version of the text that gave its code."""
     with session.lock:
-        checker.wait(buffer, cancel)
+        checker.wait(buffer, cancel, early)
+        view, version = buffer.view(), buffer.built_version
+    if view.early and early:
+        if sass:
+            view = replace(view, early=Snapshot(with_early_sass(view.early.analysis, session.builder, Job(cancel))))
+        return view, version
     if sass:
         add_sass(session, buffer, Job(cancel))
         if (previous := buffer.previous) and (
@@ -95,7 +108,17 @@ def _settled(session: Session, checker: Checker, buffer: OpenFile, sass: bool, c
                 if buffer.previous is previous:
                     buffer.previous = Snapshot(fuller)
     with session.lock:
-        return buffer.view(), buffer.built_version
+        return replace(buffer.view(), early=None), buffer.built_version
+
+
+def _with_early(kernels: list[Json], early: Snapshot, view: View, sass: bool) -> list[Json]:
+    lines = line_map(early.lines, view.lines)
+    own = {
+        code_id(result): _kernel(result, code, early, lines, None, True) | {"early": True}
+        for result in early.analysis.with_code
+        if (code := result.sass if sass else result.ptx)
+    }
+    return [*(own.pop(str(each["id"]), each) for each in kernels), *own.values()]
 
 
 def _kernel(

@@ -11,6 +11,7 @@ from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
 from warplens.ide.completion import Choice, Sort, complete
+from warplens.ide.early import with_early_lenses
 from warplens.ide.hover import header_hover, hover
 from warplens.ide.lenses import Lens, hints, placed, verdict_lenses
 from warplens.ide.loops import loop_hints
@@ -96,9 +97,13 @@ def register(server: LanguageServer, wire: Wire, session: Session) -> None:
             return b"[]"
         if latest not in known_lenses:
             known_lenses[latest] = _Lenses([*verdict_lenses(latest, file.view.previous), *tuning_lenses(latest)])
-        known, asked = known_lenses[latest], (uri, file.view.lines, file.view.is_rechecking)
+        known, asked = known_lenses[latest], (uri, file.view.lines, file.view.is_rechecking, file.view.early)
         if known.asked != asked:
-            lenses = _lenses(placed(file.view, latest, known.lenses), uri, session.editor.abilities.client_commands)
+            lenses = _lenses(
+                with_early_lenses(file.view, placed(file.view, latest, known.lenses)),
+                uri,
+                session.editor.abilities.client_commands,
+            )
             known.asked, known.answer = asked, wire.encode(lenses)
         return known.answer
 

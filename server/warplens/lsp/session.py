@@ -11,6 +11,7 @@ from warplens.analysis.inputs import Request
 from warplens.analysis.merging import reported
 from warplens.analysis.result import Analysis, Status
 from warplens.commands.diagnostics import flags_json
+from warplens.ide.early import with_the_rest
 from warplens.ide.lenses import MARKS
 from warplens.ide.revision import same_code, waiting_lines, with_earlier_findings
 from warplens.ide.view import Snapshot
@@ -57,7 +58,8 @@ class Session:
 
     def show(self, buffer: OpenFile, text: Text, analysis: Analysis, problem: str | None = None) -> None:
         """`problem` says why there is no real analysis."""
-        earlier = buffer.latest.analysis if buffer.latest else None
+        shown, buffer.early = buffer.early or buffer.latest, None
+        earlier = shown.analysis if shown else None
         snapshot = Snapshot(with_earlier_findings(analysis, earlier) if earlier else analysis)
         waiting = waiting_lines(analysis)
         # An early list with no error reads as a pass. Unless it clears a failure, it waits for the checks that remain.
@@ -83,6 +85,18 @@ class Session:
         self.tell(buffer, text, "error" if problem else "done" if analysis.is_final else "pending", analysis, problem)
         self.editor.redraw()
 
+    def show_early(self, buffer: OpenFile, text: Text, analysis: Analysis) -> None:
+        shown = buffer.early or buffer.latest
+        if shown and shown.analysis.document:
+            buffer.early = Snapshot(with_the_rest(analysis, shown.analysis))
+            # A new list with nothing new in it would read as a verdict.
+            if analysis.diagnostics or any(each.code == Code.PENDING for each in buffer.early.analysis.diagnostics):
+                diagnostics = of_analysis(buffer.early.analysis, self.options.hide_compiler)
+                self.diagnostics.put(buffer, diagnostics, {buffer.path: text.lines})
+            self.tell(buffer, text, "compiling")
+            self.editor.redraw()
+            self.lock.notify_all()
+
     def keep_code(self, buffer: OpenFile, text: Text, snapshot: Snapshot) -> None:
         built, is_new_save = buffer.built, text is buffer.saved and text.written != buffer.built_save
         if is_new_save:
@@ -94,7 +108,7 @@ class Session:
 
     def forget(self, buffer: OpenFile) -> None:
         """Take back all that was said of a buffer that is closed or excluded."""
-        buffer.latest = buffer.built = buffer.previous = None
+        buffer.latest = buffer.built = buffer.previous = buffer.early = None
         self.diagnostics.put(buffer, (), {buffer.path: buffer.text.lines})
 
     def tell(
@@ -110,8 +124,18 @@ class Session:
             "flags": flags_json(analysis.build if analysis else None),
             "install": wheel and {"wheel": wheel, "python": sys.executable},
         }
+        early = {"early": True} if buffer.early and buffer.early.analysis.text == text.lines.text else {}
         self.editor.notify(
-            STATUS, {"uri": buffer.uri, "version": text.version, "state": state, **counts, "message": message, **setup}
+            STATUS,
+            {
+                "uri": buffer.uri,
+                "version": text.version,
+                "state": state,
+                **counts,
+                "message": message,
+                **setup,
+                **early,
+            },
         )
 
 

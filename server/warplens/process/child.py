@@ -18,7 +18,6 @@ from typing import IO, Any, Self
 from warplens.process.cancel import Cancel
 
 Stream = int | IO[Any] | None
-LOW_PRIORITY = 10
 _LEAST_FREE_BYTES = 1 << 16
 
 
@@ -90,6 +89,15 @@ def no_room() -> str:
     return f"the temporary folder {tempfile.gettempdir()} is full; make room there, or name another with TMPDIR"
 
 
+def lower_priority(process_id: int) -> None:
+    """It gives way to whatever wakes up, such as the editor, but keeps its share of a busy machine.
+
+    A save may come to wait for it, and a nice value can't be taken back without privileges.
+    """
+    with suppress(OSError):
+        os.sched_setscheduler(process_id, os.SCHED_BATCH, os.sched_param(0))
+
+
 class Child:
     """A program in a process group of its own, started with no shell. Leaving the block kills what is left of it."""
 
@@ -118,11 +126,7 @@ class Child:
         )
         _reaper.tell(f"+{self.popen.pid}")
         if low_priority:
-            self.lower_priority()
-
-    def lower_priority(self) -> None:
-        with suppress(OSError):
-            os.setpriority(os.PRIO_PGRP, self.popen.pid, LOW_PRIORITY)
+            lower_priority(self.popen.pid)
 
     def kill(self) -> None:
         """Kill the process group at once. Any thread may call this."""

@@ -26,6 +26,7 @@ from warplens.toolchain.unit import Assembled, Compiled, Unit
 
 if TYPE_CHECKING:
     from warplens.toolchain.preamble.pool import PrimedPool
+    from warplens.toolchain.sliced import Slicer
 
 T = TypeVar("T", Compiled, Assembled, str)
 _MEMO_BYTES = 24 << 20
@@ -63,6 +64,7 @@ class Builder:
         self._disk = DiskCache(cache_folder()) if disk else None
         self._is_primed, self._is_tuning = primed or tuning, tuning
         self._made_pool: PrimedPool | None = None
+        self._made_slicer: Slicer | None = None
         self._lock = threading.Lock()
 
     @property
@@ -76,6 +78,14 @@ class Builder:
                 weakref.finalize(self, self._made_pool.close)
             return self._made_pool
 
+    @property
+    def slicer(self) -> "Slicer":
+        from warplens.toolchain.sliced import Slicer
+
+        with self._lock:
+            self._made_slicer = self._made_slicer or Slicer()
+            return self._made_slicer
+
     def __enter__(self) -> Self:
         return self
 
@@ -85,6 +95,12 @@ class Builder:
     def close(self) -> None:
         if self._made_pool:
             self._made_pool.close()
+        if self._made_slicer:
+            self._made_slicer.release()
+
+    def trim(self) -> None:
+        """What the slicer holds counts against the limits on primed compilers."""
+        self._pool.reserve(*self.slicer.usage())
 
     def compile(self, unit: Unit, job: Job) -> Compiled:
         steps = compile_plan(unit)
@@ -116,6 +132,9 @@ class Builder:
         """No edit of this file is to come."""
         if self._made_pool:
             self._made_pool.release(editing)
+        if self._made_slicer:
+            self._made_slicer.release(editing)
+            self.trim()
 
     def assemble(self, unit: Unit, compiled: Compiled, job: Job) -> Assembled:
         steps, ptx = assemble.ptxas_plan(unit), for_assembler(compiled.ptx or "")

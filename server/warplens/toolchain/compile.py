@@ -91,8 +91,11 @@ def preprocessor_command(unit: Unit, steps: Plan, scratch: Path) -> list[str]:
     # From version 11, gcc counts columns on the screen, by reading the file on disk.
     is_recent_gcc = any(re.fullmatch(r"--gnu_version=(1[1-9]|[2-9][0-9])[0-9]{4}", word) for word in steps.commands[1])
     # Headers that include each other are an error at a depth of 200, but gcc would go on to try every way round.
-    is_gcc = not any(word.startswith("--clang") for word in steps.commands[1])
-    return [*words, "-Wp,-v", *["-fdiagnostics-column-unit=byte"] * is_recent_gcc, *["-fmax-errors=20"] * is_gcc]
+    return [*words, "-Wp,-v", *["-fdiagnostics-column-unit=byte"] * is_recent_gcc, *["-fmax-errors=20"] * is_gcc(steps)]
+
+
+def is_gcc(steps: Plan) -> bool:
+    return not any(word.startswith("--clang") for word in steps.commands[1])
 
 
 def _spelled(flags: Iterable[Flag]) -> list[str]:
@@ -158,10 +161,17 @@ def trace_into(dependencies: Dependencies, scratch: Path, unit: Unit, steps: Pla
     return bool(trace)
 
 
-def _preprocess(
-    unit: Unit, steps: Plan, scratch: Path, is_from_disk: bool, cancel: Cancel, low_priority: bool
+def preprocess(
+    unit: Unit,
+    steps: Plan,
+    scratch: Path,
+    is_from_disk: bool,
+    cancel: Cancel,
+    low_priority: bool,
+    further: Sequence[str] = (),
 ) -> tuple[Finished, Preprocessed, Dependencies]:
     command, source = preprocessor_command(unit, steps, scratch), write_source(unit, to_bytes(unit.text), scratch)
+    command += further
     if is_from_disk:
         command = [str(unit.path) if word == "-" else word for word in command]
     texts = [unit.text, *(flag.value or "" for flag in unit.flags), *(text for _, text in unit.overlays)]
@@ -184,10 +194,10 @@ def _preprocess(
 
 def compile_plainly(unit: Unit, steps: Plan, cancel: Cancel, low_priority: bool = False) -> Compiled:
     with scratch_folder() as scratch:
-        done, read, dependencies = _preprocess(unit, steps, scratch, False, cancel, low_priority)
+        done, read, dependencies = preprocess(unit, steps, scratch, False, cancel, low_priority)
         # `#pragma once` can break a cycle of includes only if the preprocessor reads the file itself.
         if includes_itself(unit, read.includes) and is_saved(unit.path, unit.text):
-            done, read, dependencies = _preprocess(unit, steps, scratch, True, cancel, low_priority)
+            done, read, dependencies = preprocess(unit, steps, scratch, True, cancel, low_priority)
             read.includes[str(unit.path)] = 0
         log, ptx = split_search_list(to_text(done.stderr))[1], None
         if not done.status:

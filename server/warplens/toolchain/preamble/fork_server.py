@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from warplens.process import Cancel, Child, Finished
-from warplens.process.child import LOW_PRIORITY
+from warplens.process.child import lower_priority
 from warplens.toolchain.faults import too_slow
 from warplens.toolchain.unit import Unit
 
@@ -82,8 +82,7 @@ class ForkServer:
                 socket.send_fds(self._line, [b"!"], [folder, theirs.fileno()])
             copy = self._receive(ours, self._process_id, unit, cancel)
             if low_priority:
-                with suppress(OSError):
-                    os.setpriority(os.PRIO_PROCESS, copy, LOW_PRIORITY)
+                lower_priority(copy)
             return _printed(self._receive(ours, copy, unit, cancel), scratch)
 
     def _receive(self, line: socket.socket, sender: int, unit: Unit, cancel: Cancel) -> int:

@@ -63,6 +63,7 @@ class PrimedPool:
         self._seen: dict[Hashable, None] = {}
         self._failed: dict[Hashable, tuple[float, Dependencies]] = {}
         self._include_lines: dict[_Editor, int] = {}
+        self._reserved = 0, 0
         self._turns = threading.Semaphore(_AT_ONCE)
         self._closed, self._is_watched = Cancel(), False
 
@@ -169,6 +170,12 @@ class PrimedPool:
             self._dismiss({each for lease in self._leases.values() for each in lease.editors if each[0] == editing})
             self._include_lines = {each: line for each, line in self._include_lines.items() if each[0] != editing}
 
+    def reserve(self, compilers: int, size: int) -> None:
+        """So much of the limits is taken by others."""
+        with self._changed:
+            self._reserved = compilers, size
+            self._trim()
+
     def close(self) -> None:
         self._closed.cancel()
         with self._changed:
@@ -193,11 +200,12 @@ class PrimedPool:
     def _trim(self) -> None:
         """One that is in use is a compile under way, and doesn't count yet."""
         sizes = {key: lease.compiler.resident_bytes for key, lease in self._leases.items() if not lease.users}
+        most, room = MAX_PRIMED - self._reserved[0], MAX_PRIMED_BYTES - self._reserved[1]
         for key, size in sizes.items():
-            if size > MAX_PRIMED_BYTES and self._leases[key].compiler.drop_cicc():
+            if size > room and self._leases[key].compiler.drop_cicc():
                 sizes[key] = self._leases[key].compiler.resident_bytes
         for key in list(sizes):
-            if len(sizes) > MAX_PRIMED or sum(sizes.values()) > MAX_PRIMED_BYTES:
+            if len(sizes) > most or sum(sizes.values()) > room:
                 del sizes[key]
                 self._retire(key, self._leases[key])
 

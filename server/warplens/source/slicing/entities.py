@@ -1,0 +1,121 @@
+"""A declaration in its place: what it needs, and what it is needed for."""
+
+import re
+from collections.abc import Container, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from warplens.source.slicing.declarations import Declaration, Species, declaration_at, distinguishing
+
+if TYPE_CHECKING:
+    from warplens.source.slicing.index import Index, Mentions
+
+Scope = tuple[bytes, ...]
+"""A namespace's path, without the inline and the anonymous ones."""
+Symbol = tuple[Scope, bytes]
+
+_ON_DEVICE = re.compile(rb"__attribute__\s*\(\(\s*(?:device|global)\s*\)\)")
+_KERNEL = re.compile(rb"__attribute__\s*\(\(\s*global\s*\)\)")
+_SEEN_INTO = re.compile(rb"\b(?:constexpr|consteval|auto)\b")
+_LABELS = re.compile(rb"(?:(?:public|protected|private)\s*:|\s+|#(?!pragma pack)[^\n]*)*")
+_LABEL = re.compile(rb"(?:public|protected|private)\s*:")
+_SHAPES_ITS_CLASS = re.compile(rb"\b(?:virtual|override|final|friend)\b|\busing\b[^=]*\Z")
+_TAKES_NO_ROOM = re.compile(rb"\b(?:using|typedef|static)\b")
+_CLASSES = (Species.CLASS, Species.SPECIALIZATION)
+
+
+@dataclass(eq=False)
+class Entity:
+    """What it mentions is worked out on first need, and kept."""
+
+    declaration: Declaration
+    index: "Index"
+    scope: Scope
+    blocks: tuple[Declaration, ...] = ()
+    """Those that are open around it."""
+    is_member: bool = False
+    """It is one of the `parts` of its class."""
+    needed_word: bytes = b""
+    """A member's name or a literal's suffix: while that is used nowhere, it can be left out."""
+    is_replaced: bool = False
+    """It is of the file that is being edited, and a later index has that file as it is now."""
+    anchor: int | None = None
+    """For one of that later index: the offset in the earlier text before which it stands."""
+
+    @property
+    def position(self) -> tuple[int, ...]:
+        start, end = self.declaration.start, self.declaration.end
+        return (start, 1, end) if self.anchor is None else (self.anchor, 0, start, end)
+
+    @property
+    def is_placeholder(self) -> bool:
+        """It only opens a namespace."""
+        return self.declaration.start == self.declaration.end
+
+    @property
+    def front(self) -> bytes:
+        return self.index.text[self.declaration.start : self.declaration.body]
+
+    @cached_property
+    def is_on_device(self) -> bool:
+        return _ON_DEVICE.search(self.front) is not None
+
+    @cached_property
+    def is_kernel(self) -> bool:
+        return _KERNEL.search(self.front) is not None
+
+    @cached_property
+    def is_host_function(self) -> bool:
+        """One whose body no device code can see."""
+        is_function = self.declaration.form is Species.FUNCTION
+        return is_function and not self.is_on_device and not _SEEN_INTO.search(self.front)
+
+    @cached_property
+    def parts(self) -> list["bytes | Entity"]:
+        """Its text, with a host function's body emptied, and with each member of a class apart."""
+        text, whole, marker = self.index.text, self.declaration, self.index.marker
+        if not text.startswith(b"{", whole.body) or whole.form not in (Species.FUNCTION, *_CLASSES):
+            return [marker(whole.start), text[whole.start : whole.end]]
+        if whole.form is Species.FUNCTION:
+            return [marker(whole.start), self.front + b"{}" if self.is_host_function else text[whole.start : whole.end]]
+        parts: list[bytes | Entity] = [marker(whole.start), self.front + b"{"]
+        done = whole.body + 1
+        while True:
+            labels = _LABELS.match(text, done)
+            assert labels
+            parts += _LABEL.findall(labels[0])
+            member = declaration_at(text, labels.end())
+            done = member.end
+            if member.form is Species.CLOSE:
+                return [*parts, text[member.start : whole.end]]
+            parts.append(entity := Entity(member, self.index, self.scope, is_member=True))
+            is_spare = member.form is Species.FUNCTION or _TAKES_NO_ROOM.search(entity.front)
+            if is_spare and len(member.names) == 1 and not _SHAPES_ITS_CLASS.search(entity.front):
+                entity.needed_word = spare_name(member.names[0], whole.names[0] if whole.names else b"")
+
+    @cached_property
+    def mentions(self) -> "Mentions":
+        """Those of its members aside."""
+        return self.index.mentions(b"\n".join(each for each in self.parts if isinstance(each, bytes)), self.scope)
+
+    @cached_property
+    def conditions(self) -> set[Symbol]:
+        """The classes without which this overload or specialization can't be the one chosen."""
+        if self.declaration.form not in (Species.FUNCTION, Species.SPECIALIZATION):
+            return set()
+        signature = distinguishing(self.front, self.declaration.names[0])
+        return self.index.classes_in(self.index.mentions(signature, self.scope).symbols)
+
+    def lines(self, kept: Container["Entity"]) -> Iterator[bytes]:
+        for part in self.parts:
+            if isinstance(part, bytes):
+                yield part
+            elif part in kept:
+                yield from part.lines(kept)
+
+
+def spare_name(member: bytes, owner: bytes) -> bytes:
+    """Empty for a constructor, a destructor or an operator, which code uses with no word of it."""
+    name, own = member.rpartition(b":")[2].strip(), owner.partition(b"<")[0].rpartition(b":")[2].strip()
+    return b"" if name in (own, b"operator") or name.startswith(b"~") else name
