@@ -48,7 +48,8 @@ def compile_side(
 
     def request(names: Collection[str]) -> Request:
         overlay = side.overlay({*names} - {name})
-        return replace(asked, path=path, text=text, overlays=overlay.texts, links=overlay.links, build=build)
+        plain = replace(build, primed=False)  # Each head is compiled once, so priming would only cost.
+        return replace(asked, path=path, text=text, overlays=overlay.texts, links=overlay.links, build=plain)
 
     def attempt(names: Collection[str]) -> Analysis:
         return analyse(request(names), builder, job)

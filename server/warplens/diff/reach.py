@@ -8,15 +8,22 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
+from itertools import filterfalse
 
-from warplens.diff.roles import SOURCE_SUFFIXES, is_build_file, is_code, is_of_other_tools
+from warplens.diff.roles import SOURCE_SUFFIXES, is_build_file, is_code, is_for_people, is_of_other_tools
 from warplens.diff.sides import Side
 from warplens.project.entries import FLAG_VARIABLES
 
-_NAMED = re.compile(
-    rb"""(?:include(?:_next)?|import|embed)(?:[ \t(]|\\\r?\n|/\*.*?\*/)*(?:(["<])([^">\n\0]+)[">]|([A-Za-z_]))"""
-)
-_BEFORE_A_DIRECTIVE = re.compile(rb"(?:(?:#|%:)(?:[ \t]|\\\r?\n|/\*.*?\*/)*|__has_)\Z")
+_GAP = rb"(?:[ \t(]|\\\r?\n|/\*.*?\*/)*+"
+_DIRECTIVES = [
+    re.compile(
+        start + _GAP + rb"(?:include(?:_next)?|import|embed)" + _GAP + rb"""(?:(["<])([^">\n\0]+)[">]|([A-Za-z_]))"""
+    )
+    for start in (b"#", b"%:", b"__has_")
+]
+"""Apart, since a pattern that starts with a literal is found many times sooner."""
+_DATA_SUFFIXES = (".txt", ".csv", ".dat", ".bin")
+_MOST_SEARCHED = 20
 _FLAGS_LINE = re.compile(rb"//[/ \t]*(?:FLAGS|VARIANT)\b.*")
 _READS_A_FILE = re.compile(
     rb"(?m)^[ \t]*[-s]?include\b.*|\$[({](?:shell|file) .*"
@@ -40,6 +47,8 @@ class Includes:
 
     def reaching(self, changed: Collection[str]) -> set[str]:
         """The files that may read one of these, and these themselves."""
+        if len(changed) <= _MOST_SEARCHED and self._are_unnamed(changed):
+            return set(changed)
         users, guessing = defaultdict[str, list[str]](list), []
         waiting = [*filter(is_code, self._side.listing.blobs), *self._forced]
         seen = set(waiting)
@@ -58,6 +67,17 @@ class Includes:
         if not found.isdisjoint(self._forced) or not self._folder_links.isdisjoint(changed):
             found.update(filter(is_code, self._side.listing.blobs))
         return found
+
+    def _are_unnamed(self, names: Collection[str]) -> bool:
+        """Whether they are sources and scripts that no code mentions, which is seen with no graph."""
+        scripts = [each for each in names if not _is_source(each)]
+        if not all(is_of_other_tools(each) and not each.endswith(_DATA_SUFFIXES) for each in scripts):
+            return False
+        if any(os.fsencode(os.path.basename(each)) in self._build_text + os.fsencode(self._given) for each in scripts):
+            return False
+        words = [os.fsencode(os.path.basename(each)) for each in names]
+        texts = (self._side.read(each) for each in self._names if is_code(each) or self._side.is_link(each))
+        return not any(word in text for text in texts for word in words)
 
     def read_by(self, source: str) -> set[str]:
         """The files that a compile of this one may read or look for."""
@@ -114,11 +134,11 @@ class Includes:
         return {name for name in links if "." not in os.path.basename(name) or os.path.isdir(side.root / name)}
 
     def _may_be_computed(self, name: str) -> bool:
-        return not is_build_file(name) and not name.endswith((".py", *SOURCE_SUFFIXES))
+        return not (is_build_file(name) or is_for_people(name) or name.endswith((".py", *SOURCE_SUFFIXES)))
 
     def _mentioned(self, text: bytes) -> Iterator[str]:
         for word in set(re.findall(rb"[\w+.-]+\.\w+", text)):
-            yield from self._by_last.get(os.fsdecode(word), ())
+            yield from filterfalse(is_for_people, self._by_last.get(os.fsdecode(word), ()))
 
     def _named_by(self, name: str) -> tuple[set[str], bool]:
         """With whether a macro names one more."""
@@ -132,9 +152,7 @@ class Includes:
             return set(self._ending_in(os.fsdecode(data))), False
         data = data.replace(b"\0", b"") if b"\0" in data[:4] else data
         named, is_computed = set[str](), False
-        for found in _NAMED.finditer(data):
-            if not _BEFORE_A_DIRECTIVE.search(data, max(0, found.start() - 80), found.start()):
-                continue
+        for found in (each for pattern in _DIRECTIVES for each in pattern.finditer(data)):
             if found[3]:
                 is_computed |= b"//" not in data[data.rfind(b"\n", 0, found.start()) + 1 : found.start()]
                 continue

@@ -120,7 +120,8 @@ class Side:
     def read(self, name: str) -> bytes:
         """Of a link, its target. Empty for a file that it lacks."""
         if name not in self.differs:
-            return os.fsencode(os.readlink(self.root / name)) if self.is_link(name) else _on_disk(self.root / name)
+            path = f"{self.root}/{name}"
+            return os.fsencode(os.readlink(path)) if self.is_link(name) else _on_disk(path)
         self.fetch([name])
         if name in self.listing.blobs and name not in self.contents:
             limit = f"larger than the limit of {MAX_BLOB_BYTES >> 20} MiB"
@@ -148,7 +149,7 @@ def changed_files(one: TreeListing, other: TreeListing) -> set[str]:
     return {name for name, _ in one.blobs.items() ^ other.blobs.items()}
 
 
-def _on_disk(path: Path) -> bytes:
+def _on_disk(path: str | Path) -> bytes:
     with suppress(OSError):
         return read_limited(path, MAX_BLOB_BYTES)
     return b""
