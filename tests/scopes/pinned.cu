@@ -49,7 +49,7 @@ __global__ void sine(float* y, int n) {
 __global__ void window(float* y, const float* x, int n) {
     float value[8];
 #pragma unroll /*unroll=1*/8/**/
-    for (int i = 0; i < 8; i++) value[i] = x[threadIdx.x + 32 * i];
+    for (int i = 0; i < 8; i++) value[i] = x[threadIdx.x + 32 * i /*division=% n*//**/];
     y[threadIdx.x] = value[/*local=n & 7*/0/**/] * value[1] + value[2] * value[3] + value[4] * value[5] + value[6] * value[7] * 3.25f;
 }
 
@@ -151,3 +151,6 @@ __global__ void either_way(float* y, const float4* x, const float* z, int n, boo
     }
     y[0] = value;
 }
+
+__device__ __noinline__ float scaled(float value) { return value * /*double@calling=0.1*/3.25f/**/; }
+__global__ void calling(float* y) { y[0] = scaled(y[0]); }

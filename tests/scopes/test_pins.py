@@ -1,4 +1,4 @@
-"""Pin fifteen kernels, then edit them: each harmful edit must fail its kernel, and no harmless one may fail any."""
+"""Pin sixteen kernels, then edit them: each harmful edit must fail its kernel, and no harmless one may fail any."""
 
 import json
 import re
@@ -20,23 +20,23 @@ def pinned(tmp_path_factory):
     path = tmp_path_factory.mktemp("pins") / "k.cu"
     path.write_text(SOURCE)
     done = warplens("pin", "--write", path)
-    assert done.returncode == 0 and done.stdout.count(": wrote ") == 15, done.stdout + done.stderr
+    assert done.returncode == 0 and done.stdout.count(": wrote ") == 16, done.stdout + done.stderr
     return path
 
 
 def failing(path, text):
     analysis = analysed(path, text)
-    assert {each.code for each in analysis.diagnostics} <= {"check-failed"}, analysis.diagnostics
-    assert len(analysis.results) == 16
+    assert {each.code for each in analysis.diagnostics} <= {"check-failed", "in-callee"}, analysis.diagnostics
+    assert len(analysis.results) == 17
     return {each.kernel.item.name for each in analysis.results if each.status is not Status.PASSED}
 
 
 def test_pins_are_few_pass_as_written_and_are_written_once(pinned):
     text = pinned.read_text()
     assert failing(pinned, text) == set()
-    assert re.sub(r"(?m)^ *// CHECK.*\n", "", text) == SOURCE and text.count("// CHECK") <= 15 * 8
+    assert re.sub(r"(?m)^ *// CHECK.*\n", "", text) == SOURCE and text.count("// CHECK") <= 16 * 8
     again = json.loads(warplens("pin", "--format", "json", pinned).stdout)
-    assert [each["insertions"] for each in again["kernels"]] == [[]] * 15
+    assert [each["insertions"] for each in again["kernels"]] == [[]] * 16
 
 
 @pytest.mark.parametrize("kind", ["scalar", "unroll", "double", "local", "division", "matrix"])

@@ -40,17 +40,21 @@ class Ban(NamedTuple):
 
     pattern: str
     counted: str
+    family: str = "CHECK"
 
     def on(self, instructions: Sequence[Instruction]) -> Guardrail:
         pattern = self.counted if _count(self.pattern, instructions) else self.pattern
         found = _count(pattern, instructions)
-        return Guardrail(f"CHECK-COUNT-{found}" if found else "CHECK-NOT", pattern)
+        return Guardrail(f"{self.family}-COUNT-{found}" if found else f"{self.family}-NOT", pattern)
 
 
 LOCAL = Ban(r"\.local", r"(ld|st)\.local")
 # A constant can change how many operations on doubles there are, but not how many values become one.
 DOUBLES = Ban(r"\.f64", r"cvt\S*\.f64\.")
 DIVISIONS = Ban(r"(div|rem|rcp)\.", r"(div|rem|rcp)\..*%\w+;")
+DIVISIONS_BY_VARIABLES = Ban(DIVISIONS.counted, DIVISIONS.counted)
+# Only SASS holds the code of a function that isn't inlined.
+DOUBLES_OF_CALLEES = Ban(r"\.F64|D(ADD|MUL|FMA)", r"[FI]2F\.F64", "CHECK-SASS")
 
 
 def wide(instructions: Sequence[Instruction], but: Collection[Instruction] = ()) -> list[Guardrail]:

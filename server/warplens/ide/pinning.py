@@ -122,10 +122,14 @@ def pin_kernel(snapshot: Snapshot, kernel: Kernel) -> list[Fix]:
 
     def outside(site: _Site) -> list[Guardrail]:
         code = whole.code(site)
-        if not hot:
-            return [*choices.counts(code), LOCAL.on(code), DOUBLES.on(code)]
         guarded = {each for spot in (*spots, *[looping] * (None in hot)) for each in spot.guarded(site)}
-        return [*choices.wide(code, but=guarded), LOCAL.on(code), DOUBLES.on(code)]
+        checks = choices.wide(code, but=guarded) if hot else choices.counts(code)
+        checks += LOCAL.on(code), DOUBLES.on(code)
+        if site.subject.module.callees(site.subject.function) and (sass := whole.code(site, on_sass=True)):
+            checks.append(choices.DOUBLES_OF_CALLEES.on(sass))
+        if _has_unrolled_loop(snapshot, site):
+            checks.append(choices.DIVISIONS_BY_VARIABLES.on(code))
+        return checks
 
     def in_loops(site: _Site) -> list[Guardrail]:
         return [*(_counts(looping, site) if None in hot else ()), DIVISIONS.on(looping.code(site))]
@@ -202,6 +206,18 @@ def _hot_loops(snapshot: Snapshot, kernel: Kernel, sites: Sequence[_Site]) -> li
             line = None if line and _splits_a_chain(kernel.directives, line) else line
             sizes[line] = max(sizes[line], len(tie.loop.instructions))
     return [line for line, _ in sizes.most_common(_MOST_LOOPS)]
+
+
+def _has_unrolled_loop(snapshot: Snapshot, site: _Site) -> bool:
+    """Whether a loop of this file left code that no `[loop]` covers."""
+    regions, function = snapshot.regions, site.subject.function
+    left = {source for tie in regions.atlas.ties(function).values() for source in tie.sources}
+    chains = {each.origins for block in function.graph.blocks if not block.loop for each in block.instructions}
+    nests = (
+        [loop for origin in chain if regions.is_own(origin.path) for loop in regions.atlas.loops_around(origin)]
+        for chain in chains
+    )
+    return any(nest and left.isdisjoint(nest) for nest in nests)
 
 
 def _counts(spot: _Spot, site: _Site) -> list[Guardrail]:

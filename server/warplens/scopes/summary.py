@@ -82,7 +82,7 @@ def line_span(function: Function, loop: Loop) -> tuple[int, int]:
 
 
 def summaries(functions: Iterable[Function], atlas: Atlas) -> list[LoopSummary]:
-    """In the order of the source. A loop that the source doesn't have is listed under the line that made it."""
+    """In the order of the source, each after the one around it. A loop that no source has stands for its line."""
     groups: dict[object, list[Tie]] = defaultdict(list)
     for tie in (tie for function in functions for tie in atlas.ties(function).values()):
         groups[(tie.origin, tie.sources) if tie.origin else tie.loop].append(tie)
@@ -90,4 +90,9 @@ def summaries(functions: Iterable[Function], atlas: Atlas) -> list[LoopSummary]:
     for group in groups.values():
         main = the_main(group)
         found.append(LoopSummary(main, tuple(each for each in group if each is not main)))
-    return sorted(found, key=lambda each: [place.line for place in reversed(each.main.chain)] or [inf])
+    places: dict[Loop, list[float]] = {
+        tie.loop: [place.line for place in reversed(each.main.chain)] or [inf]
+        for each in found
+        for tie in (each.main, *each.others)
+    }
+    return sorted(found, key=lambda each: [places[loop] for loop in each.main.loop.enclosing][::-1])

@@ -72,7 +72,7 @@ class Atlas:
     def __init__(self, documents: Documents) -> None:
         self.documents = cache(documents)
         self._ties: dict[Function, Mapping[Loop, Tie]] = {}
-        self._around = cache(self._loops_around)
+        self.loops_around = cache(self._loops_around)
 
     def ties(self, function: Function) -> Mapping[Loop, Tie]:
         """In the order of the function's loops."""
@@ -110,9 +110,9 @@ class Atlas:
         found = []
         for each in (each for each in control if each.origins and falls_through(each)):
             (path, line), callers = each.origins[0], each.origins[1:]
-            around = self._around(each.origins[0])
+            around = self.loops_around(each.origins[0])
             if heads := tuple(loop for loop in around if line in loop.head.lines):
-                depth = sum(len(self._around(caller)) for caller in callers) + around.index(heads[0])
+                depth = sum(len(self.loops_around(caller)) for caller in callers) + around.index(heads[0])
                 found.append((depth, _Place(Origin(path, heads[0].line), callers, heads)))
         return min(found, key=lambda each: each[0])[1] if found else None
 
@@ -126,12 +126,12 @@ class Atlas:
         place, depth = shared[-1], len(shared[-1].callers) + 1
         lines = {each.origins[-depth] for each in loop.instructions if len(each.origins) >= depth}
         # A loop that a library or a macro brought in stands wholly on the line of its call.
-        is_spread = sum(place.sources[0] in self._around(each) for each in lines) > 1
+        is_spread = sum(place.sources[0] in self.loops_around(each) for each in lines) > 1
         return place if is_spread or _ENDLESS.match(self._text(place, head_only=True)) else None
 
     def _path(self, chain: tuple[Origin, ...]) -> Iterator[_Place]:
         for index in reversed(range(len(chain))):
-            for loop in self._around(chain[index]):
+            for loop in self.loops_around(chain[index]):
                 yield _Place(Origin(chain[index].path, loop.line), chain[index + 1 :], (loop,))
 
     def _told_apart(self, place: _Place, loop: Loop, outer: Sequence[Tie]) -> _Place | None:
@@ -182,7 +182,11 @@ class Atlas:
             """It lies in no inner loop of the source, which may have been unrolled too."""
             chain = each.origins[: len(each.origins) - depth + 1] if len(each.origins) >= depth else ()
             inner = chain[:-1]
-            return bool(chain) and self._around(chain[-1])[-1:] == (source,) and not any(map(self._around, inner))
+            return (
+                bool(chain)
+                and self.loops_around(chain[-1])[-1:] == (source,)
+                and not any(map(self.loops_around, inner))
+            )
 
         head = self._text(_Place(tie.origin, tie.callers, (source,)), head_only=True)
         return estimated_factor(tie.loop, is_direct, head)
