@@ -2,7 +2,7 @@
 # What the tests of launchers and runners need: MPICH, Open MPI with oshrun, Slurm, torch, CTest, cargo and gdb.
 set -euo pipefail
 
-packages=(openmpi-bin libopenmpi-dev slurmctld slurmd slurm-client munge iproute2 cmake gdb gcc)
+packages=(openmpi-bin libopenmpi-dev slurmctld slurmd slurm-client munge openssh-server iproute2 cmake gdb gcc)
 command -v cargo >/dev/null || [ -x "$HOME/.cargo/bin/cargo" ] || packages+=(cargo)
 if ! dpkg -s "${packages[@]}" >/dev/null 2>&1; then
     # The tests start daemons of their own, so the packages must start none.

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -12,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.support import WARPLENS, missing, program
+from tests.support import FIXTURES, WARPLENS, missing, program
 
 HERE = Path(sys.executable).parent
 
@@ -29,6 +30,9 @@ class Project:
         path.write_text(textwrap.dedent(text).lstrip("\n"))
         return path
 
+    def copy(self, name):
+        shutil.copytree(FIXTURES / "runs" / name, self.folder, dirs_exist_ok=True)
+
     def suite(self, more="", **keys):
         """Write warplens.toml with one suite. JSON's strings, numbers and lists are TOML's too."""
         keys = {"name": "s", "runner": "command" if "command" in keys else "pytest", "timeout": 60, **keys}
@@ -40,9 +44,10 @@ class Project:
         (number,) = [n for n, line in enumerate((self.folder / name).read_text().split("\n"), 1) if text in line]
         return number
 
+    @contextmanager
     def start(self, *words):
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
-        return subprocess.Popen(
+        process = subprocess.Popen(
             [*self.prefix, WARPLENS, *map(str, words)],
             cwd=self.folder,
             env=inherited | self.env,
@@ -50,14 +55,16 @@ class Project:
             stderr=subprocess.PIPE,
             text=True,
         )
+        with process:
+            try:
+                yield process
+            finally:
+                process.kill()
 
     def run(self, *words):
         """Every run also shows that nothing is left running, and that warplens itself did not crash."""
         with self.start(*words) as process:
-            try:
-                out, errors = process.communicate(timeout=400)
-            finally:
-                process.terminate()
+            out, errors = process.communicate(timeout=400)
         assert "Traceback (most recent call last)" not in errors, errors
         assert self.survivors() == []
         return subprocess.CompletedProcess(words, process.returncode, out, errors)
@@ -113,11 +120,16 @@ def wait_for(condition, seconds=60):
 
 
 @contextmanager
-def loopback_network(*more_addresses):
+def loopback_network():
     """A command prefix that enters a network with only loopback, for programs that listen on every interface."""
     ip, is_root = program("ip", "/usr/sbin"), os.geteuid() == 0
-    steps = [f"{ip} link set lo up", *(f"{ip} address add {address}/8 dev lo" for address in more_addresses)]
-    command = [program("unshare"), "-n" if is_root else "-rn", "sh", "-c", " && ".join([*steps, "echo up", "exec cat"])]
+    command = [
+        program("unshare"),
+        "-n" if is_root else "-rn",
+        "sh",
+        "-c",
+        f"{ip} link set lo up && echo up && exec cat",
+    ]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         if holder.stdout.readline() != b"up\n":
             missing("support for network namespaces")

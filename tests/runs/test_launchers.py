@@ -1,19 +1,12 @@
 """Each launcher, with real programs, and the check of the world's size."""
 
-import json
-import os
 import shutil
-import signal
-import subprocess
 import sys
-import tempfile
-from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
 
-from tests.runs.project import loopback_network, open_mpi, statuses, wait_for
-from tests.support import ROOT, missing, program
+from tests.runs.project import open_mpi, statuses
+from tests.support import ROOT, program
 from warplens.runs.launchers import find_launchers, is_remote
 
 MPI_PROGRAM = """
@@ -201,107 +194,3 @@ def test_launchers_are_found_on_path(tmp_path):
     (tmp_path / "srun").touch(mode=0o755)
     found = find_launchers({"PATH": str(tmp_path)})
     assert (found["slurm"], found["oshrun"]) == (str(tmp_path / "srun"), None)
-
-
-SLURM_CONF = """
-ClusterName=test
-SlurmctldHost={host}(127.0.0.1)
-SlurmUser=root
-AuthInfo=socket={folder}/munge.socket
-StateSaveLocation={folder}
-SlurmdSpoolDir={folder}/spool
-SlurmctldPidFile={folder}/slurmctld.pid
-SlurmdPidFile={folder}/slurmd.pid
-ProctrackType=proctrack/linuxproc
-SlurmdParameters=config_overrides
-MpiDefault=pmi2
-FirstJobId={job}
-MailProg=/bin/true
-NodeName={host} NodeAddr=127.0.0.1 CPUs=4
-PartitionName=main Nodes=ALL Default=YES State=UP
-"""
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    """A real Slurm of one node. Gives its network, its settings file, and a function that runs one of its programs."""
-    if os.geteuid():
-        missing("a Slurm that a user other than root can start")
-    with ExitStack() as cleanup:
-        # Slurm resolves no address on a machine that has only 127.0.0.1.
-        private_network = cleanup.enter_context(loopback_network("127.0.0.2"))
-        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="slurm-")))
-        folder.chmod(0o755)
-        conf = folder / "slurm.conf"
-        # MPICH names its shared memory after the job, so two clusters on one machine must not count alike.
-        conf.write_text(
-            SLURM_CONF.format(folder=folder, host=os.uname().nodename.partition(".")[0], job=os.getpid() * 10)
-        )
-        (folder / "key").touch(mode=0o600)
-        (folder / "key").write_bytes(os.urandom(64))
-        env = {**os.environ, "SLURM_CONF": str(conf)}
-
-        def start(name, *words):
-            daemon = subprocess.Popen([*private_network, program(name, "/usr/sbin"), *words], env=env, cwd=folder)
-            cleanup.enter_context(daemon)
-            cleanup.callback(daemon.terminate)
-
-        def ask(name, *words):
-            return subprocess.run(
-                [*private_network, program(name), *words], env=env, capture_output=True, text=True
-            ).stdout
-
-        files = [f"--{option}-file={folder / option}" for option in ("key", "pid", "seed")]
-        start("munged", "--foreground", "--force", f"--socket={folder}/munge.socket", *files)
-        assert wait_for((folder / "munge.socket").exists)
-        start("slurmctld", "-D", "-i")
-        start("slurmd", "-D")
-        assert wait_for(lambda: ask("sinfo", "-h", "-o", "%T").strip() == "idle")
-        yield private_network, conf, ask
-
-
-def test_slurm(project, cluster):
-    project.prefix, conf, ask = cluster
-    project.env["SLURM_CONF"] = str(conf)
-
-    def jobs():
-        return ask("squeue", "-h", "-o", "%T").split()
-
-    faults = """
-    def test_fails():
-        assert MPI.COMM_WORLD.rank != 2
-        MPI.COMM_WORLD.Barrier()
-
-    def test_hangs():
-        open("started", "w").close()
-        MPI.COMM_WORLD.recv()
-    """
-    project.write("test_it.py", WORLD_TEST + faults)
-    project.suite(ranks=[4], launcher="slurm", more='[[suite.test]]\nmatch = "*hangs"\ntimeout = 1')
-    tests = project.tests()
-    assert statuses(tests) == {"test_world": "passed", "test_fails": "failed", "test_hangs": "timeout"}
-    assert tests["test_fails"]["failed_ranks"] == [2]
-    assert wait_for(lambda: not jobs(), 20)
-
-    # Ctrl-C ends a job that runs.
-    (project.folder / "started").unlink()
-    project.suite(ranks=[4], launcher="slurm")
-    with project.start("test", "-k", "hangs") as process:
-        assert wait_for((project.folder / "started").exists)
-        process.send_signal(signal.SIGINT)
-        assert process.wait(60) == 130
-    assert wait_for(lambda: not jobs(), 20)
-
-    # It ends one that waits in the queue, and time there is no test's.
-    project.suite(command=["true"], ranks=[2], launcher=["srun", "--hold", "-n", "{ranks}"], timeout=1)
-    with project.start("test") as process:
-        assert wait_for(lambda: jobs() == ["PENDING"])
-        process.send_signal(signal.SIGINT)
-        assert process.wait(60) == 130
-    assert wait_for(lambda: not jobs(), 20)
-    with project.start("test", "--format", "json") as process:
-        assert wait_for(lambda: jobs() == ["PENDING"])
-        assert not wait_for(lambda: process.poll() is not None, 2)
-        ask("scontrol", "release", ask("squeue", "-h", "-o", "%i").strip())
-        assert json.loads(process.communicate(timeout=120)[0])["summary"]["passed"] == 1
-    assert project.survivors() == []

@@ -3,6 +3,7 @@
 import argparse
 import re
 import textwrap
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from types import ModuleType
@@ -104,8 +105,12 @@ def _junit(report: RunReport) -> str:
     from warplens.cli.junit import Case, junit_xml
 
     text, cases = _Text(report.context, verbose=True), []
+    # Readers of JUnit merge the cases that share a name.
+    uses = Counter((result.suite, result.title) for result in report.results)
     for result in report.results:
         verdict, place = result.verdict, result.place
+        if uses[result.suite, result.title] > 1:
+            result = replace(result, test=replace(result.test, name=result.test.id))
         case = Case(
             suite=result.suite,
             name=result.title,

@@ -73,11 +73,18 @@ def run(asked: CompileOptions, context: Context) -> DoctorReport:
         Fact("toolchain", "warplens", __version__),
         *_toolchain(build, written, context, options.no_cache),
         Fact("machine", "cache", f"{cache_folder()}, at most {MAX_BYTES >> 20} MiB"),
-        Fact("machine", "GPUs", describe(find_devices(cancel=context.cancel))),
+        Fact("machine", "GPUs", _gpus(context)),
         *(Fact("launchers", name, found or "not found") for name, found in find_launchers().items()),
         *_project(build, written),
     )
     return DoctorReport(facts)
+
+
+def _gpus(context: Context) -> str:
+    try:
+        return describe(find_devices(cancel=context.cancel))
+    except UserError as error:
+        return str(error)
 
 
 def _toolchain(build: Build, written: FileOptions, context: Context, no_cache: bool) -> Iterator[Fact]:

@@ -38,6 +38,7 @@ class RunReport:
     fail_on_skip: bool = False
     results: list[TestResult] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
+    unknown_ids: list[str] = field(default_factory=list)
     _expected: int = 0
     _failures: int = 0
 
@@ -61,6 +62,10 @@ class RunReport:
         self.hooks.finished(result)
         self.doing(f"{result.title}: {result.verdict.status}")
 
+    def remark(self, text: str) -> None:
+        if text not in self.remarks:
+            self.remarks.append(text)
+
     def summary(self) -> dict[str, int]:
         count = Counter[str](
             "failed" if result.verdict.is_failure else result.verdict.status for result in self.results
@@ -72,6 +77,8 @@ class RunReport:
         count = self.summary()
         if not self.results:
             return "nothing ran: no test fits the selection"
+        if self.unknown_ids:
+            return f"no test that was selected has the id or name {', '.join(map(repr, self.unknown_ids))}"
         if count["skipped"] == len(self.results) and not self.listing:
             return "nothing ran: every test was skipped"
         if count["skipped"] and self.fail_on_skip:

@@ -17,13 +17,13 @@ from warplens.project.settings import FILE_NAME, Settings, find_settings
 from warplens.project.suite_tables import SuiteKind, distinct_ranks
 from warplens.runs.job import SuiteRun
 from warplens.runs.runners import harness_for
-from warplens.runs.selection import Selection
+from warplens.runs.selection import Selection, is_part_of, spellings
 from warplens.runs.suites import Suite, read_suites, runner_at
 
 
 @dataclass(frozen=True, slots=True)
 class _Choice:
-    """A suite, or with `within` the part of it that a path named."""
+    """A suite, or with `within` and `ids` the parts of it that were named."""
 
     suite: Suite
     settings: Settings
@@ -67,7 +67,7 @@ def run(options: TestOptions, context: Context, hooks: RunHooks = NO_HOOKS) -> R
         takes_ranks = suite.ranks or (choice.is_bare_path and suite.runner != "notebook")
         # A fault of the whole suite has its name as id, and asking for that runs the suite again.
         ids = frozenset() if suite.name in asked.ids else asked.ids
-        selection = replace(asked, ids=choice.ids or ids, within=choice.within)
+        selection = replace(asked, ids=ids, within=choice.within, named=choice.ids)
         find_harness = cache(partial(harness_for, suite, project_of(choice.settings, context)))
         if (ranks or launcher) and not (takes_ranks and (ranks or suite.ranks)):
             report.remarks.append(f"{suite.name} has no 'ranks', so it ran once, with no launcher")
@@ -78,7 +78,25 @@ def run(options: TestOptions, context: Context, hooks: RunHooks = NO_HOOKS) -> R
         from warplens.commands.tuning_tests import run_tuning_tests
 
         run_tuning_tests(tuned, report, asked, pretended)
+    report.unknown_ids = _unknown(options.id, choices, report)
+    if missed := asked.labels.difference(*(result.test.labels for result in report.results)):
+        report.remarks += [
+            f"no test that was selected has the label {each!r}" for each in sorted(missed) if report.results
+        ]
     return report
+
+
+def _unknown(asked: tuple[str, ...], choices: list[_Choice], report: RunReport) -> list[str]:
+    """Those that fit nothing. A file or a suite that was not collected may hold any."""
+    ids = [*asked, *(each for choice in choices for each in sorted(choice.ids))]
+    tests = [result.test for result in report.results]
+    with_tests = {choice.suite.name for choice in choices if choice.suite.runner != "command"}
+    if any(not each.verdict.per_rank and each.test.id == each.suite in with_tests for each in report.results):
+        return []
+    known = {*(result.suite for result in report.results), *(each for test in tests for each in spellings(test))}
+    return [
+        each for each in dict.fromkeys(ids) if each not in known and not any(is_part_of(each, test) for test in tests)
+    ]
 
 
 def _tuned_paths(
@@ -137,7 +155,8 @@ def _at_path(word: str, folder: Path, names: list[str]) -> list[_Choice]:
         choices = [_Choice(Suite(file, runner, folder, paths=(str(path),)), settings, is_bare_path=True)]
     if not inner:
         return choices
-    return [replace(each, ids=frozenset([f"{os.path.relpath(path, each.suite.folder)}::{inner}"])) for each in choices]
+    ids = (frozenset([f"{os.path.relpath(path, each.suite.folder)}::{inner}"]) for each in choices)
+    return [replace(each, within=(), ids=named) for each, named in zip(choices, ids, strict=True)]
 
 
 def _holds_part(suite: Suite, path: Path) -> bool:
@@ -154,20 +173,17 @@ def _roots(suite: Suite) -> list[Path]:
 
 
 def _joined(first: _Choice, second: _Choice) -> _Choice:
-    def ids(choice: _Choice) -> frozenset[str]:
-        return choice.ids or frozenset(os.path.relpath(path, choice.suite.folder) for path in choice.within)
-
     for choice in (first, second):
         if not choice.within and not choice.ids:
             return choice
-    both = ids(first) | ids(second) if first.ids or second.ids else frozenset()
-    return replace(first, within=first.within + second.within, ids=both)
+    return replace(first, within=first.within + second.within, ids=first.ids | second.ids)
 
 
 def _narrowed(choice: _Choice) -> _Choice:
     """Don't even collect the other files of a suite of files."""
-    if not choice.within or choice.suite.runner not in ("pytest", "notebook"):
+    files = [Path(os.path.normpath(choice.suite.folder / each.partition("::")[0])) for each in sorted(choice.ids)]
+    if not (choice.within or files) or choice.suite.runner not in ("pytest", "notebook"):
         return choice
-    pairs = [(root, path) for root in _roots(choice.suite) for path in choice.within]
+    pairs = [(root, path) for root in _roots(choice.suite) for path in (*choice.within, *files)]
     inner = [max(pair, key=lambda path: len(path.parts)) for pair in pairs if Path(os.path.commonpath(pair)) in pair]
     return replace(choice, suite=replace(choice.suite, paths=tuple(map(str, inner))))

@@ -9,17 +9,27 @@ Fields = dict[str, object]
 
 # From CUdevice_attribute in cuda.h.
 _MULTIPROCESSORS, _MAJOR, _MINOR, _SHARED_OPT_IN = 16, 75, 76, 97
+# From CUresult. Any other error means that there may well be a GPU, which can't be reached.
+_STUB_LIBRARY, _NO_DEVICE = 34, 100
 
 
 def nvidia() -> list[Fields]:
     """The driver itself applies CUDA_VISIBLE_DEVICES, CUDA_DEVICE_ORDER and MIG."""
     try:
         cuda = ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return []
+    except OSError as error:
+        if str(error).startswith("libcuda.so.1: cannot open shared object file"):
+            return []
+        raise SystemExit(f"NVIDIA's driver can't be loaded: {error}") from None
     count = ctypes.c_int()
-    if cuda.cuInit(0) or cuda.cuDeviceGetCount(ctypes.byref(count)):
+    status = cuda.cuInit(0) or cuda.cuDeviceGetCount(ctypes.byref(count))
+    if status in (_NO_DEVICE, _STUB_LIBRARY):
         return []
+    if status:
+        name = ctypes.c_char_p()
+        if hasattr(cuda, "cuGetErrorName"):
+            cuda.cuGetErrorName(status, ctypes.byref(name))
+        raise SystemExit(f"cuInit gave error {status}" + (f" ({name.value.decode()})" if name.value else ""))
     return [_nvidia_device(cuda, ordinal) for ordinal in range(count.value)]
 
 

@@ -75,6 +75,19 @@ def scratch_folder() -> Iterator[Path]:
             shutil.rmtree(folder, ignore_errors=True)
 
 
+@contextmanager
+def folder_in(parent: Path) -> Iterator[Path]:
+    """Like a scratch folder, for one that must be in a given place."""
+    folder = Path(tempfile.mkdtemp(dir=parent))
+    entry = f"folder {os.fsencode(folder.absolute()).hex()}"
+    _reaper.tell(f"+{entry}")
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+        _reaper.tell(f"-{entry}")
+
+
 class FullFolder(OSError):
     """There is no room for scratch files."""
 
@@ -112,7 +125,9 @@ class Child:
         stderr: Stream = subprocess.PIPE,
         pass_fds: Sequence[int] = (),
         low_priority: bool = False,
+        grace: float = 0.3,
     ) -> None:
+        """If we are killed, the program has `grace` seconds between TERM and KILL."""
         self._closed = False
         self.popen = subprocess.Popen(
             command,
@@ -124,7 +139,8 @@ class Child:
             pass_fds=pass_fds,
             start_new_session=True,
         )
-        _reaper.tell(f"+{self.popen.pid}")
+        self._entry = f"group {self.popen.pid} {grace}"
+        _reaper.tell(f"+{self._entry}")
         if low_priority:
             lower_priority(self.popen.pid)
 
@@ -146,8 +162,12 @@ class Child:
         for member in tree:
             with suppress(psutil.Error):
                 member.terminate()
-        with suppress(subprocess.TimeoutExpired):
+        try:
             self.popen.wait(grace)
+        except subprocess.TimeoutExpired:
+            # srun waits for a lost node for ever, but has a child that gives the job back once srun is dead.
+            self.popen.kill()
+            psutil.wait_procs(tree[1:], grace)
         for member in tree:
             with suppress(psutil.Error):
                 member.kill()
@@ -158,7 +178,7 @@ class Child:
             return
         self.kill()
         self._closed = True
-        _reaper.tell(f"-{self.popen.pid}")
+        _reaper.tell(f"-{self._entry}")
         for pipe in (self.popen.stdin, self.popen.stdout, self.popen.stderr):
             if pipe is not None:
                 with suppress(OSError):

@@ -20,6 +20,8 @@ _REMEDIES = {
     "oshrun": "install an OpenSHMEM, such as Open MPI's",
     "slurm": "run this on a Slurm cluster",
 }
+# srun would leave the other ranks waiting for one that could not start.
+SLURM_DEFAULTS = {"SLURM_KILL_BAD_EXIT": "1"}
 # Open MPI refuses root, and more ranks than cores. Variables serve its versions 4 and 5, and other MPIs ignore them.
 OPEN_MPI_DEFAULTS = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
@@ -33,6 +35,8 @@ _ALLOCATIONS = (
     *("SLURM_JOB_ID", "PBS_NODEFILE", "LSB_JOBID", "PE_HOSTFILE", "HYDRA_HOST_FILE", "I_MPI_HYDRA_HOST_FILE"),
     *("OMPI_MCA_orte_default_hostfile", "PRTE_MCA_prte_default_hostfile"),
 )
+_DIRECT = ("mpiexec", "mpirun", "oshrun", "torchrun")
+"""They start their ranks at once, and on other hosts only when told of some."""
 _HOST_OPTIONS = ("H", "host", "hosts", "hostfile", "f", "machinefile", "rankfile", "nnodes", "configfile", "app")
 
 
@@ -40,15 +44,26 @@ _HOST_OPTIONS = ("H", "host", "hosts", "hostfile", "f", "machinefile", "rankfile
 class Launcher:
     words: tuple[str, ...]
 
+    @property
+    def is_torchrun(self) -> bool:
+        return any(Path(word).name == "torchrun" or word == "torch.distributed.run" for word in self.words)
+
+    @property
+    def has_queue(self) -> bool:
+        return not self.is_torchrun and _family(self.words[0]) not in _DIRECT
+
     def command(self, ranks: int) -> list[str]:
         return [word.replace("{ranks}", str(ranks)) for word in self.words]
+
+
+def _family(program: str) -> str:
+    return Path(program).name.partition(".")[0]
 
 
 def is_remote(choice: LauncherChoice, env: Mapping[str, str]) -> bool:
     """Whether ranks may run on other machines, or wait in a queue."""
     program, *options = LAUNCHERS[choice][:1] if isinstance(choice, str) else choice
-    name = Path(program).name.partition(".")[0]
-    if name not in ("mpiexec", "mpirun", "oshrun", "torchrun"):
+    if (name := _family(program)) not in _DIRECT:
         return True
     names_hosts = any(word.startswith("-") and word.lstrip("-").partition("=")[0] in _HOST_OPTIONS for word in options)
     return names_hosts or (name != "torchrun" and any(variable in env for variable in _ALLOCATIONS))

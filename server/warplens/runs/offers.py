@@ -1,7 +1,9 @@
 """Have a world's ranks find their tests, and make sure that they agree."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from warplens.model import UserError
 from warplens.runs.places import find_place
 from warplens.runs.requirements import parse_requirement
 from warplens.runs.results import RankResult, Test, TestVerdict, name_ranks
@@ -20,16 +22,35 @@ class WorldFault(Exception):
 @dataclass(frozen=True, slots=True)
 class Offer:
     test: Test
-    settled: TestVerdict | None
+    settled: TestVerdict | None = None
     """The verdict of one that will not run, such as a file that can't be imported."""
+    setups: tuple[str, ...] = ()
+    """The ids of the tests that must run first, and not fail."""
+    cleanups: tuple[str, ...] = ()
+    tries: int = 1
+    repeated: tuple[str, ...] = ()
+    """The statuses after which it is tried again."""
 
 
-def collect(world: World, seconds: float) -> list[Offer]:
+def meet(world: World, seconds: float) -> None:
+    try:
+        world.meet(seconds)
+    except UserError as error:
+        said = [line.strip() for line in world.launcher_output.splitlines() if any(map(str.isalpha, line))]
+        reason = str(error)
+        if said and reason not in said:
+            reason = f"{error}: {said[-1] if 'Traceback' in said[0] else said[0]}"[:1000]
+        raise WorldFault(TestVerdict("failed", reason, details=world.launcher_output)) from error
+
+
+def collect(world: World, seconds: float, on_remark: Callable[[str], None] = lambda text: None) -> list[Offer]:
     world.start()
     world.gather(lambda _: seconds)
     offered = [{test["id"]: test for test in rank.answer["tests"]} if rank.answer else None for rank in world.ranks]
     statuses = [tests and {key: test.get("status") for key, test in tests.items()} for tests in offered]
     if (first := offered[0]) is not None and all(each == statuses[0] for each in statuses):
+        for remark in (world.ranks[0].answer or {})["remarks"]:
+            on_remark(remark)
         return [_offer(world, test) for test in first.values()]
     for rank, tests in zip(world.ranks, offered, strict=True):
         # Only what sets a rank apart from the others is its fault.
@@ -57,7 +78,9 @@ def _offer(world: World, offered: Message) -> Offer:
     requires = tuple(filter(None, map(parse_requirement, offered.get("requires", ()))))
     test = Test(offered["id"], offered["name"], place_of(offered, folder), tuple(offered.get("labels", ())), requires)
     if offered.get("status") != "failed":
-        return Offer(test, TestVerdict("skipped", offered["reason"]) if "status" in offered else None)
+        settled = TestVerdict("skipped", offered["reason"]) if "status" in offered else None
+        setups, cleanups, repeated = (tuple(offered.get(key, ())) for key in ("setups", "cleanups", "repeated"))
+        return Offer(test, settled, setups, cleanups, offered.get("tries", 1), repeated)
     reason, details = offered["reason"], offered["details"]
     place = find_place(details, folder, test.place.path if test.place else None)
     ranks = tuple(RankResult(rank.number, "failed", reason, place, details, rank.output) for rank in world.ranks)

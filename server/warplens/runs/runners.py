@@ -47,7 +47,7 @@ def harness_for(suite: Suite, project: Project) -> Harness:
 
 
 def with_env(harness: Harness, suite: Suite) -> Harness:
-    return replace(harness, env=_changes(suite, harness.python))
+    return replace(harness, env={**_changes(suite, harness.python), **harness.env})
 
 
 def _changes(suite: Suite, python: Python) -> dict[str, str]:
@@ -77,8 +77,10 @@ def _pytest(suite: Suite, project: Project, env: Mapping[str, str]) -> Harness:
         python = project.python_with(needs, env) or project.python_with(("pytest",), env)
     if python is None:
         raise UserError(f"pytest is not installed for {project.python.path}; install it, or set 'python'")
-    options = {"args": suite.args, "paths": list(map(str, paths))}
-    return Harness((python.path, START, "pytest_worker"), options, python)
+    # Every rank of every world must find the same tests, also where their parameters come from a set.
+    seed = {} if env.get("PYTHONHASHSEED") else {"PYTHONHASHSEED": "1"}
+    options = {"args": suite.args, "paths": list(map(str, paths)), "lent_seed": bool(seed)}
+    return Harness((python.path, START, "pytest_worker"), options, python, env=seed)
 
 
 def _imported_libraries(paths: list[Path]) -> set[str]:

@@ -1,10 +1,13 @@
 """Which of a suite's tests were asked for."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from warplens.runs.results import Test, TestResult, TestVerdict
+
+_NUMBER = re.compile(r" #\d+$")
 
 
 @dataclass(frozen=True, slots=True)
@@ -13,22 +16,32 @@ class Selection:
     ids: frozenset[str] = frozenset()
     labels: frozenset[str] = frozenset()
     within: tuple[Path, ...] = ()
+    """Files and folders that were named. With `named`, they are all that is chosen from."""
+    named: frozenset[str] = frozenset()
+    """The ids of what was named as FILE::TEST."""
 
     def wants(self, test: Test) -> bool:
         return (
             any(self.text.casefold() in spelling.casefold() for spelling in (test.id, test.name))
-            and (not self.ids or test.name in self.ids or not self.ids.isdisjoint(_with_parents(test.id)))
+            and (not self.ids or not self.ids.isdisjoint(spellings(test)))
             and (not self.labels or not self.labels.isdisjoint(test.labels))
             and self._is_within(test)
         )
 
     def may_hide(self, broken: Test) -> bool:
         """Whether wanted tests could be inside something that was not collected."""
-        inside = any(broken.id in _with_parents(wanted) or "::" not in wanted for wanted in self.ids)
+        inside = any(is_part_of(wanted, broken) or "::" not in wanted for wanted in self.ids)
         return (not self.ids or inside or self.wants(broken)) and self._is_within(broken)
 
+    def names_part_of(self, whole: Test) -> bool:
+        return any(is_part_of(wanted, whole) for wanted in self.ids | self.named)
+
     def _is_within(self, test: Test) -> bool:
-        return not self.within or not test.place or any(map(test.place.path.is_relative_to, self.within))
+        if not self.named.isdisjoint(spellings(test)) or any(is_part_of(wanted, test) for wanted in self.named):
+            return True
+        if not self.within:
+            return not self.named
+        return not test.place or any(map(test.place.path.is_relative_to, self.within))
 
 
 @dataclass(frozen=True)
@@ -59,7 +72,18 @@ class Agenda:
         return {parent for test in self.tests for parent in _with_parents(test.id)}
 
 
+def spellings(test: Test) -> list[str]:
+    """All that `--id` finds it by."""
+    return [test.name, *_with_parents(test.id)]
+
+
+def is_part_of(wanted: str, whole: Test) -> bool:
+    """Whether an id is of something inside a file or a class."""
+    return wanted.startswith((f"{whole.id}::", f"{whole.id}/"))
+
+
 def _with_parents(test_id: str) -> list[str]:
     """A test's id, and those of its function, class and file."""
-    parts = test_id.partition("[")[0].split("::")
-    return [test_id, *("::".join(parts[:depth]) for depth in range(1, len(parts) + 1))]
+    shared = _NUMBER.sub("", test_id)
+    parts = shared.partition("[")[0].split("::")
+    return [test_id, shared, *("::".join(parts[:depth]) for depth in range(1, len(parts) + 1))]

@@ -32,6 +32,7 @@ def judge(world: World, test: Test, limit: float) -> TestVerdict:
     if world.launcher_status is not None:
         verdict = replace(verdict, details=world.launcher_output)
     if culprits := [rank for rank in ranks if rank.status in _BLAMED]:
+        culprits.sort(key=lambda rank: not world.ranks[rank.rank].is_lost)
         return replace(verdict, reason=_reasons(world, culprits), place=culprits[0].place)
     if (skipped := by_status.get("skipped")) and len(skipped) < len(ranks):
         reason = f"skipped on {name_ranks(rank.rank for rank in skipped)} only: {skipped[0].reason}"
@@ -49,18 +50,6 @@ def judge(world: World, test: Test, limit: float) -> TestVerdict:
     return replace(verdict, status="passed", timings=_timings([rank.answer or {} for rank in world.ranks]))
 
 
-def wrong_world(world: World) -> str | None:
-    """Why the ranks' library disagrees with their launcher, if it does."""
-    sizes = {(rank.answer or {}).get("world") for rank in world.ranks} - {None, world.spec.ranks}
-    if not sizes or not world.spec.launcher:
-        return None
-    launcher = " ".join(world.spec.launcher.command(len(world.ranks)))
-    return (
-        f"asked for a world of size {world.spec.ranks}, but the ranks' library has one of size {sizes.pop()};"
-        f" is the launcher ({launcher}) of another MPI than the library?"
-    )
-
-
 def place_of(message: Message, folder: Path) -> Place | None:
     return Place(folder / message["path"], message.get("line")) if message.get("path") else None
 
@@ -68,7 +57,7 @@ def place_of(message: Message, folder: Path) -> Place | None:
 def _rank_result(world: World, rank: Rank, test: Test) -> RankResult:
     answer, own = rank.answer or {}, test.place.path if test.place else None
     status, reason = _status(world, rank)
-    details = answer.get("details", "") if rank.answer else without_harness(rank.stacks)
+    details = answer.get("details", "") if rank.answer else without_harness(rank.stacks.lstrip())
     place = place_of(answer, world.spec.folder)
     if own and rank.line and not place:
         place = Place(own, rank.line)
@@ -89,6 +78,8 @@ def _status(world: World, rank: Rank) -> tuple[RankStatus, str]:
     said = rank.answer or rank.exit or rank.alarm or {}
     if "aborted" in said or _aborted(world, rank):
         return "crashed", _ABORTED
+    if rank.is_lost:
+        return "crashed", f"its host {rank.host} stopped answering"
     if rank.answer is None and rank.exit:
         status = rank.exit["status"]
         return "crashed", ending(status) + " without reporting" * (status == 0)

@@ -1,124 +1,87 @@
-"""Run a crate's tests, each through a `cargo test` of its own, so that a crash or a hang costs one test."""
+"""Run a workspace's tests, each in a process of its own, so that a crash or a hang costs one test."""
 
 from __future__ import annotations
 
-import json
 import os
 import re
-import tomllib
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-from .channel import Channel
+from .cargo_targets import CargoTarget, find_targets
+from .channel import Channel, make_distinct
 from .mailbox import Message
-from .program import Program, echo, printed_by
+from .program import Program, echo, printed_by, without_options
 
-_TARGET_FLAGS = ("--lib", "--bins", "--tests", "--examples", "--benches", "--all-targets", "--doc")
-_NAMED_KINDS = ("bin", "test", "example", "bench")
 _TOTALS = re.compile(r"test result: \w+\. (\d+) passed; \d+ failed; (\d+) ignored")
+_LISTED = re.compile(r"^(.*): (?:test|bench|benchmark)$", re.MULTILINE)
+_PANIC = re.compile(r" panicked at (?:'.*', )?(.+):(\d+):\d+:?$")
 _FUNCTION = re.compile(r"\bfn\s+(\w+)")
-_DOC = ("--doc",)
-Selector = tuple[str, ...]
+_REPORTING = re.compile(r"-q|--(quiet|no-?capture|show-output)"), re.compile(r"--(format|color|logfile)")
+_VALUED = ("--test-threads", "--shuffle-seed", "-Z")
+_NO_DOC_TESTS = "documentation tests were not run, since they can't be under 'ranks'"
 
 
-class Crate:
-    def __init__(self, channel: Channel) -> None:
-        self.channel = channel
-        words: list[str] = channel.options["args"]
-        cut = words.index("--") if "--" in words else len(words)
-        self.given, self.harness_args = words[:cut], words[cut + 1 :]
-        self.cargo = [channel.options["program"], "test", "--color=never"]
-        self.common = _without_targets(self.given)
-        self._has_doc_tests = False
-        self.commands: dict[str, tuple[list[str], bool]] = {}
-        """For each test, its command and whether libtest reports on it."""
-
-    def find_tests(self) -> list[Message]:
-        tests = []
-        targets = self._targets()
-        for selector, (source, has_harness) in targets.items():
-            prefix = ":".join(selector).removeprefix("--")
-            if not has_harness:
-                self.commands[prefix] = self._command(selector), False
-                tests.append({"id": prefix, "name": selector[-1].removeprefix("--"), "path": str(source), "line": 1})
-                continue
-            ignored = self._list(selector, "--ignored") if self._shows_ignored() else []
-            for name in self._list(selector):
-                test = {"id": f"{prefix}::{name}", "name": name, **_definition(source, name)}
-                tests.append({**test, "status": "skipped", "reason": "ignored"} if name in ignored else test)
-                self.commands[test["id"]] = self._command(selector, "--exact", name, "--nocapture"), True
-        # Each documentation test is a process of its own, and a launch lets only one process of a rank start MPI.
-        whole = self.given == self.common and ("--lib",) in targets and not self.channel.options["ranks"]
-        if ("--doc" in self.given or (whole and self._has_doc_tests)) and self._list(_DOC):
-            self.commands["doc"] = self._command(_DOC), True
-            tests.append({"id": "doc", "name": "documentation tests"})
-        return tests
-
-    def _targets(self) -> dict[Selector, tuple[Path, bool]]:
-        """Builds the tests. Returns each target's source, and whether it has libtest's harness."""
-        targets = {}
-        build = [*self.cargo, *self.given, "--no-run", "--message-format=json-render-diagnostics"]
-        for line in printed_by(build).splitlines() if "--doc" not in self.given else ():
-            built = json.loads(line) if line.startswith("{") else {}
-            if built.get("executable") and built["profile"]["test"]:
-                name, kind = built["target"]["name"], built["target"]["kind"][0]
-                manifest = tomllib.loads(Path(built["manifest_path"]).read_text("utf-8-sig"))
-                if kind in _NAMED_KINDS:
-                    selector: Selector = (f"--{kind}", name)
-                    table: Message = next((each for each in manifest.get(kind, ()) if each.get("name") == name), {})
-                else:
-                    selector, table = ("--lib",), manifest.get("lib", {})
-                    self._has_doc_tests |= built["target"].get("doctest", False)
-                targets[selector] = Path(built["target"]["src_path"]), table.get("harness", True)
-        return dict(sorted(targets.items()))
-
-    def _shows_ignored(self) -> bool:
-        return self.channel.options["listing"] and not {"--ignored", "--include-ignored"} & set(self.harness_args)
-
-    def _command(self, selector: Selector, *words: str) -> list[str]:
-        more = [word for word in words if not (word.startswith("--") and word in self.harness_args)]
-        return [*self.cargo, *self.common, *selector, "--", *self.harness_args, *more]
-
-    def _list(self, selector: Selector, *words: str) -> list[str]:
-        lines = printed_by(self._command(selector, "--list", *words)).splitlines()
-        return [line.removesuffix(": test") for line in lines if line.endswith(": test")]
-
-    def run(self, test: str) -> None:
-        command, has_harness = self.commands[test]
-        program = Program(self.channel, command, piped=True)
-        passed = ignored = 0
-        why_ignored, panic, cause = "ignored", "", ""
-        for line in program.lines():
-            echo(line)
-            text = line.decode("utf-8", "surrogateescape").strip()
-            if totals := _TOTALS.match(text):
-                passed, ignored = passed + int(totals[1]), ignored + int(totals[2])
-            elif " ... ignored" in text:
-                why_ignored = text.partition(" ... ")[2]
-            elif panic and not cause:
-                cause = text
-            elif " panicked at " in text:
-                panic = text
-            elif "(signal: " in text and not cause:
-                cause = "crashed with " + text.rpartition("(signal: ")[2].rstrip(")").partition(", ")[2]
-        outcome = program.outcome()
-        if outcome["status"] != "passed":
-            outcome.update(reason=cause or outcome["reason"], details=panic)
-        elif has_harness and not passed:
-            nothing = {"status": "failed", "reason": "cargo exited with status 0 without reporting on the test"}
-            outcome = {"status": "skipped", "reason": why_ignored} if ignored else nothing
-        self.channel.report(**outcome, libraries=program.libraries())
-
-
-def _without_targets(words: list[str]) -> list[str]:
-    named = [f"--{kind}" for kind in _NAMED_KINDS]
-    return [
-        word
-        for position, word in enumerate(words)
-        if word not in _TARGET_FLAGS
-        and word.partition("=")[0] not in named
-        and not (position and words[position - 1] in named)
+def _tests_of(target: CargoTarget, is_listing: bool) -> Iterator[tuple[Message, list[str]]]:
+    """Each with its command."""
+    if target.is_doc or not target.has_harness:
+        if not target.is_doc or _list(target, "--test-args", "--list"):
+            test = {"id": target.id, "name": target.name, "path": str(target.source), "line": 1}
+            yield test, [*target.program, *target.arguments]
+        return
+    arguments = without_options(target.arguments, *_REPORTING)
+    runs_ignored = {"--ignored", "--include-ignored"} & set(arguments)
+    ignored = _list(target, *arguments, "--list", "--ignored") if is_listing and not runs_ignored else []
+    # A filter would let in more than the one test.
+    options = without_options(arguments, re.compile("--exact"), re.compile("--skip"))
+    options = [
+        word for before, word in zip(["", *options], options, strict=False) if word[:1] == "-" or before in _VALUED
     ]
+    for name in _list(target, *arguments, "--list"):
+        test = {"id": f"{target.id}::{name}", "name": name, **_definition(target.source, name)}
+        if name in ignored:
+            test.update(status="skipped", reason="ignored")
+        yield test, [*target.program, *options, "--exact", name, "--nocapture"]
+
+
+def _list(target: CargoTarget, *arguments: str) -> list[str]:
+    return _LISTED.findall(printed_by([*target.program, *arguments], target.surroundings))
+
+
+def _run(channel: Channel, target: CargoTarget, command: list[str]) -> Message:
+    program = Program(channel, command, piped=True, surroundings=target.surroundings)
+    passed = ignored = 0
+    why_ignored, panic, cause = "ignored", "", ""
+    for line in program.lines():
+        echo(line)
+        text = line.decode("utf-8", "surrogateescape").strip()
+        if totals := _TOTALS.match(text):
+            # A test may run a test program itself, whose totals come before its own. rustdoc prints several.
+            earlier = (passed, ignored) if target.is_doc else (0, 0)
+            passed, ignored = earlier[0] + int(totals[1]), earlier[1] + int(totals[2])
+        elif " ... ignored" in text:
+            why_ignored = text.partition(" ... ")[2]
+        elif panic and not cause:
+            cause = text
+        elif " panicked at " in text and not panic:
+            panic = text
+    outcome = program.outcome()
+    if outcome["status"] != "passed":
+        reason = outcome["reason"] if outcome["status"] == "crashed" else cause or outcome["reason"]
+        outcome.update(reason=reason, details=panic, **_place_of(panic, target))
+    elif target.has_harness and not passed:
+        nothing = {"status": "failed", "reason": "it exited with status 0 without reporting on the test"}
+        outcome = {"status": "skipped", "reason": why_ignored} if ignored else nothing
+    return {**outcome, "libraries": program.libraries()}
+
+
+def _place_of(panic: str, target: CargoTarget) -> Message:
+    """Its path starts at the workspace, which is the package or a folder above it."""
+    if (found := _PANIC.search(panic)) and not target.is_doc and not os.path.isabs(found[1]):
+        for folder in (target.package, *target.package.parents):
+            if (folder / found[1]).is_file():
+                return {"path": os.path.normpath(folder / found[1]), "line": int(found[2])}
+    return {}
 
 
 def _definition(source: Path, name: str) -> Message:
@@ -141,8 +104,16 @@ def _functions(path: Path) -> dict[str, int]:
 def main() -> int:
     channel = Channel()
     os.chdir(channel.options["paths"][0])
-    crate = Crate(channel)
-    for test in channel.offer(crate.find_tests()):
-        channel.begin(test)
-        crate.run(test)
+    found = [
+        (test, target, command)
+        for target in find_targets(channel.options["program"], channel.options["args"])
+        for test, command in _tests_of(target, channel.options["listing"])
+    ]
+    # Each documentation test is a process of its own, and a launch lets only one process of a rank start MPI.
+    kept = [each for each in found if not (each[1].is_doc and channel.options["ranks"])]
+    make_distinct([test for test, _, _ in kept])
+    commands = {test["id"]: (target, command) for test, target, command in kept}
+    for name in channel.offer((test for test, _, _ in kept), [_NO_DOC_TESTS] * (len(kept) < len(found))):
+        channel.begin(name)
+        channel.report(**_run(channel, *commands[name]))
     return 0

@@ -1,10 +1,10 @@
 """A worker's line to the run, by way of its rank's monitor.
 
-A test is offered as `id`, `name` and optionally `path`, `line`, `labels` and `requires`; one that is settled before
-it can run also has `status`, `reason` and `details`. A report has `status` (passed, failed, crashed, timeout or
-skipped) and optionally `reason`, `details`, `path`, `line`, `world` (the size that the test's library saw),
-`libraries` (the MPI libraries that a program loaded), `timings`, `early` if another report on the test follows,
-and `last` if the worker can't go on.
+A test is offered as `id`, `name` and optionally `path`, `line`, `labels`, `requires`, the ids of its `setups` and
+`cleanups`, and `tries` with the statuses that are `repeated`; one that is settled before it can run also has `status`,
+`reason` and `details`. A report has `status` (passed, failed, crashed, timeout or skipped) and optionally `reason`,
+`details`, `path`, `line`, `world` (the size that the test's library saw), `libraries` (those that a program loaded),
+`timings`, `early` if another report on the test follows, and `last` if the worker can't go on.
 """
 
 from __future__ import annotations
@@ -14,7 +14,8 @@ import json
 import os
 import signal
 import sys
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -43,11 +44,11 @@ class Channel:
         faulthandler.enable(self.stacks)
         faulthandler.register(STACKS_SIGNAL, self.stacks)
 
-    def offer(self, tests: Iterable[Message]) -> list[str]:
+    def offer(self, tests: Iterable[Message], remarks: Sequence[str] = ()) -> list[str]:
         """Returns the ids of the tests to run, in order."""
         offered = [_bounded(test) for test in tests]
         self.failed |= any(test.get("status") == "failed" for test in offered)
-        self._send("offer", tests=offered)
+        self._send("offer", tests=offered, remarks=remarks)
         plan: list[str] = self._receive()["ids"]
         return plan
 
@@ -74,6 +75,16 @@ class Channel:
             os._exit(1)
         message: Message = json.loads(line)
         return message
+
+
+def make_distinct(tests: Sequence[Message]) -> None:
+    """Number the tests that share an id. Each must have a verdict of its own."""
+    uses, numbers = Counter(test["id"] for test in tests), Counter[str]()
+    for test in tests:
+        shared = test["id"]
+        while uses[shared] > 1 and test["id"] in uses:
+            numbers[shared] += 1
+            test["id"] = f"{shared} #{numbers[shared]}"
 
 
 def _bounded(fields: Message) -> Message:

@@ -2,60 +2,28 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 import tempfile
 
 from .channel import Channel
+from .ctest_tests import find_tests, without_choice
 from .mailbox import Message
-from .program import Program, echo, printed_by
+from .program import Program, echo, without_options
 
-_REQUIREMENTS = {"requires-gpu-nvidia": "nvidia", "requires-gpu-amd": "amd", "requires-multiple-devices": "gpus>=2"}
-_NUMBERED = re.compile(r"^ *Test +#(\d+): ", re.MULTILINE)
-# CTest puts its test's number before each line that a test prints, so no test can forge the other two forms.
+# CTest puts its test's number before each line that a test prints, so no test can forge the other forms.
 _PRINTED = re.compile(rb"\d+: ")
 _START = re.compile(r" +Start +(\d+): ")
-_RESULT = re.compile(r" *\d+/\d+ Test +#(\d+): .* \.*(?:   (Passed)|\*\*\*((?s:.*?))) *[\d.]+ sec$", re.DOTALL)
-_OPENS_RESULT = re.compile(r" *\d+/\d+ Test +#")
+_OPENS_RESULT = re.compile(r" *(?:\d+/\d+ +)?(?:Test|MemCheck) +#")
+_RESULT = re.compile(_OPENS_RESULT.pattern + r"(\d+): .* \.*(?:   (Passed)|\*\*\*((?s:.*?))) *[\d.]+ sec$", re.DOTALL)
 _PREAMBLE_END = b"Test timeout computed to be:"
 _CAUSES = ("Unable to find", "Failed test dependencies", "Test not available", "Failed to change working directory")
-
-
-def _find_tests(ctest: list[str]) -> dict[int, Message]:
-    """Tests by CTest's number for them, which its JSON lacks."""
-    printed = printed_by([*ctest, "--show-only=json-v1"])
-    model = json.loads(printed[printed.index("{") :])
-    numbers = _NUMBERED.findall(printed_by([*ctest, "-N"]))
-    if len(numbers) != len(model["tests"]):
-        raise SystemExit("ctest -N and ctest --show-only list different tests")
-    tests: dict[int, Message] = {}
-    names: set[str] = set()
-    for position, found in enumerate(model["tests"]):
-        name, number = found["name"], int(numbers[position])
-        properties = {each["name"]: each["value"] for each in found.get("properties", ())}
-        labels = properties.get("LABELS", [])
-        tests[number] = {
-            "id": f"{name} #{number}" if name in names else name,
-            "name": name,
-            "labels": labels,
-            "requires": [_REQUIREMENTS[label] for label in labels if label in _REQUIREMENTS],
-            **_definition(model["backtraceGraph"], found.get("backtrace")),
-            **({"status": "skipped", "reason": "disabled in CTest"} if properties.get("DISABLED") else {}),
-        }
-        names.add(name)
-    return tests
-
-
-def _definition(graph: Message, index: int | None) -> Message:
-    """The outermost call, which is the user's own where a function wraps add_test."""
-    place: Message = {}
-    while index is not None:
-        node = graph["nodes"][index]
-        if "line" in node:
-            place = {"path": graph["files"][node["file"]], "line": node["line"]}
-        index = node.get("parent")
-    return place
+_OVERRIDDEN = (
+    re.compile(r"-(Q|V+)|--(quiet|verbose|extra-verbose|debug|progress|output-on-failure|stop-on-failure)"),
+    re.compile(r"--no-tests"),
+)
+_REPEAT = re.compile(r"(?:^| )--repeat[- =](until-fail|until-pass|after-timeout)[ :=](\d+)")
+_REPEATED = {"until-fail": ["passed"], "until-pass": ["failed", "timeout", "skipped"], "after-timeout": ["timeout"]}
 
 
 def _outcome(verdict: str, cause: str) -> Message:
@@ -73,7 +41,16 @@ def _outcome(verdict: str, cause: str) -> Message:
 
 
 def _follow(channel: Channel, program: Program, planned: dict[int, Message]) -> None:
+    """A result counts once CTest has moved on, since --repeat may try its test again."""
     in_preamble, continued, cause, result = False, False, "", ""
+    last: dict[int, Message] = {}
+
+    def report(but: int | None = None) -> None:
+        for number in last.keys() - {but}:
+            outcome = last.pop(number)
+            if test := planned.pop(number, None):
+                channel.report(**outcome, path=test.get("path"), line=test.get("line"), libraries=program.libraries())
+
     for line in program.lines():
         printed = _PRINTED.match(line)
         if continued or printed:
@@ -84,7 +61,9 @@ def _follow(channel: Channel, program: Program, planned: dict[int, Message]) -> 
             continue
         text = line.decode("utf-8", "surrogateescape").rstrip("\n")
         if start := _START.match(text):
+            report(but=int(start[1]))
             in_preamble, cause = True, ""
+            last.clear()
             channel.begin(planned.get(int(start[1]), {}).get("id"))
         elif text.startswith(_CAUSES):
             cause = text
@@ -93,11 +72,22 @@ def _follow(channel: Channel, program: Program, planned: dict[int, Message]) -> 
             result += text
             if found := _RESULT.match(result):
                 result = ""
-                if test := planned.pop(int(found[1]), None):
-                    place: Message = {"path": test.get("path"), "line": test.get("line")}
-                    channel.report(**_outcome(found[2] or found[3], cause), **place, libraries=program.libraries())
+                report(but=int(found[1]))
+                last[int(found[1])] = _outcome(found[2] or found[3], cause)
         elif text.startswith(("CMake Error", "Errors while", "No tests")):
             echo(line)
+    report()
+
+
+def _with_setups(planned: dict[int, Message], tests: dict[int, Message]) -> list[int]:
+    """What a setup started has ended with the world in which it ran."""
+    numbers = {test["id"]: number for number, test in tests.items()}
+    chosen = dict(planned)
+    for test in (queue := list(planned.values())):
+        for number in {numbers[setup] for setup in test["setups"]} - chosen.keys():
+            chosen[number] = tests[number]
+            queue.append(tests[number])
+    return list(chosen)
 
 
 def main() -> int:
@@ -105,12 +95,18 @@ def main() -> int:
     for name in ("CTEST_PROGRESS_OUTPUT", "CTEST_OUTPUT_ON_FAILURE", "CLICOLOR_FORCE"):
         os.environ.pop(name, None)
     os.chdir(channel.options["paths"][0])
-    ctest = [channel.options["program"], *(word for word in channel.options["args"] if word != "--output-on-failure")]
-    tests = _find_tests(ctest)
+    ctest = [channel.options["program"], *without_options(channel.options["args"], *_OVERRIDDEN)]
+    tests, has_ranks = find_tests(ctest), bool(channel.options["ranks"])
+    if has_ranks and (repeat := _REPEAT.search(" ".join(ctest))):
+        # A rank can start MPI only once, so each try needs a launch of its own.
+        ctest = without_options(ctest, re.compile("$^"), re.compile("--repeat(-until-fail)?"))
+        for test in tests.values():
+            test.update(tries=int(repeat[2]), repeated=_REPEATED[repeat[1]])
     plan = set(channel.offer(tests.values()))
     planned = {number: test for number, test in tests.items() if test["id"] in plan}
     with tempfile.NamedTemporaryFile("w", dir=channel.options["scratch"]) as chosen:
-        print(0, 0, 0, *planned, sep=",", file=chosen, flush=True)
-        program = Program(channel, [*ctest, "-V", "-j1", "--no-tests=error", "-I", chosen.name], piped=True)
+        print(0, 0, 0, *(planned if has_ranks else _with_setups(planned, tests)), sep=",", file=chosen, flush=True)
+        ours = ["-V", "-j1", "--no-tests=error", "-FA", ".*", "-I", chosen.name]
+        program = Program(channel, [*without_choice(ctest), *ours], piped=True)
         _follow(channel, program, planned)
         return 0 if channel.failed else program.wait() & 0xFF

@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from .channel import Channel
 
 _LIBRARY = re.compile(r"/.*/libmpi(?:ch|_abi|_cray|_gnu\w*|_intel|_nvidia|_ibm)?(?:-[0-9a-f]+)?\.so[.0-9]*$")
+TORCH = "libtorch_cpu.so"
 _MPICH_FAMILY = re.compile(rb"MPICH|MVAPICH|Intel")
 # The value of MPI_COMM_WORLD in MPICH's mpi.h, and in the standard ABI.
 _MPICH_WORLD, _STANDARD_WORLD = 0x44000000, 0x101

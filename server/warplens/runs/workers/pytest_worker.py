@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import faulthandler
+import io
 import os
 import sys
 import traceback
@@ -11,7 +12,7 @@ from typing import Any, NoReturn
 
 import pytest
 
-from .channel import Channel
+from .channel import Channel, make_distinct
 from .mailbox import Message
 from .mpi_world import WorldWatch
 
@@ -25,6 +26,8 @@ class Plugin:
         self.in_company = (channel.options["ranks"] or 1) > 1
         self.watch = WorldWatch() if channel.options["ranks"] else None
         self.settled: list[Message] = []
+        self.positions: dict[int, int] = {}
+        """Of each item, by its identity, before a plugin shuffles them."""
         self.place: Message = {}
         self.outcome: Message | None = None
         self.finished = False
@@ -34,7 +37,14 @@ class Plugin:
         config.option.maxfail = 0
         if hasattr(config.option, "numprocesses"):
             config.option.numprocesses, config.option.dist, config.option.tx = 0, "no", []
+        # pytest-mpi skips its marked tests unless it is told of the launcher.
+        is_mpi = self.channel.options["ranks"] and "TORCHELASTIC_RUN_ID" not in os.environ
+        if is_mpi and hasattr(config.option, "with_mpi") and not getattr(config.option, "only_mpi", False):
+            config.option.with_mpi = True
         yield
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        self.positions.setdefault(id(item), len(self.positions))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
@@ -56,6 +66,8 @@ class Plugin:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         tests = [(self._describe(item), item) for item in session.items]
+        as_collected = sorted(tests, key=lambda pair: self.positions.get(id(pair[1]), len(self.positions)))
+        make_distinct([*self.settled, *(test for test, _ in as_collected)])
         items = {test["id"]: item for test, item in tests}
         plan = self.channel.offer([*self.settled, *(test for test, _ in tests)])
         for number, test in enumerate(plan, 1):
@@ -152,8 +164,26 @@ def _trace_exits(channel: Channel) -> None:
     os._exit = traced
 
 
+class _NoInput(io.TextIOWrapper):
+    def read(self, size: int | None = -1) -> NoReturn:
+        raise OSError("reading from stdin while output is captured")
+
+    readline = read
+
+
+def _stream_as_captured() -> None:
+    """pytest's own capture is off, but tests must find the streams that it would give them, in any locale."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")
+    sys.stdin = _NoInput(open(os.devnull, "rb"))  # noqa: SIM115
+
+
 def main() -> int:
     channel = Channel()
+    if channel.options["lent_seed"]:
+        del os.environ["PYTHONHASHSEED"]  # The programs that a test starts choose their own.
+    _stream_as_captured()
     channel.watch_python()
     _trace_exits(channel)
     sys.path.insert(0, os.getcwd())

@@ -28,6 +28,9 @@ IDENTITIES = (
 # MPI_Abort can return under some of MPICH's launchers, and the test would then go on to pass.
 _ABORTED = r"application called MPI_Abort\(.*"
 
+HEARTBEAT_SECONDS = 1.0
+UNSEEN = "set WARPLENS_RUN_DIR to a folder that nodes share"
+
 
 class Monitor:
     def __init__(self, folder: str, stand_in: int) -> None:
@@ -40,21 +43,22 @@ class Monitor:
         self._news = Mailbox(f"{folder}/rank-{self.rank}")
         self.bell, self._their_bell = Bell(f"{folder}/bell-{self.rank}"), Bell(f"{folder}/bell")
         self.terminated = False
-        self.last_news = time.monotonic()
+        self.last_news = self._last_beat = time.monotonic()
         self._queue: list[Message] = []
 
     def run(self) -> None:
         os.environ.update(self.job["env"])
+        host, needed = os.uname().nodename, (self.job["options"]["folder"], self.job["command"][0])
         probe = self.job["probe"] and subprocess.run(self.job["probe"], capture_output=True)
+        said = probe.stderr.decode("utf-8", "surrogateescape") if probe else ""
         self.send(
             "hello",
             size=self.size,
-            host=os.uname().nodename,
+            host=host,
             port=_free_port() if self.launched and self.rank == 0 else None,
             gpus=probe.stdout.decode("utf-8", "surrogateescape") if probe else "[]",
-            problem=probe.stderr.decode("utf-8", "surrogateescape") + "the GPU probe failed"
-            if probe and probe.returncode
-            else "",
+            gpu_problem=probe and probe.returncode and (said.strip().rpartition("\n")[2] or "it crashed"),
+            problem=next((f"{host} can't see {path}" for path in needed if not os.path.exists(path)), ""),
         )
         while not (start := self._order()):
             self.bell.wait([], self.last_news)
@@ -72,6 +76,9 @@ class Monitor:
         if self.terminated or os.getppid() != self._stand_in:
             self.terminated = True
             return {"event": "stop"}
+        if self.job["remote"] and time.monotonic() > self._last_beat + HEARTBEAT_SECONDS:
+            self._last_beat = time.monotonic()
+            self.send("alive")
         self._queue += self.orders.receive()
         return self._queue.pop(0) if self._queue else None
 
@@ -178,6 +185,9 @@ def _export_world(rank: int, hosts: list[str], port: int) -> None:
         LOCAL_RANK=str(hosts[:rank].count(hosts[rank])),
         LOCAL_WORLD_SIZE=str(hosts.count(hosts[rank])),
     )
+    if "PMI_RANK" in os.environ:  # MPICH's hydra gives these, and its gforker stands in for it.
+        os.environ.update(MPI_LOCALRANKID=os.environ["LOCAL_RANK"], MPI_LOCALNRANKS=os.environ["LOCAL_WORLD_SIZE"])
+        os.environ.setdefault("GFORTRAN_UNBUFFERED_PRECONNECTED", "y")
     os.environ.setdefault("MASTER_ADDR", "127.0.0.1" if one_host else hosts[0])
     os.environ.setdefault("MASTER_PORT", str(port))
 
@@ -193,7 +203,7 @@ def _free_port() -> int:
 
 def main(folder: str) -> int:
     if not os.path.isdir(folder):
-        raise SystemExit(f"{os.uname().nodename} can't see {folder}; set WARPLENS_RUN_DIR to a folder that nodes share")
+        raise SystemExit(f"{os.uname().nodename} can't see {folder}; {UNSEEN}")
     # After an MPI_Abort a launcher kills each rank's process group at once. The monitor leaves a stand-in there, and
     # lives on to pass on the rank's last words and to end its descendants.
     stand_in = os.getpid()
