@@ -62,6 +62,23 @@ class Code(StrEnum):
     NOTHING_TUNED = "nothing-tuned"
     WEAK_REFERENCE = "weak-reference"
     UNCOMPARED = "uncompared"
+    NOT_LINTED = "not-linted"
+    NOTHING_LINTED = "nothing-linted"
+    LOCAL_MEMORY = "local-memory"
+    SPILL_IN_LOOP = "spill-in-loop"
+    DOUBLE_MATH = "double-math"
+    SLOW_DIVISION = "slow-division"
+    GENERIC_ACCESS = "generic-access"
+    UNCOALESCED = "uncoalesced"
+    BANK_CONFLICT = "bank-conflict"
+    SERIALIZED_MMA = "serialized-mma"
+
+
+FINDINGS = (
+    *(Code.LOCAL_MEMORY, Code.SPILL_IN_LOOP, Code.DOUBLE_MATH, Code.SLOW_DIVISION),
+    *(Code.GENERIC_ACCESS, Code.UNCOALESCED, Code.BANK_CONFLICT, Code.SERIALIZED_MMA),
+)
+"""What `lint` reports."""
 
 
 @dataclass(frozen=True, slots=True)

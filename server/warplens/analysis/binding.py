@@ -36,7 +36,8 @@ class Binding:
         others: Iterable[Document] = (),
     ) -> None:
         """The document is the compiled file, or one that it includes. `others` are as for Places."""
-        self.document, self.artifacts, self.places = document, artifacts, Places(document, others)
+        self.document, self.artifacts, self.others = document, artifacts, tuple(others)
+        self.places = Places(document, self.others)
         self.regions = regions_in(document)
         self._compiled = {variant: each.compiled for variant, each in artifacts.items() if each.compiled}
         self._expanded = {variant: self._own_lines(variant, made) for variant, made in self._compiled.items()}

@@ -53,7 +53,9 @@ def _instances(binding: Binding, kernel: Kernel, variant: Variant, errors: tuple
         yield replace(blank, name=item.name + tag.arguments, failures=(*errors, error))
     for function in functions:
         built = BuiltKernel(function, variant, made, is_stub=binding.is_stub(item, function, variant))
-        built = built if kernel.body else replace(built, document=binding.document, kernel=kernel)
+        built = (
+            built if kernel.body else replace(built, document=binding.document, kernel=kernel, callers=binding.others)
+        )
         yield replace(blank, name=str(function.name), built=built, spellings=binding.spellings(item, function, variant))
     if not made.has_ptx:
         problem = str(
@@ -124,6 +126,7 @@ def _judged(result: Result, checks: Sequence[Directive], binding: Binding, slow:
         slow_patterns=slow,
         finder=binding.regions,
         no_sass=made.no_sass,
+        accesses=built.accesses,
     )
     verdicts = sorted([*result.verdicts, *judge(checks, subject)], key=lambda each: each.directive.line)
     failures = [each for each in result.failures if each.code != Code.CHECK_FAILED]

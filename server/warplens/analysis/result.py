@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from warplens.analysis.artifacts import Artifacts
 from warplens.analysis.places import plain_path
@@ -25,6 +26,10 @@ from warplens.source.items import Item
 from warplens.source.selectors import Selector
 from warplens.toolchain.messages import Message
 from warplens.toolchain.unit import Variant
+
+if TYPE_CHECKING:
+    from warplens.access.launch import KernelSource
+    from warplens.access.model import AccessModel
 
 COMPILER_CODES = (Code.NVCC, Code.PTXAS)
 PARTIAL = "host code with errors left out"
@@ -63,6 +68,8 @@ class BuiltKernel:
     """The file that defines it; None for a library's kernel."""
     kernel: Kernel | None = None
     is_stub: bool = False
+    callers: tuple[Document, ...] = ()
+    """The includers that it is built through, which may launch it."""
 
     @property
     def name(self) -> Name:
@@ -93,6 +100,19 @@ class BuiltKernel:
         made = (self.artifacts.sass or Module({})) if on_sass else self.module
         symbols = (each.symbol for each in (self.ptx, *self.module.callees(self.ptx)))
         return [made.functions[each] for each in symbols if each in made.functions]
+
+    @property
+    def source(self) -> "KernelSource":
+        from warplens.access.launch import KernelSource
+
+        macros = tuple(each.value for each in self.artifacts.unit.flags if each.name == "-D" and each.value)
+        return KernelSource(self.ptx, self.document, self.kernel, self.callers, macros)
+
+    def accesses(self) -> "AccessModel | None":
+        """None with no SASS."""
+        from warplens.access.model import model_of
+
+        return model_of(self.sass, self.source, self.target.cc) if self.sass and self.sass.lines else None
 
     @property
     def messages(self) -> list[Message]:

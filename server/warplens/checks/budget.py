@@ -5,14 +5,14 @@ from dataclasses import replace
 from fractions import Fraction
 from math import prod
 
-from warplens.checks.verdict import Evidence, Subject, Verdict, in_doubt
+from warplens.checks.verdict import Evidence, NoValue, Subject, Verdict, in_doubt
 from warplens.code.instructions import Instruction
 from warplens.code.names import name_of
 from warplens.code.occupancy import occupancy
 from warplens.code.region import Region
 from warplens.code.resources import Resources
 from warplens.scopes.regions import NoRegion
-from warplens.source.budgets import COUNTED, Limit, parse_budget
+from warplens.source.budgets import ACCESSES, COUNTED, Limit, parse_budget
 from warplens.source.directives import Directive
 
 _DRIVER_FUNCTIONS = ("vprintf", "malloc", "free", "__assertfail")
@@ -24,18 +24,18 @@ _COUNTERS: dict[str, Callable[[Region], Sequence[Instruction]]] = {
 }
 
 
-class _Unknown(Exception):
-    """A value can't be measured, for the reason given."""
-
-
 def judge_budget(check: Directive, subject: Subject) -> Verdict:
     measured, broken, evidence = [], [], list[Evidence]()
     try:
         if subject.resources is None:
-            raise _Unknown("ptxas reported no resources for this kernel")
+            raise NoValue("ptxas reported no resources for this kernel")
         for limit in parse_budget(check.argument):
             value: int | Fraction
-            if check.selector.scope or limit.name in COUNTED:
+            if limit.name in ACCESSES:
+                from warplens.checks.accesses import measure_accesses
+
+                value, text, shown = measure_accesses(limit, check, subject)
+            elif check.selector.scope or limit.name in COUNTED:
                 value, text, shown = _on_regions(limit, subject.regions(check, on_sass=True), subject.resources)
             else:
                 (value, text), shown = _measure(limit, subject, subject.resources), []
@@ -43,7 +43,7 @@ def judge_budget(check: Directive, subject: Subject) -> Verdict:
             if not limit.holds(value):
                 broken.append(f"{text}, budget {limit.text[limit.text.index(limit.comparison) :]}")
                 evidence += shown
-    except (_Unknown, NoRegion) as reason:
+    except (NoValue, NoRegion) as reason:
         return Verdict(check, False, f"this budget can't be evaluated: {reason}")
     return Verdict(check, not broken, "; ".join(broken or measured), evidence=tuple(evidence))
 
@@ -55,7 +55,7 @@ def _on_regions(limit: Limit, regions: Sequence[Region], resources: Resources) -
     for least, each in values:
         most = _count(limit.name, each.widest, resources)
         if len({limit.holds(count) for count in range(least, most + 1)}) > 1:
-            raise _Unknown(in_doubt(f"{limit.name} is between {least} and {most}"))
+            raise NoValue(in_doubt(f"{limit.name} is between {least} and {most}"))
     shown = _COUNTERS[limit.name](region)[:_MOST_SHOWN] if limit.name in ("loops", "branches") else ()
     return value, f"{limit.name}: {value}", [Evidence(f"found: {each.text}", each.origins) for each in shown]
 
@@ -69,30 +69,30 @@ def _count(name: str, region: Region, resources: Resources) -> int:
 
 def _measure(limit: Limit, subject: Subject, resources: Resources) -> tuple[int | Fraction, str]:
     if subject.relocatable and (callee := _linked_callee(subject)):
-        raise _Unknown(f"this is relocatable code that calls '{callee}', so only the linker knows its resources")
+        raise NoValue(f"this is relocatable code that calls '{callee}', so only the linker knows its resources")
     if limit.name == "stack" and _is_recursive(subject):
-        raise _Unknown("the kernel recurses, so its stack has no fixed size")
+        raise NoValue("the kernel recurses, so its stack has no fixed size")
     if limit.name == "stack" and (why := _grows_its_stack(subject)):
-        raise _Unknown(f"the kernel {why}, so its stack has no size that ptxas knows")
+        raise NoValue(f"the kernel {why}, so its stack has no size that ptxas knows")
     if resources.most_smem is not None and limit.name in ("smem", "occupancy"):
         least, most = (replace(resources, smem=each, most_smem=None) for each in (resources.smem, resources.most_smem))
         (value, text), (other, _) = _measure(limit, subject, least), _measure(limit, subject, most)
         if limit.holds(value) != limit.holds(other):
             between = f"between {least.smem} and {most.smem} bytes"
-            raise _Unknown(f"this is relocatable code, whose shared memory the linker lays out in {between}")
+            raise NoValue(f"this is relocatable code, whose shared memory the linker lays out in {between}")
         return value, text
     if limit.name != "occupancy":
         used: int = getattr(resources, limit.name)
         return used, f"{limit.name}: {used}"
 
     if limit.dynamic_bytes is None and subject.module.uses_dynamic_shared(subject.function):
-        raise _Unknown(f"the kernel uses dynamic shared memory; write occupancy({limit.threads}, BYTES)")
+        raise NoValue(f"the kernel uses dynamic shared memory; write occupancy({limit.threads}, BYTES)")
     for kind in subject.function.attributes.keys() & ("maxntid", "reqntid"):
         bound = prod(subject.function.extents(kind))
         if limit.threads > bound or (kind == "reqntid" and limit.threads != bound):
-            raise _Unknown(f"the kernel's launch bound of {bound} threads forbids a block of {limit.threads}")
+            raise NoValue(f"the kernel's launch bound of {bound} threads forbids a block of {limit.threads}")
     if not (found := occupancy(subject.target.cc, resources, limit.threads, limit.dynamic_bytes or 0)):
-        raise _Unknown(f"the limits of {subject.target} are not known to this version of warplens")
+        raise NoValue(f"the limits of {subject.target} are not known to this version of warplens")
     cause = f" (limited by {found.limited_by})" if found.percent < 100 else ""
     return found.percent, f"occupancy({limit.threads}): {float(found.percent):.4g}%{cause}"
 

@@ -6,7 +6,7 @@ from warplens.checks.budget import judge_budget
 from warplens.checks.equals import judge_equals
 from warplens.checks.matching import judge_patterns
 from warplens.checks.verdict import Subject, Verdict
-from warplens.source.budgets import COUNTED, SCOPED
+from warplens.source.budgets import ACCESSES, COUNTED, SCOPED
 from warplens.source.directives import Directive
 from warplens.source.table import PATTERN_KINDS, Kind
 
@@ -23,7 +23,7 @@ def needs_ptxas(check: Directive) -> bool:
 def needs_sass(check: Directive) -> bool:
     if check.kind is not Kind.BUDGET:
         return check.spec.on_sass
-    return any(name in check.argument for name in (SCOPED if check.selector.scope else COUNTED))
+    return any(name in check.argument for name in (SCOPED if check.selector.scope else (*COUNTED, *ACCESSES)))
 
 
 def judge(checks: Sequence[Directive], subject: Subject) -> list[Verdict]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from warplens.code.function import Function
 from warplens.code.instructions import Origin
@@ -13,6 +14,13 @@ from warplens.model import Fix
 from warplens.scopes.regions import NoRegion, Regions
 from warplens.source.directives import Directive
 from warplens.source.scopes import extent_of
+
+if TYPE_CHECKING:
+    from warplens.access.model import AccessModel
+
+
+class NoValue(Exception):
+    """A budget's value can't be measured, for the reason given."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +40,7 @@ class Subject:
     """For the document that the checks stand in. A subject with none takes no scoped check."""
     no_sass: str = ""
     """Why there is no SASS, though it was asked for."""
+    accesses: Callable[[], "AccessModel | None"] = lambda: None
 
     def code(self, on_sass: bool) -> tuple[Function, Module]:
         """Raises NoRegion."""

@@ -10,7 +10,7 @@ from typing import TypeVar
 from warplens.cli.progress import progress_bar
 from warplens.commands.context import Context, Json
 from warplens.commands.options import read_options
-from warplens.model import Code, Diagnostic, Note, Severity
+from warplens.model import FINDINGS, Code, Diagnostic, Note, Severity
 from warplens.project.schema import S
 
 _R = TypeVar("_R")
@@ -58,9 +58,14 @@ def note_lines(diagnostic: Diagnostic, context: Context) -> list[str]:
     return lines
 
 
+def _named(diagnostic: Diagnostic) -> str:
+    """A finding's code is what ALLOW takes."""
+    return f"{diagnostic.code}: " * (diagnostic.code in FINDINGS) + diagnostic.message
+
+
 def diagnostic_text(diagnostic: Diagnostic, context: Context) -> str:
     is_placed = not diagnostic.code.startswith("nothing-")
-    head = f"{place(diagnostic, context)}: " * is_placed + f"{diagnostic.severity}: {printable(diagnostic.message)}"
+    head = f"{place(diagnostic, context)}: " * is_placed + f"{diagnostic.severity}: {printable(_named(diagnostic))}"
     return "\n".join([head, *note_lines(diagnostic, context)])
 
 
@@ -70,5 +75,5 @@ def annotation(diagnostic: Diagnostic, context: Context) -> str:
 
     level = "notice" if diagnostic.severity is Severity.INFO else diagnostic.severity
     file, span = escaped(context.shown(diagnostic.path), "%\r\n:,"), diagnostic.span
-    message = escaped("\n".join([diagnostic.message, *note_lines(diagnostic, context)]))
+    message = escaped("\n".join([_named(diagnostic), *note_lines(diagnostic, context)]))
     return f"::{level} file={file},line={span.line},col={span.column},title=warplens::{message}"

@@ -12,6 +12,7 @@ from contextlib import suppress
 # Only the one asked for is imported: the language server's imports alone outlast a cached check.
 SUBCOMMANDS = {
     "check": "check each kernel's directives against the code that nvcc makes",
+    "lint": "find what is slow in each kernel, with no directive and no GPU",
     "show": "print a kernel's PTX or SASS beside its source",
     "pin": "write checks that guard each kernel's code as it is today",
     "diff": "show what a change did to every kernel, between revisions or built files",

@@ -26,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace, context: Context) -> int:
+    options.accesses = options.format == "json"
     report = run_command(show.run, show.OPTIONS, options, context)
     if options.format == "json":
         print_json(show.to_json(report, context))

@@ -71,6 +71,8 @@ class ShownKernel:
 class ShowOptions(CompileOptions, frozen=True):
     sass: bool = False
     loops: bool = False
+    accesses: bool = True
+    """Whether to count them, which takes SASS."""
     listing: bool = field(default=False, name="list")
 
 
@@ -101,7 +103,9 @@ def run(asked: ShowOptions, context: Context) -> ShowReport:
     builder, sass = options.builder(context), asked.sass
     targets = options.choices.command_line.arch if options.choices.command_line else ()
     requests = [
-        replace(options.request(path, context), sass=sass or asked.loops, targets=targets, own_checks=True)
+        replace(
+            options.request(path, context), sass=sass or asked.loops or asked.accesses, targets=targets, own_checks=True
+        )
         for path, _ in options.files(context)
     ]
     context.progress(0, len(requests), "compiling")
@@ -213,4 +217,26 @@ def shown_json(shown: ShownKernel, context: Context) -> Json:
             for each in shown.loops
             if each.main.sources
         ],
+        **_accesses_json(shown, context),
     }
+
+
+def _accesses_json(shown: ShownKernel, context: Context) -> Json:
+    from warplens.access.model import EXACT_STEPS
+
+    model = shown.result.built and shown.result.built.accesses()
+    if not model or not (run := next(model.runs(EXACT_STEPS), None)):
+        return {"accesses": None, "launch": None}
+    accesses = [
+        {
+            "path": context.shown(shown.path_of(origin.path)),
+            "line": origin.line,
+            "space": space.value,
+            "kind": kind,
+            "actual": actual,
+            "ideal": ideal,
+        }
+        for origin, space, kind, actual, ideal in run.by_line()
+    ]
+    launch = {"block": list(run.trial.block), "guessed": dict(run.trial.assumed)}
+    return {"accesses": accesses, "launch": launch}

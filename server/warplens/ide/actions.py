@@ -37,10 +37,8 @@ def actions(view: View, first: int, last: int, is_asked: bool = True) -> Iterato
         return
     lines = line_map(latest.lines, view.lines)
     own = [each for each in latest.analysis.diagnostics if each.path == view.path]
-    for diagnostic in (each for each in own if first <= (lines.to_new(each.span.line) or 0) <= last):
-        for fix in diagnostic.fixes:
-            if (line := lines.to_new(fix.span.line)) and unchanged_line(view, latest, line):
-                yield Action(replace(fix, span=replace(fix.span, line=line)), diagnostic)
+    for snapshot in filter(None, (latest, view.linted)):
+        yield from _fixes(view, snapshot, first, last)
     if (document := latest.analysis.document) and not view.is_stale(latest):
         for check in (each for each in document.directives if each.line == first):
             yield from (Action(fix, further=tuple(rest)) for fix, *rest in scopings(document, check))
@@ -78,3 +76,12 @@ def _pinned(latest: Snapshot, subject: Kernel | SourceLoop, title: str) -> Seque
         known[subject] = pin_kernel(latest, subject) if isinstance(subject, Kernel) else pin_loop(latest, subject)
     fixes = known[subject]
     return [Action(replace(fixes[0], title=title), further=tuple(fixes[1:]))] if fixes else []
+
+
+def _fixes(view: View, snapshot: Snapshot, first: int, last: int) -> Iterator[Action]:
+    lines = line_map(snapshot.lines, view.lines)
+    own = (each for each in snapshot.analysis.diagnostics if each.path == view.path)
+    for diagnostic in (each for each in own if first <= (lines.to_new(each.span.line) or 0) <= last):
+        for fix in diagnostic.fixes:
+            if (line := lines.to_new(fix.span.line)) and unchanged_line(view, snapshot, line):
+                yield Action(replace(fix, span=replace(fix.span, line=line)), diagnostic)

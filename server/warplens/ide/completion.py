@@ -17,10 +17,11 @@ from warplens.ide.markdown import code
 from warplens.ide.opcodes import meaning, opcodes
 from warplens.ide.tuning import other_kernels, words_after
 from warplens.ide.view import View
-from warplens.model import Span
+from warplens.model import FINDINGS, Span
 from warplens.scopes.regions import NoRegion
-from warplens.source.budgets import COUNTED, HELP, SCOPED
+from warplens.source.budgets import COUNTED, EXAMPLES, HELP, SCOPED
 from warplens.source.directives import Directive, read_directive
+from warplens.source.pairs import split_list
 from warplens.source.scopes import device_body_at
 from warplens.source.selectors import CheckScope
 from warplens.source.table import PATTERN_KINDS, SPECS, Kind
@@ -28,6 +29,8 @@ from warplens.source.text import Position
 
 _NAME = re.compile(r"[\w+-]*")
 _IN_SELECTOR = re.compile(r"CHECK[\w+-]*\[(?:[^\]<]*(?:<[^\]]*>)?, *)?((?:<[^\]]*|[\w+-]*))")
+_WELL_FORMED = {"VARIANT": "x =", "LAUNCH": "x = 1", "ALLOW": FINDINGS[0]}
+"""With any other argument, these are prose."""
 _HEAD = re.compile(r"[\w+-]+(?:\[.*?\])?: *")
 _OLDEST_TARGET = 75
 _FLAGS = ("--use_fast_math", "-maxrregcount=64", "-std=c++20", "-fmad=false", "-ftz=true", "-rdc=true", "-DNAME=1")
@@ -65,7 +68,7 @@ def complete(view: View, place: Span, is_asked: bool = True) -> tuple[Span, list
         scopes = [] if has_scope else [Choice(each, markdown=each.help) for each in CheckScope]
         typed, choices = found[1], [*_selectors(view, place.line), *scopes]
     elif (head := _HEAD.match(before)) and (
-        directive := read_directive(f"{head[0]}x{' =' * head[0].startswith('VARIANT')}", Span(place.line))
+        directive := read_directive(head[0] + _WELL_FORMED.get(head[0].partition(":")[0], "x"), Span(place.line))
     ):
         typed, choices = _argument(view, directive, before[head.end() :])
     return Span(place.line, place.column - len(typed), place.column), choices
@@ -120,6 +123,13 @@ def _argument(view: View, directive: Directive, before: str) -> tuple[str, list[
         return last(r"\w*"), [Choice(each) for each in _targets() if each not in re.split("[ ,]", before)[:-1]]
     if directive.kind in (Kind.FLAGS, Kind.VARIANT):
         return last(r"\S*"), [Choice(each) for each in _FLAGS]
+    if directive.kind is Kind.ALLOW and "(" not in before:
+        return last(r"[\w-]*"), [Choice(each) for each in FINDINGS]
+    if directive.kind is Kind.LAUNCH and re.fullmatch(r" *\w*", split_list(before)[-1]):
+        kernel = view.built and kernel_for(view, view.built, directive.line)
+        written = kernel.item.signature.parameters() if kernel and kernel.item.signature else ()
+        names = ("block", "grid", "smem", *(each.name for each in written if each.name and "*" not in each.declaration))
+        return last(r"\w*"), [Choice(each) for each in names]
     if directive.kind is Kind.TUNE:
         words = words_after(view, directive, before.removesuffix(last(r"\w*")))
         return last(r"\w*"), [Choice(word, markdown=text) for word, text in words.items()]
@@ -172,8 +182,8 @@ def _budgets(view: View, directive: Directive) -> Iterator[Choice]:
     used = [each.resources for each in _results(view, directive.line) if each.resources]
     regions = [region or Region.whole(function) for function, region in _code(view, directive, on_sass=True)]
     for name in SCOPED if directive.selector.scope else HELP:
-        if name == "occupancy":
-            yield Choice(name, markdown=HELP[name], text="occupancy(256) >= 50%")
+        if name in EXAMPLES:
+            yield Choice(name, markdown=HELP[name], text=EXAMPLES[name])
             continue
         if name in COUNTED:
             most = max((len(getattr(each, name)) for each in regions), default=None)

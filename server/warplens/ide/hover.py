@@ -53,10 +53,17 @@ def hover(view: View, place: Span, sass_language: str = "sass") -> Hover | None:
     else:
         span, parts = (
             view.lines.whole(place.line),
-            list(_line(built.excerpts(line), built.analysis.own_paths, sass_language)),
+            [*_accesses(built, line), *_line(built.excerpts(line), built.analysis.own_paths, sass_language)],
         )
         parts += (each.markdown for each in loop_hints(view, place.line, place.line, sass_language))
     return Hover(span, "\n\n".join([*view.stale_notice(built), *parts])) if parts else None
+
+
+def _accesses(built: Snapshot, line: int) -> Iterator[str]:
+    if any(each.sass for each in built.analysis.artifacts.values()):  # Which spares the server's start NumPy's import.
+        from warplens.ide.accesses import access_hover
+
+        yield from access_hover(built, line)
 
 
 def header_hover(

@@ -160,6 +160,8 @@ class View:
     """The last check gave no code, so `built` is from before it."""
     early: Snapshot | None = None
     """The edited kernels compiled on their own, while the whole compile is under way."""
+    linted: Snapshot | None = None
+    """An analysis whose diagnostics are the findings that are on show."""
 
     @property
     def early_alone(self) -> "View | None":

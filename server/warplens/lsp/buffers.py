@@ -53,6 +53,7 @@ class OpenFile:
     """The last saved text that gave code."""
     is_rechecking: bool = False
     is_built_behind: bool = False
+    linted: Snapshot | None = None
     real_path: str = field(init=False)
 
     def __post_init__(self) -> None:
@@ -72,6 +73,7 @@ class OpenFile:
             self.is_rechecking,
             self.is_built_behind,
             self.early,
+            self.linted,
         )
 
     def columns(self, encoding: str) -> Columns:

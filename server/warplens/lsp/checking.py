@@ -36,6 +36,9 @@ PAUSE_SECONDS = 0.25
 SETTLE_SECONDS = 0.03
 """After a change on disk: a checkout writes many files, and a compile is cached only if they stood still."""
 _PRIMED_INCLUDERS = 3
+MOST_LINTED = 200
+"""Kernel instances of one file that get findings in the editor."""
+
 
 _SPARE_TIME = threading.Semaphore()
 """One file at a time gets what follows its verdicts."""
@@ -285,8 +288,22 @@ class _FileChecker:
                     if snapshot.has_code:
                         session.keep_code(buffer, task.text, snapshot)
             add_sass(session, buffer, job)
+            self._lint(task)
         finally:
             _SPARE_TIME.release()
+
+    def _lint(self, task: FileTask) -> None:
+        buffer, session, linted = self._buffer, self._session, None
+        if session.options.lint and not buffer.is_built_behind and buffer.built:
+            from warplens.lints.findings import findings
+
+            analysis = buffer.built.analysis
+            found = findings(analysis, analysis.built[:MOST_LINTED], partial(self.worker.check, task))
+            linted = Snapshot(replace(analysis, diagnostics=tuple(found))) if found else None
+        with session.lock:
+            self.worker.check(task)
+            if linted or buffer.linted:
+                session.show_findings(buffer, linted)
 
 
 def add_sass(session: Session, buffer: OpenFile, job: Job) -> None:

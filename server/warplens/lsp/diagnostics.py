@@ -14,7 +14,7 @@ from warplens.ide.linemap import moved
 from warplens.lsp.buffers import OpenFile, OpenFiles
 from warplens.lsp.editor import Editor
 from warplens.lsp.positions import Columns
-from warplens.model import Diagnostic, Note, Severity, Span
+from warplens.model import FINDINGS, Diagnostic, Note, Severity, Span
 from warplens.project.files import read_source
 from warplens.source.text import Lines, Unreadable
 
@@ -120,10 +120,11 @@ class DiagnosticCollection:
             types.DiagnosticRelatedInformation(self._location(note.path, note.span, batch), note.message)
             for note in diagnostic.notes
         ]
+        is_finding = diagnostic.code in FINDINGS
         return types.Diagnostic(
             range=self._location(diagnostic.path, diagnostic.span, batch, reader).range,
             message=diagnostic.message,
-            severity=_SEVERITIES[diagnostic.severity],
+            severity=types.DiagnosticSeverity.Hint if is_finding else _SEVERITIES[diagnostic.severity],
             code=diagnostic.code,
             source="warplens",
             related_information=notes or None,

@@ -30,6 +30,7 @@ class _EditorKeys(Schema, frozen=True, rename="camel"):
     compile_ahead: bool = True
     inlay_hints: bool = True
     code_lens: bool = True
+    lint: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +42,7 @@ class Options:
     compile_ahead: bool = True
     inlay_hints: bool = True
     code_lens: bool = True
+    lint: bool = True
     fault: str = ""
     """Why the settings can't be used. Nothing is checked then, since it would be with the wrong ones."""
 

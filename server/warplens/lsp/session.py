@@ -97,6 +97,11 @@ class Session:
             self.editor.redraw()
             self.lock.notify_all()
 
+    def show_findings(self, buffer: OpenFile, linted: Snapshot | None) -> None:
+        buffer.linted = linted
+        found, texts = (linted.analysis.diagnostics, {buffer.path: linted.lines}) if linted else ((), {})
+        self.diagnostics.put((buffer, "findings"), found, texts)
+
     def keep_code(self, buffer: OpenFile, text: Text, snapshot: Snapshot) -> None:
         built, is_new_save = buffer.built, text is buffer.saved and text.written != buffer.built_save
         if is_new_save:
@@ -109,6 +114,8 @@ class Session:
     def forget(self, buffer: OpenFile) -> None:
         """Take back all that was said of a buffer that is closed or excluded."""
         buffer.latest = buffer.built = buffer.previous = buffer.early = None
+        if buffer.linted:
+            self.show_findings(buffer, None)
         self.diagnostics.put(buffer, (), {buffer.path: buffer.text.lines})
 
     def tell(

@@ -10,7 +10,7 @@ from typing import Literal
 import msgspec
 
 from warplens.code.targets import Target, not_a_target, parse_target
-from warplens.model import UserError
+from warplens.model import FINDINGS, UserError
 from warplens.project.schema import Schema, Seconds, Text, convert
 from warplens.project.stamps import read_limited, version
 
@@ -33,7 +33,16 @@ class _Overrides(Schema, frozen=True):
     configure_timeout: Seconds | None = None
 
 
+class _LintTable(Schema, frozen=True):
+    ignore: tuple[Text, ...] = ()
+
+    def __post_init__(self) -> None:
+        if unknown := [each for each in self.ignore if each not in FINDINGS]:
+            raise ValueError(f"ignore: '{unknown[0]}' is no finding; they are {', '.join(FINDINGS)}")
+
+
 class _SettingsFile(_Overrides, frozen=True):
+    lint: dict[str, object] = msgspec.field(default_factory=dict)
     filecheck: tuple[dict[str, object], ...] = ()
     suite: tuple[dict[str, object], ...] = ()
     deny: tuple[Literal["warnings"], ...] = ()
@@ -85,6 +94,7 @@ class Settings:
     suites: tuple[Mapping[str, object], ...] = ()
     """The [[suite]] tables as written; warplens.runs reads them."""
     deny: tuple[str, ...] = ()
+    ignored_findings: tuple[str, ...] = ()
     variants: tuple[tuple[str, tuple[str, ...]], ...] = ()
     """Each one's name and flags."""
 
@@ -112,6 +122,7 @@ def _read_settings(path: Path, version: object) -> Settings:
         filecheck=tuple(suites),
         suites=table.suite,
         deny=table.deny,
+        ignored_findings=convert(table.lint, _LintTable, f"{path}: [lint]").ignore,
         variants=tuple(table.variants.items()),
     )
 

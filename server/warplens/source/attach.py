@@ -13,6 +13,7 @@ from warplens.source.table import Kind
 from warplens.source.text import Position
 
 FILE_KINDS = (Kind.ARCH, Kind.FLAGS, Kind.VARIANT)
+_UNATTACHED = (*FILE_KINDS, Kind.ALLOW)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -44,7 +45,7 @@ class Attached:
 def attach(document: Document, role_of: Callable[[Item], Role] = lambda item: item.guess) -> Attached:
     kernels: list[Kernel] = []
     diagnostics: list[Diagnostic] = []
-    left = [directive for directive in reversed(document.directives) if directive.kind not in FILE_KINDS]
+    left = [directive for directive in reversed(document.directives) if directive.kind not in _UNATTACHED]
     waiting: list[Directive] = []
     bodies: dict[DeviceBody, list[Directive]] = {}
     prototype: Item | None = None
@@ -94,7 +95,8 @@ def _orphan(document: Document, directive: Directive, function: Item | None) -> 
     else:
         problem = f"the next definition after this {directive.name} is '{function.name}', which is not a kernel"
     inside = ", or into the body of a device function or lambda" if directive.spec.is_check and function else ""
-    return document.error(directive.span, Code.NO_KERNEL, f"{problem}; move it above a __global__ function{inside}")
+    say = document.warning if directive.kind is Kind.LAUNCH else document.error
+    return say(directive.span, Code.NO_KERNEL, f"{problem}; move it above a __global__ function{inside}")
 
 
 def _above_an_instance(document: Document, directive: Directive, item: Item) -> Diagnostic:
@@ -102,7 +104,8 @@ def _above_an_instance(document: Document, directive: Directive, item: Item) -> 
         f"this {directive.name} stands above '{item.name}', which instantiates or declares a kernel, and defines none"
     )
     advice = "move it above the definition, with a selector such as [<double>], or put a KERNEL line below it"
-    return document.error(directive.span, Code.NO_KERNEL, f"{problem}; {advice}")
+    say = document.warning if directive.kind is Kind.LAUNCH else document.error
+    return say(directive.span, Code.NO_KERNEL, f"{problem}; {advice}")
 
 
 def _doubts(

@@ -17,12 +17,21 @@ HELP = {
     "instructions": "Instructions of SASS, without the padding at its end.",
     "loops": "Loops of SASS. A main loop and its loop over the rest are two.",
     "branches": "Branches of SASS. In a `[loop]`, its own way round is none.",
+    "coalescing": "The sectors that the first block's global accesses need, as a share of those that they touch.",
+    "bank_conflicts": "The wavefronts that the first block's shared accesses take, beyond those that they need.",
 }
 NAMES = tuple(HELP)
 COUNTED = ("instructions", "loops", "branches")
 """These are counted on SASS."""
-SCOPED = (*COUNTED, "spill_loads")
+ACCESSES = ("coalescing", "bank_conflicts")
+"""These come of running one block's SASS."""
+SCOPED = (*COUNTED, *ACCESSES, "spill_loads")
 """A loop or a statement has these too."""
+EXAMPLES = {
+    "occupancy": "occupancy(256) >= 50%",
+    "coalescing": "coalescing >= 100%",
+    "bank_conflicts": "bank_conflicts == 0",
+}
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, "==": operator.eq, ">=": operator.ge, ">": operator.gt}
 _LIMIT = re.compile(r"(\w+)\s*(?:\(([^()]*)\))?\s*([<>=!]+)\s*(.*)")
 _AMOUNT = re.compile(r"([0-9]{1,12}(?:\.[0-9]{1,6})?)\s*([K%]?)")
@@ -34,7 +43,7 @@ class Limit:
     name: str
     comparison: str
     bound: Fraction
-    """Occupancy's is in percent."""
+    """In percent for occupancy and coalescing."""
     threads: int = 0
     dynamic_bytes: int | None = None
 
@@ -57,14 +66,16 @@ def _limit(text: str) -> Limit:
         raise Misspelling(problem, name, guess) if guess else ValueError(f"{problem}; the names are {', '.join(NAMES)}")
     if comparison not in _COMPARISONS:
         raise ValueError(f"'{comparison}' is no comparison; use one of {', '.join(_COMPARISONS)}")
-    if name != "occupancy":
-        if arguments is not None:
-            raise ValueError(f"{name} takes no arguments; write {name} {comparison} {amount}")
+    if name != "occupancy" and arguments is not None:
+        raise ValueError(f"{name} takes no arguments; write {name} {comparison} {amount}")
+    if name not in ("occupancy", "coalescing"):
         return Limit(text, name, comparison, Fraction(_whole(amount, name)))
 
     percent = _AMOUNT.fullmatch(amount)
     if not percent or percent[2] != "%" or Fraction(percent[1]) > 100:
-        raise ValueError(f"'{amount}' is no percentage; write one like occupancy(256) >= 50%")
+        raise ValueError(f"'{amount}' is no percentage; write one like {EXAMPLES[name]}")
+    if name != "occupancy":
+        return Limit(text, name, comparison, Fraction(percent[1]))
     if not arguments or arguments.count(",") > 1:
         raise ValueError("occupancy needs the block's size: occupancy(THREADS) or occupancy(THREADS, BYTES)")
     threads, *dynamic = (_whole(part.strip(), name) for part in arguments.split(","))
@@ -75,7 +86,7 @@ def _limit(text: str) -> Limit:
 
 def _whole(text: str, name: str) -> int:
     found = _AMOUNT.fullmatch(text)
-    is_count = name in ("regs", *COUNTED)
+    is_count = name in ("regs", "bank_conflicts", *COUNTED)
     if found and found[2] in (("",) if is_count else ("", "K")):
         value = Fraction(found[1]) * (1024 if found[2] else 1)
         if value.denominator == 1:

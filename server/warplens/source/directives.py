@@ -1,11 +1,13 @@
 """Read one comment line as a directive, a mistyped one, or prose."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from warplens.code.opcodes import PTX_OPCODES
-from warplens.model import Fix, Span
+from warplens.model import FINDINGS, Fix, Span
+from warplens.source.pairs import read_pairs
 from warplens.source.selectors import Selector, parse_selector
 from warplens.source.spelling import Misspelling, closest
 from warplens.source.table import CHECK_KINDS, SPECS, Kind, Spec
@@ -27,6 +29,16 @@ _LOOKS_THE_PART = {
 }
 _ANYTHING = re.compile("")
 _VARIANT = re.compile(r"[\w.-]+\s*=\s*(?:-+[A-Za-z]|$)")
+_FORMS: dict[Kind, Callable[[str], object]] = {
+    Kind.VARIANT: _VARIANT.match,
+    Kind.LAUNCH: read_pairs,
+    Kind.ALLOW: lambda argument: allowed_codes(argument),
+}
+_SLIPS = {
+    "VARIANT": re.compile(r"(?i)VARIANTS?\b.{0,60}?[ =:]--?[A-Za-z]"),
+    "LAUNCH": re.compile(r"LAUNCH\b.{0,20}?\bblock\s*="),
+    "ALLOW": re.compile(rf"ALLOW\b\W*(?:{'|'.join(each[:5] for each in FINDINGS)})\w*(?:[-_]|$| *\()"),
+}
 _ALIKE = str.maketrans(
     "\u2212\u00ad\u2043\u2236\ua789\u02d0\u0589\u3010\u3011"
     "\u0410\u0412\u0421\u0415\u041d\u041a\u041c\u041e\u0420\u0422\u0425"
@@ -114,14 +126,19 @@ def read_directive(text: str, span: Span) -> Directive | None:
     if not text.isascii() and not (directive and not directive.mistake):
         directive = _lookalike(text, span) or directive
     # Files had comments that start so before it was a directive.
-    if directive and directive.kind is Kind.VARIANT and (directive.mistake or not _VARIANT.match(directive.argument)):
-        return None
-    return directive
+    has_form = _FORMS.get(directive.kind) if directive else None
+    return None if directive and has_form and (directive.mistake or not has_form(directive.argument)) else directive
 
 
-def meant_as_variant(text: str) -> bool:
-    """Whether a comment that is no VARIANT directive looks like a slip in one."""
-    return bool(re.match(r"(?i)VARIANTS?\b.{0,60}?[ =:]--?[A-Za-z]", text))
+def lacks_its_form(text: str) -> Spec | None:
+    """The directive that a comment of prose looks like a slip in."""
+    return next((SPECS[name] for name, slip in _SLIPS.items() if slip.match(text)), None)
+
+
+def allowed_codes(argument: str) -> list[str]:
+    """Those of an ALLOW line; none unless it has its form."""
+    codes = argument.partition("(")[0].replace(",", " ").split()
+    return codes if set(codes) <= set(FINDINGS) else []
 
 
 def _lookalike(text: str, span: Span) -> Directive | None:

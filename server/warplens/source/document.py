@@ -9,7 +9,7 @@ from pathlib import Path
 
 from warplens.code.names import Name
 from warplens.model import Code, Diagnostic, Fix, Severity, Span
-from warplens.source.directives import Directive, Mistake, looks_like_a_pattern, meant_as_variant, read_directive
+from warplens.source.directives import Directive, Mistake, lacks_its_form, looks_like_a_pattern, read_directive
 from warplens.source.items import Item, Role, read_item
 from warplens.source.macros import Macros, read_macros
 from warplens.source.outline import MAX_NESTING, TooDeep, outline
@@ -25,7 +25,8 @@ _BULLET = re.compile(r"(?:[-*+@>\u2022]|[0-9]+[.)])\s*(?=CHECK)")
 _DIRECTIVE = re.compile(
     rb"//[/ \t<\x80-\xff]{0,80}(?:[A-Z]{2}|[A-Z\x80-\xff]{4}[^\n]{0,60}:|[Cc]heck[-:\[])|CHECK[-:\[]"
 )
-_NAMES_ONE = re.compile(r"(?i)check|arch|instance|flags|variant|TUNE")
+_NAMES_ONE = re.compile(r"(?i)check|arch|instance|flags|variant|TUNE|LAUNCH|ALLOW")
+_SUBJECTS = {"VARIANT": "a variant", "LAUNCH": "a launch", "ALLOW": "a finding to allow"}
 _KERNEL_NAME = re.compile(r"((?:::)?(?:[^\W\d]\w*::)*[^\W\d]\w*)\s*(<.*>)?")
 
 
@@ -156,8 +157,8 @@ def _warnings(document: Document) -> Iterator[Diagnostic]:
             )
             if found and (is_above or (_is_unmistakable(found[0]) and not is_put_aside)):
                 yield document.warning(span, Code.NOT_A_DIRECTIVE, found[1].message, *filter(None, [found[1].fix]))
-            elif not is_block and meant_as_variant(text):
-                message = "this line is not run: a variant is written as 'VARIANT: wide = -DREAL=double'"
+            elif not is_block and (spec := lacks_its_form(text)):
+                message = f"this line is not run: {_SUBJECTS[spec.name]} is written as '{spec.name}: {spec.example}'"
                 yield document.warning(span, Code.NOT_A_DIRECTIVE, message)
 
 

@@ -19,6 +19,8 @@ class Kind(Enum):
     ARCH = auto()
     FLAGS = auto()
     VARIANT = auto()
+    LAUNCH = auto()
+    ALLOW = auto()
     TUNE = auto()
 
 
@@ -78,6 +80,13 @@ SPECS = {
         Spec("ARCH", Kind.ARCH, "sm_80 sm_90", "The targets that this file is checked on."),
         Spec("FLAGS", Kind.FLAGS, "--use_fast_math -DN=4", "Further nvcc flags for this file."),
         Spec("VARIANT", Kind.VARIANT, "wide = -DREAL=double", "A named set of flags; the file is judged in each."),
+        Spec(
+            "LAUNCH",
+            Kind.LAUNCH,
+            "block = (32, 8), n = 4096",
+            "The block and the values that accesses are counted for.",
+        ),
+        Spec("ALLOW", Kind.ALLOW, "double-math (why)", "Silences these findings for the next statement or kernel."),
         _tune("TUNE", "BX = 16, 32", "A parameter to tune, and its values."),
         _tune("TUNE-WHERE", "BX * BY <= 512", "Only configurations that meet this condition exist."),
         _tune("TUNE-SIZE", "n = 512, 2048", "The problem sizes to tune for."),
