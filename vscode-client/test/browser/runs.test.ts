@@ -171,7 +171,9 @@ test("a page names its projects, and tells apart tests of one name", async () =>
   await bench.replace("test_teams.py", "WORLD.barrier()", "WORLD.Barrier()");
   await bench.save();
   await bench.webview.getByText("comm/test_teams.py has been saved since").waitFor();
-  await item(/test_sum \(Passed.*outdated/).waitFor();
+  await item(/test_sum \(Passed/)
+    .locator(".retired")
+    .waitFor();
 });
 
 test("a test that hangs is queued, running, and after Cancel not finished", async () => {
