@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pytest
 
 from tests.kernels import ODD_NAME, nvcc, write
-from tests.support import warplens
+from tests.support import ROOT, warplens
 
 DOUBLE = "__global__ void scale(float* p) { p[threadIdx.x] *= 0.1; }\n"
 HEADER = "template <int N> __global__ void strided(float* p) {\n    p[threadIdx.x * 16] = N;\n}\n"
@@ -68,3 +68,8 @@ def test_every_format_places_the_finding_in_a_file_as_people_save_it(tmp_path):
     assert place["region"] == {"startLine": 2, "startColumn": 53, "endColumn": 56}
     assert result["ruleId"] in [each["id"] for each in run["tool"]["driver"]["rules"]]
     assert result["fixes"][0]["artifactChanges"][0]["replacements"][0]["insertedContent"] == {"text": "0.1f"}
+
+
+def test_the_readme_shows_what_its_example_prints():
+    shown = (ROOT / "README.md").read_text().partition("$ warplens lint examples/transpose.cu\n")[2].partition("```")[0]
+    assert warplens("lint", "examples/transpose.cu", cwd=ROOT).stdout == f"{shown}RESULT: 1 finding in 1 kernel\n"

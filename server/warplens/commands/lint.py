@@ -10,13 +10,12 @@ from typing import Literal
 
 from warplens.analysis.artifacts import in_parallel
 from warplens.analysis.inputs import Request
-from warplens.analysis.pipeline import analyse
 from warplens.analysis.result import Analysis, Result
 from warplens.commands.check import denied, kernel_hint, unknown_variants
 from warplens.commands.compiling import CompileOptions, Compiling
 from warplens.commands.context import Context, Json
 from warplens.commands.diagnostics import diagnostic_json
-from warplens.commands.show import about_the_code
+from warplens.commands.show import about_the_code, analyse_to_show
 from warplens.lints.findings import findings
 from warplens.model import FINDINGS, Code, Diagnostic, Note, Severity, Span, UserError
 from warplens.project.files import is_header
@@ -73,7 +72,7 @@ def run(asked: LintOptions, context: Context) -> LintReport:
 
     def lint(file: tuple[Path, bool]) -> LintedFile:
         request: Request = replace(options.request(file[0], context), sass=True, targets=targets, own_checks=True)
-        analysis = analyse(replace(request, kernels=()), builder, job)
+        analysis = analyse_to_show(replace(request, kernels=()), builder, job)
         kernels = tuple(
             each for each in analysis.with_code if not options.kernels or any(map(each.answers_to, options.kernels))
         )

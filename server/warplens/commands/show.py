@@ -109,7 +109,9 @@ def run(asked: ShowOptions, context: Context) -> ShowReport:
         for path, _ in options.files(context)
     ]
     context.progress(0, len(requests), "compiling")
-    analyses = in_parallel(lambda request: _analyse(request, builder, Job(context.cancel)), requests, builder.jobs)
+    analyses = in_parallel(
+        lambda request: analyse_to_show(request, builder, Job(context.cancel)), requests, builder.jobs
+    )
     kernels = tuple(
         ShownKernel(analysis, result, code, atlas)
         for analysis in analyses
@@ -135,7 +137,8 @@ def run(asked: ShowOptions, context: Context) -> ShowReport:
     return ShowReport(tuple(diagnostics), kernels)
 
 
-def _analyse(request: Request, builder: Builder, job: Job) -> Analysis:
+def analyse_to_show(request: Request, builder: Builder, job: Job) -> Analysis:
+    """With the kernels' code even if host code has errors."""
     analysis = analyse(request, builder, job)
     if not any(each.is_error for each in analysis.diagnostics):
         return analysis
