@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from warplens.analysis.result import Result, Status
 from warplens.code.function import Function
 from warplens.code.names import name_of
-from warplens.code.occupancy import occupancy
 from warplens.ide.cursor import directive_on
 from warplens.ide.directive_hover import directive_hover
 from warplens.ide.early import is_early_line
@@ -15,6 +14,7 @@ from warplens.ide.lenses import MARKS, changes, tally
 from warplens.ide.linemap import line_map
 from warplens.ide.loops import loop_hints
 from warplens.ide.markdown import code, counted, listing, table
+from warplens.ide.occupancy import occupancies, occupancy_cell, occupancy_note
 from warplens.ide.opcodes import mix, opcodes
 from warplens.ide.view import EDITED, Excerpt, Snapshot, View
 from warplens.model import Span
@@ -25,7 +25,6 @@ _MOST_FUNCTIONS = 6
 _MOST_LINES = 40
 _MOST_KERNEL_LINES = 120
 _MOST_ROWS = 24
-_THREADS = 256
 _EARLY = "⚠ *Early: this kernel was compiled on its own, and the whole file, which follows, may give other code.*"
 
 
@@ -137,12 +136,18 @@ def _kernel(view: View, built: Snapshot, kernel: Kernel, sass_language: str) -> 
         "PTX",
         "SASS",
     ]
+    rows = [(each, occupancies(each.built) if each.built else []) for each in results[:_MOST_ROWS]]
+    is_stale = view.is_stale(built)
     yield table(
         head,
-        ([code(each.name)] * has_instances + _row(each, built, view.is_stale(built)) for each in results[:_MOST_ROWS]),
+        (
+            [code(each.name)] * has_instances + _row(each, occupancy_cell(found), built, is_stale)
+            for each, found in rows
+        ),
     )
+    note = occupancy_note([each for _, found in rows for each in found])
     yield (
-        f"*Sizes are in bytes, code in instructions; occupancy is for {_THREADS} threads and no dynamic shared memory.*"
+        f"*Sizes are in bytes, code in instructions.{note}*"
         + (f" {len(results) - _MOST_ROWS} more rows are left out." if len(results) > _MOST_ROWS else "")
     )
     problems = dict.fromkeys(
@@ -172,9 +177,9 @@ def _body(function: Function) -> list[int]:
     return [index for index in lines if not function.lines[index].lstrip().startswith(".reg")]
 
 
-def _row(result: Result, built: Snapshot, is_stale: bool) -> list[str]:
+def _row(result: Result, occupancy: str, built: Snapshot, is_stale: bool) -> list[str]:
     used = result.resources
-    sizes = [used.regs, used.spills, used.stack, used.smem, _occupancy(result)] if used else ["–"] * 5
+    sizes = [used.regs, used.spills, used.stack, used.smem, occupancy] if used else ["–"] * 5
     sass = result.sass and sum(each.opcode != "NOP" for each in result.sass.instructions)
     lengths = [len(result.ptx.instructions) if result.ptx else "–", sass or "–"]
     return [
@@ -183,8 +188,3 @@ def _row(result: Result, built: Snapshot, is_stale: bool) -> list[str]:
         *map(str, sizes),
         *map(str, lengths),
     ]
-
-
-def _occupancy(result: Result) -> str:
-    found = result.resources and occupancy(result.target.cc, result.resources, _THREADS)
-    return f"{float(found.percent):.0f}%" if found else "–"
