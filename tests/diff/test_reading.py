@@ -85,6 +85,16 @@ def test_a_few_new_instructions_are_few_changed_lines(project, code):
     assert 8 <= growth <= len(marks.replace(" ", "")) <= 3 * growth
 
 
+def test_only_a_finding_that_is_new_is_a_regression_and_each_side_has_its_own_header(tmp_path):
+    def header(*lines):
+        return "__device__ inline void scale(float* y) {\n" + "".join(f"    {each}\n" for each in lines) + "}\n"
+
+    known, source = "y[0] *= 0.1;", '#include "scale.h"\n__global__ void k(float* y) { scale(y); }\n'
+    commit(tmp_path, {"a.cu": source, "scale.h": header(known, "y[1] += 0.3f;")})
+    write(tmp_path, {"scale.h": header("", "y[2] *= 0.7;  // ALLOW: double-math", "y[1] += 0.3;", known)})
+    assert compared(tmp_path)["kernels"][0]["regressions"] == ["computes in double, from line 4 of scale.h"]
+
+
 def test_the_exit_status_and_the_table(project):
     done = warplens("diff", "--code", "ptx", "--fail-on", "regression", "--kernel", "narrow", cwd=project)
     assert done.returncode == 1 and re.search(r"(?m)^changed +narrow +sm_80 .* \d+ -> \d+ +a\|b.*a.cu:7$", done.stdout)

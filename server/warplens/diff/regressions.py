@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import starmap
 
 from warplens.code.function import Function
 from warplens.code.instructions import Instruction, Origin
@@ -50,7 +51,10 @@ def regressions(old: SideKernel, new: SideKernel) -> Iterator[Regression]:
     if before and after:
         yield from _narrower(before, after, new)
         yield from _lost_matrix(before, after, old)
-    yield from _new_findings(old, new)
+    if old.built and new.built:
+        from warplens.diff.findings import new_findings
+
+        yield from starmap(Regression, new_findings(old.built, new.built))
 
 
 def _local_stores(code: Function | None) -> Iterator[Instruction]:
@@ -113,7 +117,3 @@ def _is_less_unrolled(after: Function, old: Sequence[Instruction], new: Sequence
     return any(each.index in in_loops for each in new) and len({each.origins for each in new}) >= len(
         {each.origins for each in old}
     )
-
-
-def _new_findings(old: SideKernel, new: SideKernel) -> Iterator[Regression]:
-    yield from ()
