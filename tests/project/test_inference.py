@@ -315,6 +315,23 @@ def test_an_editors_settings_are_read(name, respell, tmp_path):
 
 
 @pytest.mark.parametrize(
+    "files",
+    [
+        {".clangd": "CompileFlags:\n  CompilationDatabase: out/fast\n"},
+        {
+            ".vscode/c_cpp_properties.json": '{"configurations": [{"compileCommands": "${workspaceFolder}/out/fast/compile_commands.json"}]}'
+        },
+    ],
+)
+def test_the_database_that_an_editor_names_beats_the_makefile(files, tmp_path):
+    path = project(tmp_path, {"src/a.cu": "", "Makefile": f"FLAGS = -DMAKE\n{RULE}", **files})
+    assert own_flags(built(path)) == ["-DMAKE"]
+    row = '[{"directory": "../..", "file": "src/a.cu", "command": "nvcc -DRIGHT -c src/a.cu"}]'
+    write(tmp_path, {"out/fast/compile_commands.json": row})
+    assert (own_flags(built(path)), built(path).provenance.summary) == (["-DRIGHT"], "out/fast/compile_commands.json")
+
+
+@pytest.mark.parametrize(
     ("header", "files", "said"),
     [
         ("cufftXt.h", {}, "pip install nvidia-cufft`"),

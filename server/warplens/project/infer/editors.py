@@ -3,16 +3,20 @@
 import os
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from warplens.model import UserError
 from warplens.project.cache import key_of
 from warplens.project.command import CompileCommand
+from warplens.project.database import FILE_NAME, load_database
 from warplens.project.dialects import in_nvccs_words
 from warplens.project.infer.inquiry import Inferred, Inquiry
 from warplens.project.infer.memory import Basis, keep, recall
+from warplens.project.infer.survey import entries_building
 from warplens.project.infer.tree import text_of
 from warplens.project.options import OPTIONS, Use
 
@@ -20,6 +24,8 @@ _WITH_A_VALUE = re.compile(r"(-[DUI]|-isystem|-iquote|-idirafter|-include)=?(.*)
 _FOR_THE_INDEXER = re.compile(r"__(?!CUDA_NO_)|(?:thread|block)Idx|(?:block|grid)Dim")
 """Macros that make an editor take the file for device code. The compiler defines its own."""
 _COMPILERS_OWN = re.compile(r"/usr/(?:local/)?include(?:/c\+\+.*|/[\w-]+-linux-gnu.*)?/?|.*/lib/(?:gcc|clang)/.*")
+_DATABASE = "--compile-commands="
+"""Among the words that are read, this stands before the path of a database."""
 _OLD_STANDARD = re.compile(r"--?std=(?!(?:c|gnu)\+\+(?:17|2))")
 
 
@@ -30,6 +36,7 @@ class _Configuration(msgspec.Struct, rename="camel"):
     forced_include: list[str] = []
     compiler_args: list[str] = []
     cpp_standard: str = ""
+    compile_commands: str | list[str] = []
 
 
 class _Properties(msgspec.Struct):
@@ -45,6 +52,7 @@ class _Condition(msgspec.Struct, rename="pascal"):
 class _FlagEdits(msgspec.Struct, rename="pascal"):
     add: str | list[str] = []
     remove: str | list[str] = []
+    compilation_database: str = ""
 
 
 class _Fragment(msgspec.Struct):
@@ -71,6 +79,8 @@ def _clangd(file: Path, source: Path) -> list[str]:
                 starts = tuple(each[:-1] for each in _list(part.edits.remove) if each.endswith("*"))
                 words = [each for each in words if each not in _list(part.edits.remove) and not each.startswith(starts)]
                 words += _list(part.edits.add)
+                if (named := part.edits.compilation_database) not in ("", "None", "Ancestors"):
+                    words.append(f"{_DATABASE}{named}/{FILE_NAME}")
     except (yaml.YAMLError, regex.error, TimeoutError) as error:
         raise ValueError(error) from None
     return words
@@ -102,6 +112,7 @@ def _properties(file: Path, source: Path) -> list[str]:
         *(f"-include={each}" for each in expanded(chosen.forced_include)),
         *([f"-std={chosen.cpp_standard}"] if "++" in chosen.cpp_standard else []),
         *expanded(chosen.compiler_args),
+        *(_DATABASE + each for each in expanded(_list(chosen.compile_commands)) if each),
     ]
 
 
@@ -113,8 +124,28 @@ _READERS: dict[str, Callable[[Path, Path], list[str]]] = {
 NAMES = tuple(_READERS)
 
 
+def from_named_databases(inquiry: Inquiry) -> Iterator[Inferred]:
+    """Those that stand where we wouldn't look."""
+    for _, folder, words, _ in _settings(inquiry):
+        for place in (folder / each.removeprefix(_DATABASE) for each in words if each.startswith(_DATABASE)):
+            found = Inferred(origin=inquiry.shown(os.path.normpath(place)), inputs=(place,))
+            try:
+                entries = entries_building(inquiry.path, load_database(place)) if os.path.isfile(place) else []
+                yield replace(found, entries=tuple(entries))
+            except UserError as error:
+                yield replace(found, notes=(str(error),))
+
+
 def from_editors(inquiry: Inquiry) -> Iterator[Inferred]:
-    """The nearest first."""
+    for origin, folder, words, problem in _settings(inquiry):
+        if problem:
+            yield Inferred((), origin, notes=(f"{origin} can't be read ({problem}), so its flags aren't used",))
+        elif flags := tuple(each for each in words if not each.startswith(_DATABASE)):
+            yield Inferred((CompileCommand(inquiry.path, folder, "nvcc", flags),), origin)
+
+
+def _settings(inquiry: Inquiry) -> Iterator[tuple[str, Path, list[str], str]]:
+    """Each file's name, folder, words and problem. The nearest first."""
     for folder, name in ((folder, name) for folder in inquiry.folders for name in NAMES):
         if not os.path.isfile(file := folder / name):
             continue
@@ -125,16 +156,15 @@ def from_editors(inquiry: Inquiry) -> Iterator[Inferred]:
             try:
                 kept = keep(key, list(_for_nvcc(_READERS[name](file, inquiry.path), folder)), basis)
             except (ValueError, TypeError, RecursionError) as error:
-                problem = " ".join(str(error).split())[:200]
-                yield Inferred((), origin, notes=(f"{origin} can't be read ({problem}), so its flags aren't used",))
+                yield origin, folder, [], " ".join(str(error).split())[:200] or type(error).__name__
                 continue
-        if kept.value:
-            yield Inferred((CompileCommand(inquiry.path, folder, "nvcc", tuple(kept.value)),), origin)
+        yield origin, folder, kept.value, ""
 
 
 def _for_nvcc(words: list[str], folder: Path) -> Iterator[str]:
     """These settings serve an indexer, so much in them is no flag of the build."""
-    rest = in_nvccs_words(words)
+    yield from (each for each in words if each.startswith(_DATABASE))
+    rest = in_nvccs_words([each for each in words if not each.startswith(_DATABASE)])
     for word in rest:
         option = OPTIONS.get(word.partition("=")[0])
         if found := _WITH_A_VALUE.fullmatch(word):

@@ -40,6 +40,7 @@ def infer(inquiry: Inquiry) -> Inferred:
 
 
 def _answers(inquiry: Inquiry) -> Iterator[Inferred]:
+    yield from editors.from_named_databases(inquiry)
     makefiles, lists = make.build_files(inquiry), cmake.build_files(inquiry)
     if inquiry.trusted:
         yield from (make.from_makefile(each, inquiry) for each in makefiles)

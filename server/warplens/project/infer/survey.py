@@ -96,15 +96,19 @@ def _paths(basis: Basis) -> list[str]:
 
 
 def _rows_for(path: Path, build_file: Path, survey: Survey) -> list[dict[str, Any]]:
-    entries: list[CompileCommand] = []
     with suppress(UserError):
-        database = Database(build_file, survey.rows)
-        entries = database.entries_for(path)
-        if not entries and not is_header(path):
-            entries = entries_through(path, database)
-        elif not entries and (found := entry_for_header(path, database)) and found[1]:
-            entries = database.entries_for(found[0].file)
-    return [row_of(each) for each in dict.fromkeys(entries) if each.is_cuda]
+        return list(map(row_of, entries_building(path, Database(build_file, survey.rows))))
+    return []
+
+
+def entries_building(path: Path, database: Database) -> list[CompileCommand]:
+    """Its own, or an includer's. Raises UserError."""
+    entries = database.entries_for(path)
+    if not entries and not is_header(path):
+        entries = entries_through(path, database)
+    elif not entries and (found := entry_for_header(path, database)) and found[1]:
+        entries = database.entries_for(found[0].file)
+    return [each for each in dict.fromkeys(entries) if each.is_cuda]
 
 
 def row_of(entry: CompileCommand) -> dict[str, Any]:
