@@ -85,6 +85,14 @@ def test_a_makefile_that_builds_one_of_many_is_a_guess(start, choice, tmp_path):
     assert [each.split()[-1] for each in build.provenance.guesses] == [choice] * bool(choice)
 
 
+@pytest.mark.parametrize(("name", "value"), [("a.cu", "H100"), ("a_b200.cu", "B200")])
+def test_a_variable_that_the_makefile_asks_for_is_a_guess(name, value, tmp_path):
+    makefile = f"$(if $(CARD),,$(error Please set CARD to H100, B200, or B300))\nall:\n\tnvcc -D$(CARD) {name}\n"
+    build = built(project(tmp_path, {name: "", "Makefile": makefile}))
+    assert (own_flags(build), notes(build)) == ([f"-D{value}"], [])
+    assert build.provenance.guesses[0].endswith(f"only with CARD={value}")
+
+
 def test_a_header_takes_the_flags_of_its_includer(tmp_path):
     files = {
         "src/k.cuh": "",

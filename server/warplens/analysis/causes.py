@@ -36,15 +36,23 @@ def with_causes(diagnostics: Sequence[Diagnostic], inputs: Inputs, made: Artifac
     undefined = {id(each): found[1] for each in errors if (found := _UNDEFINED.fullmatch(each.message))}
     setters = _unset_macros(list(dict.fromkeys(undefined.values())), inputs, made) if undefined else {}
     first = next((each for each in errors if undefined.get(id(each)) in setters), None)
+    if not first and (unread := inputs.build.provenance.unread) and len(errors) > 1 + _FEW:
+        return _folded(diagnostics, errors[0], f"this was compiled without the flags of {unread}", errors[1:])
     if not first:
         return list(diagnostics)
     later = errors[errors.index(first) + 1 :]
     others = [each for each in later if undefined.get(id(each)) not in setters]
     folded = later if len(others) > _FEW else [each for each in later if each not in others]
     names, where = ", ".join(list(setters)[:_MOST_NOTES]), next(filter(None, setters.values()), "")
-    message = f"{first.message}; no flag and no included file defines {names}{where and f', which {where} sets'}"
-    message += f": if that is a macro, add -D{next(iter(setters))}=… to a FLAGS line, or to `flags` in warplens.toml"
-    message += f" ({len(folded)} more errors may follow from this)" * (len(folded) > 1)
+    cause = f"no flag and no included file defines {names}{where and f', which {where} sets'}"
+    cause += f": if that is a macro, add -D{next(iter(setters))}=… to a FLAGS line, or to `flags` in warplens.toml"
+    return _folded(diagnostics, first, cause, folded)
+
+
+def _folded(
+    diagnostics: Sequence[Diagnostic], first: Diagnostic, cause: str, folded: Sequence[Diagnostic]
+) -> list[Diagnostic]:
+    message = f"{first.message}; {cause}" + f" ({len(folded)} more errors may follow from this)" * (len(folded) > 1)
     notes = (*first.notes, *(Note(each.path, each.span, each.message) for each in folded[:_MOST_NOTES]))
     return [
         replace(each, message=message, notes=notes) if each is first else each

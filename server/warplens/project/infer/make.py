@@ -31,6 +31,7 @@ _RULE = re.compile(r"^([^\s#:=]+)::? ([^=\n]*\.cu\b[^=\n]*)$", re.MULTILINE)
 _VARIABLE = re.compile(r"\$+[({]?(\w+)|\b(\w+)[ \t]*[?+]=|\bifn?def[ \t]+(\w+)")
 _DEFAULT = re.compile(r"^(\w+)[ \t]*\?=[ \t]*(\S*)[ \t\r]*$", re.MULTILINE)
 _NAME_WITH_VARIABLE = re.compile(r"(?<![^\s=])([\w./-]*)\$[({](\w+)[)}]([\w./-]*\.cu)\b")
+_REQUEST = re.compile(r"\b[Ss]et ([A-Z]\w*)(?: to(?: one of:?)? |=)((?:[A-Z\d]|sm_)\w*(?:(?:,? or |, | ?\| ?)\w+)*)")
 _OF_THE_MOMENT = ("_", "PWD", "OLDPWD", "SHLVL", "PATH", "TERM", "MAKEFLAGS", "MAKELEVEL")
 
 
@@ -48,21 +49,36 @@ def _only_calls_cmake(makefile: Path) -> bool:
 
 
 def from_makefile(makefile: Path, inquiry: Inquiry) -> Inferred:
-    def dry_run(goals: Sequence[str]) -> Lookup:
-        title = f"Asking make about {inquiry.shown(makefile)}"
-        return look_up(inquiry, makefile, goals, title, lambda cancel: _dry_run(makefile, goals, inquiry, cancel))
+    settings: list[str] = []
+    inputs: list[str] = []
 
-    found = dry_run(())
+    def dry_run(*goals: str) -> Lookup:
+        title, words = f"Asking make about {inquiry.shown(makefile)}", [*settings, *goals]
+        found = look_up(inquiry, makefile, words, title, lambda cancel: _dry_run(makefile, words, inquiry, cancel))
+        inputs.extend(found.inputs)
+        return found
+
+    found = first = dry_run()
+    if not found.rows and (asked := _asked_for(found.problem, inquiry.shown(inquiry.path))):
+        settings.append(asked)
+        found = dry_run()
     if not found.rows and (goals := _goals(found.facts, makefile.parent, inquiry.path)):
-        more = dry_run(goals)
-        found = replace(found, rows=more.rows, inputs=[*found.inputs, *more.inputs])
+        found = dry_run(*goals)
     if not found.rows and (choice := _choice(makefile, inquiry.path)):
-        more = dry_run([choice])
-        if more.rows:
-            return replace(more.inferred(makefile, inquiry), doubt=f"it builds this file only with {choice}")
-    inferred = found.inferred(makefile, inquiry)
-    is_open = any(shell.is_unexpanded(each.words) for each in inferred.entries)
-    return replace(inferred, doubt="a part of its command is known only to the build's shell" * is_open)
+        settings.append(choice)
+        found = dry_run()
+    inferred = replace(first, rows=found.rows, inputs=inputs).inferred(makefile, inquiry)
+    if any(shell.is_unexpanded(each.words) for each in inferred.entries):
+        return replace(inferred, doubt="a part of its command is known only to the build's shell")
+    return replace(inferred, doubt=f"it builds this file only with {' '.join(settings)}" * bool(settings))
+
+
+def _asked_for(problem: str, name: str) -> str:
+    """From an error such as "set GPU to H100 or B200": the value that is in the file's name, else the first."""
+    if not (found := _REQUEST.search(problem)):
+        return ""
+    values = [each for each in re.findall(r"\w+", found[2]) if each != "or"]
+    return f"{found[1]}={next((each for each in values if each.lower() in name.lower()), values[0])}"
 
 
 def _choice(makefile: Path, path: Path) -> str:
