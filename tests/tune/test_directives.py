@@ -195,6 +195,7 @@ def test_sound_lines_have_no_mistake(text):
         ("TUNE-ARGS: x = output(4, 4)", "a shape is written output((m, n))"),
         ("TUNE-ARGS: x = random(4, 4)", "give both bounds"),
         ("TUNE-ARGS: in.x = 1", "'in' is given whole"),
+        ("TUNE-ARGS: n.* = 1", "can only be 0"),
         ("TUNE-ARGS: n.x = 1", "'n' is a int, so it is given whole"),
         ("TUNE-ARGS: x = random(4, type = Row)", "type takes a built-in number"),
         ("TUNE-ARGS: x = tensor_map(in)", "takes the name of a buffer and a box"),

@@ -53,7 +53,10 @@ def test_members_lie_where_the_host_compiler_puts_them(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("changes", "problem"),
     [
-        ((", p.n = n", ""), "the member 'p.n' of 'twice' gets no value"),
+        (
+            (", p.x = random(n), p.n = n", ""),
+            "'p.x' of 'twice' gets no value; add one to TUNE-ARGS, such as p.x = random(n). Nor do p.n",
+        ),
         (("p.n = n", "p.n = n, p.m = 1"), "'p.m' is no member that holds a value; the names are y, x, n"),
         (("p.x = random", "p.x = output"), "'p.x' points to const"),
         (("int n; }", "int n; bool a : 1; }"), "some of its members have no address or are private"),

@@ -177,6 +177,7 @@ def test_parameters_reach_a_kernel_lines_arguments_and_the_pragmas_of_a_header(t
     path = write(tmp_path, '#include "lib.cuh"\n' + edited(SCALE, "128, 256", "128").partition("extern")[0] + lines)
     once, twice = reasons(plan(path)["rows"][0]).values()
     assert once == "planned" and "found 3" in twice
+    assert "\n  scale[BLOCK=128,DEPTH=1] " in warplens("tune", path, "--plan", "--device", "h100").stdout
     assert warplens("check", path).returncode == 0
 
 

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from warplens.cli.compiling import diagnostic_text, printable
+from warplens.code.names import Name
 from warplens.commands.context import Context
 from warplens.commands.tune import TuneReport
 from warplens.model import Code
@@ -35,8 +36,12 @@ def table_lines(row: Row, is_whole: bool) -> Iterator[str]:
     approved = sorted(of[Standing.APPROVED], key=lambda each: (each is not row.selected, each.median_ms))
     tables = {
         "approved": _ranked(approved, row.stored),
-        "planned": _aligned([("planned", "regs", "smem"), *((each.id, *_used(each)) for each in of[Standing.PLANNED])]),
-        "rejected": _aligned([("rejected", "reason"), *((each.id, each.reason) for each in of[Standing.REJECTED])]),
+        "planned": _aligned(
+            [("planned", "regs", "smem"), *((_short(each), *_used(each)) for each in of[Standing.PLANNED])]
+        ),
+        "rejected": _aligned(
+            [("rejected", "reason"), *((_short(each), each.reason) for each in of[Standing.REJECTED])]
+        ),
     }
     for name, (heading, *lines) in tables.items():
         if lines:
@@ -49,6 +54,13 @@ def table_lines(row: Row, is_whole: bool) -> Iterator[str]:
         every = extent.configurations + extent.removed
         removed = f"; TUNE-WHERE removed {extent.removed:,} of {every:,} combinations" * bool(extent.removed)
         yield f"  the space has {extent.configurations:,} configuration(s){removed}"
+
+
+def _short(candidate: Candidate) -> str:
+    """`gemm<BM, BN>[BM=64,BN=32]` needs to name its parameters only once."""
+    name, names = Name.parse(candidate.id.partition("[")[0]), dict(candidate.config.texts)
+    is_repeated = name.arguments and all(each.strip() in names for each in name.arguments[1:-1].split(","))
+    return candidate.id.replace(name.arguments, "", 1) if is_repeated else candidate.id
 
 
 def _more(count: int, name: str) -> str:
@@ -66,7 +78,9 @@ def _ranked(approved: Sequence[Candidate], stored: str | None) -> list[str]:
         share = min(approved[0].median_ms / each.median_ms, 1) if each.median_ms > 0 else 1
         bar = "#" * round(_BAR_WIDTH * share) + " (stored)" * (each.id == stored)
         ratio = f"{1 / share:.2f}x" if share > 0 else ""
-        cells.append((str(rank), each.id, f"{each.median_ms:#.4g}", ratio, *_used(each), f"{each.max_error:.2g}", bar))
+        cells.append(
+            (str(rank), _short(each), f"{each.median_ms:#.4g}", ratio, *_used(each), f"{each.max_error:.2g}", bar)
+        )
     return _aligned(cells)
 
 

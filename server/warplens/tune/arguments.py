@@ -21,6 +21,7 @@ from warplens.tune.worker.messages import Argument, PythonFunction, Record, Reco
 
 MAX_BUFFER_BYTES = 1 << 40
 _WHOLE_BOUND = 100
+_MOST_NAMED = 20
 _RANDOM = ("random", "inout")
 
 
@@ -87,11 +88,18 @@ class _Binder:
         self._kernel, self._given = own.spec.kernel.item.name, main.spec.arguments | own.spec.arguments
         self._opened = {name[:end] for name in self._given for end, mark in enumerate(name) if mark == "."}
         """The structs that are given by their members."""
+        self._missing: list[Slot] = []
 
     def arguments(self) -> tuple[Argument, ...]:
         for given in self._own.spec.arguments.values():
             self._require_taken(given)
         arguments = [each for slot in self._own.slots if slot.size for each in self._of(slot)]
+        if self._missing:  # All at once, since a real struct has dozens of members.
+            first, *others = self._missing
+            more = f". Nor do {', '.join(each.name for each in others[:_MOST_NAMED])}" * bool(others)
+            more += f" and {len(others) - _MOST_NAMED} more" * (len(others) > _MOST_NAMED)
+            more += f"; {first.name.partition('.')[0]}.* = 0 zeroes the members that are left out" * ("." in first.name)
+            raise LineError(self._blamed, not_given(first.name, self._kernel, first.type) + more)
         by_name = {each.name: each for each in arguments}
         for each in tuple(arguments):
             if not each.tensor_map:
@@ -115,6 +123,8 @@ class _Binder:
                 return
             if not slot.layout or not slot.layout.is_whole:
                 raise LineError(given.directive, _only_whole(slot))
+            if word == "*":
+                return
             members = {each.name.rpartition(".")[2]: each for each, _ in slot.members}
             if not (slot := members.get(word)):
                 problem = f"'{given.name}' is no member that holds a value"
@@ -138,8 +148,21 @@ class _Binder:
         if not name and is_helper and not slot.symbol and not (is_size and not holder):
             name = namesake(slot.name, self._main.spec.arguments)
         if not name and not is_size:
-            raise LineError(self._blamed, not_given(slot.name, self._kernel, slot.type))
+            yield from self._left_out(slot, holder, offset)
+            return
         yield replace(self._leaf(slot, self._given[name] if name else None), holder=holder, offset=offset)
+
+    def _left_out(self, slot: Slot, holder: str, offset: int) -> Iterator[Argument]:
+        """It is zero under a `p.* = 0`. What the kernel can write must have a type, so that it can be compared."""
+        wanted = slot.type
+        is_zero = any(self._is_given(f"{slot.name[:end]}.*") for end, mark in enumerate(slot.name) if mark == ".")
+        if not is_zero or (slot.is_writable and not wanted.element):
+            self._missing.append(slot)
+        elif wanted.is_pointer:
+            yield replace(_blank(slot, "null"), holder=holder, offset=offset)
+        elif wanted.element:
+            zeros = [0] * (slot.size // Element(wanted.element.scalar).bytes)
+            yield replace(_scalar(slot, zeros), holder=holder, offset=offset)
 
     def _is_given(self, name: str) -> bool:
         known = {*self._given, *self._opened}

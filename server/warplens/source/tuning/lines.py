@@ -28,7 +28,7 @@ _NAME = r"[^\W\d]\w*"
 _PAIR = re.compile(rf"({_NAME})\s*=(?!=)\s*(.*)")
 _PATH = rf"{_NAME}(?:\.{_NAME}(?:\[[0-9]{{1,9}}\])*)*"
 """A parameter, or a member of one: `p.inputs[0].rows`."""
-_ARGUMENT = re.compile(rf"({_PATH})\s*=(?!=)\s*(.*)")
+_ARGUMENT = re.compile(rf"({_PATH}(?:\.\*)?)\s*=(?!=)\s*(.*)")
 _HOOK = re.compile(rf"(.+\.py)\s*:\s*({_NAME})")
 _KERNEL = re.compile(rf"(?:::)?((?:{_NAME}::)*{_NAME})\s*(<.*>)?")
 _CALL = re.compile(rf"({_NAME})\s*\((.*)\)")
@@ -182,7 +182,9 @@ def read_arguments(directive: Directive) -> list[Given]:
 
 
 def _given(directive: Directive, name: str, text: str) -> Given:
-    if text in ("null", "nullptr"):
+    if name.endswith(".*") and text != "0":
+        raise ValueError(f"{name} stands for the members that no line gives, and can only be 0")
+    if text in ("null", "nullptr") or name.endswith(".*"):
         return Given(directive, name, "null")
     if hook := _HOOK.fullmatch(text):
         return Given(directive, name, "made", maker=PythonName(hook[1], hook[2]))
