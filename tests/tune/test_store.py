@@ -37,6 +37,15 @@ def test_version_1_is_read_and_written_back_as_it_was(path, winner):
     assert path.read_bytes() == VERSION_1.read_bytes()
 
 
+def test_version_2_is_read_and_written_back_as_it_was(path):
+    path.write_bytes(recorded := VERSION_1.with_name("store-version-2.json").read_bytes())
+    sanitized, searched = read_store(path).values()
+    assert sanitized.sanitized and (searched.search.tried, searched.search.of) == (12, 60)
+    for each in (sanitized, searched):
+        save_winner(path, each)
+    assert path.read_bytes() == recorded
+
+
 def test_a_row_that_needs_version_2_leaves_those_of_version_1_as_they_are(path, winner):
     search = Searched(2, 192, (RunnerUp("matmul[BX=8]", {"BX": 8}),))
     new = replace(winner, key=replace(KEY, mode="tf32"), search=search, sanitized=True)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from importlib import import_module
 from pathlib import Path
 
 from warplens.model import Code, Progress, Span
@@ -87,6 +88,8 @@ class Tuner:
             started, end = time.monotonic(), self._wishes.deadline
             try:
                 contest.schedule.begin(end and started + (end - started) / (len(contests) - number))
+                if self._worker and self._wishes.searches:  # Now it loads while the first compiles are awaited.
+                    import_module("warplens.tune.surrogate")
                 row = self._row(contest)
             except (KeyboardInterrupt, Cancelled):
                 yield from self._best_so_far(contest)
