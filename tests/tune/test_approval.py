@@ -69,6 +69,11 @@ def test_racecheck_passes_only_a_launch_that_it_watched_to_its_end(output, statu
         read_racecheck(output, status, {})
 
 
+def test_a_race_that_racecheck_only_warns_of_rejects_and_is_put_on_its_lines():
+    reason = read_racecheck((FIXTURES / "tune" / "racecheck.txt").read_text(), 0, {1: "/project/race.cu"})
+    assert reason.startswith("has a race on shared memory, between a write at race.cu:18 and a read at race.cu:20")
+
+
 def test_the_next_best_wins_if_the_fastest_races_and_verify_remembers_that(tmp_path, monkeypatch):
     path, times = write(tmp_path, SCALE), by_block({128: 2.0, 256: 1.0})
 
