@@ -71,3 +71,13 @@ def test_an_instance_is_offered_from_a_launch_in_an_includer_that_does_not_compi
     instance, *_, draft = client.request("textDocument/codeAction", asked)
     assert instance["title"] == "Add INSTANCE: <7>"
     assert "// TUNE: N = 3, 7, 14\n" in draft["edit"]["changes"][uri][0]["newText"]
+
+
+def test_a_pass_on_an_includers_unsaved_text_goes_with_that_text(client, tmp_path):
+    main = write(tmp_path, {"src/main.cu": MAIN.replace("float", "double"), "lib/scale.cuh": HEADER})
+    includer = client.open(main.as_uri(), MAIN)
+    uri = client.open(tmp_path / "lib/scale.cuh")
+    assert client.settled(uri) == []
+    client.mark(uri)
+    client.close(includer)
+    becomes(client, uri, ["check-failed"])

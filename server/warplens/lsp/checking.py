@@ -58,9 +58,15 @@ class Checker:
         if file := self._file(buffer):
             file.check()
         # A header that doesn't stand alone may have gained an includer, or one that now comes first.
-        for other in [] if is_header(buffer.path) else list(self._files):
-            if other is not buffer and other.latest and other.latest.analysis.search and not other.is_rechecking:
-                self.recheck(other)
+        self._recheck_headers(buffer, may_be_new=True)
+
+    def _recheck_headers(self, source: OpenFile, may_be_new: bool) -> None:
+        """Those that were compiled through this buffer's text, which needn't be the one on disk."""
+        for other in [] if is_header(source.path) else list(self._files):
+            if other is not source and (search := other.latest and other.latest.analysis.search):
+                is_includer = any(each.path == source.path for each in search.documents)
+                if is_includer or (may_be_new and not other.is_rechecking):
+                    self.recheck(other)
 
     def recheck(self, buffer: OpenFile) -> None:
         """When a header or a setting has changed. Edits that aren't saved stay out of it: they may be half typed."""
@@ -82,6 +88,7 @@ class Checker:
             file.early.close()
         self._session.forget(buffer)
         self._session.builder.release(buffer.path)
+        self._recheck_headers(buffer, may_be_new=False)
 
     def wait(self, buffer: OpenFile, cancel: Cancel, early: bool = False) -> None:
         """Until no verdict on this file is under way, or, if that will do, until there is an early one."""
