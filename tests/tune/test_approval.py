@@ -49,6 +49,7 @@ def test_only_the_users_own_narrow_arithmetic_counts(tmp_path, toolchain):
         ("half_transcendental", "computes in f16 (tanh.approx.f16)"),
         ("split_opcode", "computes in tf32 (mma.sync.aligned.m16n8k4.row.col.f32.tf32.tf32.f32)"),
         ("nvcc_emits_dp4a", "planned"),
+        ("fp64_libm", "planned"),
     ],
 )
 def test_the_format_rule_in_a_plan(case, reason):

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import zlib
 from dataclasses import replace
 
 import pytest
@@ -10,6 +11,7 @@ import pytest
 from tests.support import FIXTURES, program
 from warplens.model import UserError
 from warplens.tune import store
+from warplens.tune.building import KernelCode
 from warplens.tune.header import header_text
 from warplens.tune.limits import Shape
 from warplens.tune.results import RowKey
@@ -35,6 +37,12 @@ def test_version_1_is_read_and_written_back_as_it_was(path, winner):
     assert winner.config == {"BX": 16, "BY": 16, "TX": 8, "TY": 8} and winner.launch == Shape((16, 16, 1), (16, 16, 1))
     save_winner(path, winner)
     assert path.read_bytes() == VERSION_1.read_bytes()
+
+
+def test_code_has_the_digest_that_version_1_stored_for_it():
+    """Any other would make every stored winner stale."""
+    packed = zlib.compress(VERSION_1.with_name("digested.ptx").read_bytes())
+    assert KernelCode("k", b"", False, None, None, {}, (), packed, ()).digest() == "d605050492417abc0f14aea69e9a5167"
 
 
 def test_version_2_is_read_and_written_back_as_it_was(path):

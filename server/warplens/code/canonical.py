@@ -13,6 +13,7 @@ _STORAGE = re.compile(r"\.(?:reg|param|local|shared|const|global)\b")
 _LINKAGE = re.compile(r"\.(?:visible|weak) +")
 _REGISTERS = re.compile(r"([A-Za-z_$%][\w$]*)(<[0-9]+>)?\s*[,;]")
 _SPACING = re.compile(r"\s*([,;\[\]{}()+])\s*")
+_WRITTEN_OPCODE = re.compile(r"(?:@!?[\w%$]+\s+)?((?:[\w.]|::)+)")
 _Scope = tuple[int, ...]
 
 
@@ -28,7 +29,8 @@ class CanonicalLine:
 def canonical(function: Function, module: Module, flat: bool = False) -> list[CanonicalLine]:
     """The kernel, then each function and variable that it reaches. Two kernels are equal if their keys are.
 
-    `flat` ignores that braces hide names, as the digests in warplens.tuned.json always have.
+    `flat` gives the keys that the digests in warplens.tuned.json are made of, and so may never change: braces hide no
+    names, and an instruction is spelled as it was written.
     """
     reached = module.reached_from(function)
     # Nothing but its name says what a variable from another file holds.
@@ -71,11 +73,15 @@ def _function_lines(function: Function, shared: dict[str, str], flat: bool) -> l
             for name in _WORD.findall(text):
                 names.declare(name, "variable", scope)
         opcode, rest = "", text
-        if isinstance(statement, Instruction):
+        if isinstance(statement, Instruction) and flat:
+            opcode = written[1] if (written := _WRITTEN_OPCODE.match(text)) else text
+            rest = text.removeprefix(opcode)
+        elif isinstance(statement, Instruction):
             guard = f"@{'!' * statement.guard.is_negated}{statement.guard.predicate} " if statement.guard else ""
             opcode, rest = statement.opcode, guard + statement.operand_text
-        key = _SPACING.sub(r"\1", names.renamed(rest, scope))
-        lines.append(CanonicalLine(f"{opcode} {key}", text, function.origins[statement.line]))
+        key = names.renamed(rest, scope)
+        key = _SPACING.sub(r"\1", f" {key.strip()}") if flat else " " + _SPACING.sub(r"\1", key)
+        lines.append(CanonicalLine(opcode + key, text, function.origins[statement.line]))
     return [*lines, CanonicalLine("}", "}")]
 
 
