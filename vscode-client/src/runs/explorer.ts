@@ -1,5 +1,7 @@
 /** Find and run tests for VS Code's Testing view. */
 
+import { setImmediate } from "node:timers/promises";
+
 import * as vscode from "vscode";
 
 import { groupBy } from "../groups";
@@ -61,6 +63,8 @@ export class Explorer implements vscode.Disposable {
       this.controller.createRunProfile(title, vscode.TestRunProfileKind.Run, again, false, tag);
     this.commands.set(id, profile);
     for (const root of roots) root.tags = [...root.tags.filter((each) => each.id !== id), tag];
+    // VS Code learns of a new profile only after this turn, and would forget that the run was made with it.
+    await setImmediate();
     this.showPage(title, await this.run(orders, following, new vscode.TestRunRequest(roots, undefined, profile)));
   }
 
