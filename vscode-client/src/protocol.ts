@@ -4,6 +4,8 @@ export interface FileStatus {
   uri: string;
   version: number;
   state: "compiling" | "pending" | "done" | "error";
+  /** While it is compiling: the edited kernels have been judged on their own. */
+  early?: boolean;
   passed: number;
   failed: number;
   skipped: number;
@@ -41,6 +43,8 @@ export interface LoopMark {
 
 export interface KernelCode {
   id: string;
+  /** It was compiled on its own, and the whole file follows. */
+  early?: boolean;
   kernel: string;
   arch: string;
   variant: string | null;

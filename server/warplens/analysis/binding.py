@@ -84,10 +84,17 @@ class Binding:
 
     def spellings(self, item: Item, function: Function, variant: Variant) -> tuple[str, ...]:
         """An instance's template arguments, as its INSTANCE lines write them."""
-        tagged = self.artifacts[variant].module.tags
-        tags = [tag for tag in self.tags(item) if tagged.get(tag.symbol) == function.symbol]
+        tags = self._tags_of_entries.get((item, variant, function.symbol), ())
         lists = (Name.parse(text).arguments for tag in tags for text in (tag.directive.argument, tag.arguments))
         return tuple(dict.fromkeys(filter(None, lists)))
+
+    @cached_property
+    def _tags_of_entries(self) -> dict[tuple[Item, Variant, str | None], list[Tag]]:
+        found = defaultdict(list)
+        for variant, made in self.artifacts.items():
+            for tag in (tag for tags in self._tags.values() for tag in tags):
+                found[tag.item, variant, made.module.tags.get(tag.symbol)].append(tag)
+        return found
 
     def kernels_named(self, wanted: str, variant: Variant) -> list[Function]:
         name = Name.parse(wanted.removeprefix("::"))

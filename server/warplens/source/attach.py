@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 from warplens.model import Code, Diagnostic
 from warplens.source.directives import Directive, Mistake
@@ -16,7 +17,7 @@ FILE_KINDS = (Kind.ARCH, Kind.FLAGS, Kind.VARIANT)
 _UNATTACHED = (*FILE_KINDS, Kind.ALLOW)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Kernel:
     """A kernel as it is written: a template, or a macro that makes several, is one."""
 
@@ -25,7 +26,7 @@ class Kernel:
     body: DeviceBody | None = None
     """Set for a device function or lambda, which stands for each kernel that has code from it."""
 
-    @property
+    @cached_property
     def checks(self) -> list[Directive]:
         return [directive for directive in self.directives if directive.spec.is_check]
 

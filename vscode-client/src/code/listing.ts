@@ -29,6 +29,7 @@ export class Listing {
 
   /** Why what is shown is not the code of the text in the editor. */
   get warning(): string | undefined {
+    if (this.shown?.early) return "early: compiled on its own; the whole file follows";
     const problem = this.failure ?? this.file?.problem;
     if (problem && !this.failure && this.file?.partial && !this.file.stale)
       return `host code with errors left out: ${problem}`;

@@ -31,8 +31,8 @@ export class CodeProvider implements vscode.CodeLensProvider {
     return vscode.Disposable.from(
       vscode.workspace.registerFileSystemProvider(SCHEME, this.files, { isCaseSensitive: true, isReadonly: true }),
       vscode.languages.registerCodeLensProvider({ scheme: SCHEME }, this),
-      this.server.onStatus(({ uri, state }) => {
-        if (state !== "compiling") this.refreshAll(vscode.Uri.parse(uri).toString());
+      this.server.onStatus(({ uri, state, early }) => {
+        if (state !== "compiling" || early) this.refreshAll(vscode.Uri.parse(uri).toString());
       }),
       vscode.workspace.onDidChangeTextDocument(({ document }) => {
         const source = document.uri.toString();
@@ -76,7 +76,7 @@ export class CodeProvider implements vscode.CodeLensProvider {
 
   private async refresh(address: Address): Promise<Listing> {
     const listing = this.listing(address);
-    const request = this.server.code(vscode.Uri.parse(address.source), address.sass);
+    const request = this.server.code(vscode.Uri.parse(address.source), address.sass, listing.shown?.id);
     this.latest.set(listing, request);
     try {
       const code = await request;

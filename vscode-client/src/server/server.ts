@@ -74,8 +74,9 @@ export class Server {
     if (client?.isRunning()) await client.sendNotification(DidChangeConfigurationNotification.type, { settings });
   }
 
-  async code(uri: vscode.Uri, sass: boolean): Promise<FileCode | null> {
-    return (await this.start()).sendRequest<FileCode | null>("warplens/code", { uri: uri.toString(), sass });
+  async code(uri: vscode.Uri, sass: boolean, inView?: string): Promise<FileCode | null> {
+    const params = { uri: uri.toString(), sass, early: true, inView };
+    return (await this.start()).sendRequest<FileCode | null>("warplens/code", params);
   }
 
   async changes(uri: vscode.Uri, id: string, sass: boolean): Promise<CodeChanges | null> {

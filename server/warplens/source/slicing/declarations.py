@@ -3,6 +3,7 @@
 The head of a PyTorch extension has 18 MB, so this is done by regular expressions, a declaration at a time.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -25,21 +26,23 @@ _NOISE = regex.compile(
     | \b(?:__attribute__|alignas|(?:__)?asm(?:__)?|decltype|__typeof__|noexcept|throw|explicit|requires)\s*(?&parens)"""
 )
 _NESTED = regex.compile(_GROUPS + rb"\boperator\b\s*(?:\(\s*\))?[^(]*+ | (?&parens) | (?&angles) | (?&braces)")
-_POINTER = regex.compile(
+_POINTER = re.compile(
     rb"\(\s*[*&]\s*(\w+)\s*\)\s*(?:\([^()]*\)|(?=[(\[]))|\(\s*(\w+)\s*\)\s*(?=\()"
     rb"|\(\s*[*&]\s*(\w+\s*\([^()]*\))\s*\)\s*(?=[(\[])"
 )
 _NAME = rb"((?:::\s*)?(?:\w++\s*(?:<>\s*)?::\s*)*+~?\w++)"
-_NAMESPACE = regex.compile(rb"\s*(?:inline\s+)?namespace\b[\w\s:]*|\s*extern\s*\"C\+*\"\s*")
-_CLASS = regex.compile(
-    rb"\b(struct|class|union|enum(?:\s+class|\s+struct)?)\b\s*%b?\s*(<>)?\s*(?::.*)?$" % _NAME, regex.S
-)
-_FUNCTION = regex.compile(rb"[^=(]*?(?<![\w:])%b\s*(?:<>\s*)?\(\)" % _NAME)
-_DECLARATOR = regex.compile(rb"(?<![\w:])%b\s*(<>)?\s*(?:\[[^\]]*\]\s*)*(?:=[^,]*|\{\}\s*)?(?:,|$)" % _NAME)
-_ENUMERATOR = regex.compile(rb"[{,]\s*(?:#[^\n]*\s*)*(\w+)")
-_NAMELESS = regex.compile(rb"\s*(?:static_assert|_Static_assert|(?:extern\s+)?template)\b")
-_REQUIREMENT = regex.compile(rb"\brequires\s*(?:\([^()]*\)\s*)?$")
-_GOES_ON = regex.compile(rb"\s*(?:[{,]|\.\.\.)")
+_NAMESPACE = re.compile(rb"\s*(?:inline\s+)?namespace\b[\w\s:]*|\s*extern\s*\"C\+*\"\s*")
+_CLASS = re.compile(rb"\b(struct|class|union|enum(?:\s+class|\s+struct)?)\b\s*%b?\s*(<>)?\s*(?::.*)?$" % _NAME, re.S)
+_FUNCTION = re.compile(rb"[^=(]*?(?<![\w:])%b\s*(?:<>\s*)?\(\)" % _NAME)
+_DECLARATOR = re.compile(rb"(?<![\w:])%b\s*(<>)?\s*(?:\[[^\]]*\]\s*)*(?:=[^,]*|\{\}\s*)?(?:,|$)" % _NAME)
+_ENUMERATOR = re.compile(rb"[{,]\s*(?:#[^\n]*\s*)*(\w+)")
+_NAMELESS = re.compile(rb"\s*(?:static_assert|_Static_assert|(?:extern\s+)?template)\b")
+_REQUIREMENT = re.compile(rb"\brequires\s*(?:\([^()]*\)\s*)?$")
+_GOES_ON = re.compile(rb"\s*(?:[{,]|\.\.\.)")
+_TAIL = re.compile(rb"(?:\s|#[^\n]*)*+[-+*/|&?<>=;,.(\[]")
+"""What may follow braces that are not a function's body."""
+_LARGE = 1 << 20
+"""Such a text is read in the background, and lets other threads go first. A smaller one is being waited for."""
 _SECONDS = 1
 """For one declaration. Telling `<` from less-than takes backtracking."""
 
@@ -76,7 +79,7 @@ def split(text: bytes, start: int = 0, end: int | None = None) -> Iterator[Decla
 
 
 def _end(pattern: "regex.Pattern[bytes]", text: bytes, start: int) -> int:
-    if not (found := pattern.match(text, start, concurrent=True)):
+    if not (found := pattern.match(text, start, concurrent=len(text) > _LARGE)):
         raise ValueError(f"no end to the declaration at {start}")
     return found.end()
 
@@ -87,7 +90,7 @@ def declaration_at(text: bytes, start: int) -> Declaration:
     body = _end(_FRONT, text, start)
     while text.startswith(b"{", body) and _REQUIREMENT.search(text, max(start, body - 200), body):
         body = _end(_FRONT, text, _end(_BRACES, text, body))
-    mark, front = text[body : body + 1], _NOISE.sub(b" ", text[start:body], timeout=_SECONDS)
+    mark, front = text[body : body + 1], _NOISE.sub(b" ", text[start:body], timeout=_SECONDS, concurrent=False)
     if mark == b"}":
         return Declaration(Species.CLOSE, start, body, body + 1)
     if mark == b"{" and _NAMESPACE.fullmatch(front):
@@ -101,6 +104,10 @@ def declaration_at(text: bytes, start: int) -> Declaration:
             body = _end(_FRONT, text, end)
             end = _end(_BRACES, text, body)
         return Declaration(Species.FUNCTION, start, body, end, () if _NAMELESS.match(front) else (function[1],))
+    if mark == b"{" and not _CLASS.search(front) and not _TAIL.match(text, end := _end(_BRACES, text, body)):
+        return Declaration(
+            Species.FUNCTION, start, body, end, tuple(re.findall(rb"(\w+)\s*\(\)", front)[-1:]) or (b"",)
+        )
     end = _end(_REST, text, body)
     if _NAMELESS.match(front):
         return Declaration(Species.OTHER, start, body, end)
@@ -122,7 +129,7 @@ def _skeleton(front: bytes) -> bytes:
     def emptied(found: "regex.Match[bytes]") -> bytes:
         return b"operator" if found[0].startswith(b"o") else found[0][:1] + found[0][-1:]
 
-    return _NESTED.sub(emptied, _POINTER.sub(rb" \1\2\3 ", front), timeout=_SECONDS)
+    return _NESTED.sub(emptied, _POINTER.sub(rb" \1\2\3 ", front), timeout=_SECONDS, concurrent=False)
 
 
 _SIGNATURE = regex.compile(_GROUPS + rb"\s*(?:(?&angles)|::|~|\w++|\s++)*+(?&parens)?")
@@ -133,7 +140,7 @@ def distinguishing(front: bytes, name: bytes) -> bytes:
     if (at := front.rfind(b"operator")) >= 0 and name.endswith(b"operator"):
         return front[at:]
     word = name.partition(b"<")[0].rpartition(b":")[2].strip()
-    for found in regex.finditer(rb"\w+", front := _NOISE.sub(b" ", front)):
-        if found[0] == word and (tail := _SIGNATURE.match(front, found.end(), timeout=_SECONDS)):
+    for found in re.finditer(rb"\w+", front := _NOISE.sub(b" ", front)):
+        if found[0] == word and (tail := _SIGNATURE.match(front, found.end(), timeout=_SECONDS, concurrent=False)):
             return tail[0]
     return b""

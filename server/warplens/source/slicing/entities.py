@@ -22,6 +22,9 @@ _LABELS = re.compile(rb"(?:(?:public|protected|private)\s*:|\s+|#(?!pragma pack)
 _LABEL = re.compile(rb"(?:public|protected|private)\s*:")
 _SHAPES_ITS_CLASS = re.compile(rb"\b(?:virtual|override|final|friend)\b|\busing\b[^=]*\Z")
 _TAKES_NO_ROOM = re.compile(rb"\b(?:using|typedef|static)\b")
+_COMPUTED = re.compile(rb"\b(?:typename|decltype|sizeof|\w*(?:void_t|enable_if|conditional)\w*)\b|=")
+"""From here on, a signature may name a class that no argument has."""
+_NESTED_NAME = re.compile(rb">\s*::\s*\w")
 _CLASSES = (Species.CLASS, Species.SPECIALIZATION)
 
 
@@ -104,7 +107,9 @@ class Entity:
         """The classes without which this overload or specialization can't be the one chosen."""
         if self.declaration.form not in (Species.FUNCTION, Species.SPECIALIZATION):
             return set()
-        signature = distinguishing(self.front, self.declaration.names[0])
+        signature = _COMPUTED.split(distinguishing(self.front, self.declaration.names[0]), 1)[0]
+        if _NESTED_NAME.search(signature):
+            return set()
         return self.index.classes_in(self.index.mentions(signature, self.scope).symbols)
 
     def lines(self, kept: Container["Entity"]) -> Iterator[bytes]:

@@ -76,7 +76,7 @@ class Surroundings:
     @property
     def size(self) -> int:
         """About how many bytes it keeps."""
-        return len(self.index.text) + sum(map(len, self._macros.values())) + 700 * len(self.index.entities)
+        return 2 * len(self.index.text) + sum(map(len, self._macros.values())) + 1000 * len(self.index.entities)
 
     def alone(self, file: EditedFile, place: Callable[[int], bytes]) -> bytes:
         """The file for the preprocessor, each include replaced by the macros that it gave. `place` makes a #line."""
