@@ -145,6 +145,7 @@ class _FileChecker:
         self.worker.post(FileTask(Urgency.VERDICT, self._buffer.checked, partial(self._verdict, delay)))
 
     def typed(self) -> None:
+        self.early.typed()
         self.worker.post(FileTask(Urgency.TYPED, self._buffer.text, self._ahead))
 
     def _say_compiling(self, text: Text) -> None:

@@ -1,6 +1,7 @@
 """Beside a file's whole compile, judge the kernels that were edited, and get ready for that between saves."""
 
 import threading
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -14,10 +15,13 @@ from warplens.process import Cancel, Cancelled
 from warplens.source.text import Unreadable
 from warplens.toolchain.builder import Job
 from warplens.toolchain.locate import MissingTool
+from warplens.toolchain.sliced import MAX_PREPARED
 from warplens.toolchain.steps import Refused
 
 _PREPARING = threading.Lock()
 """One file at a time."""
+_LATEST: deque[object] = deque(maxlen=MAX_PREPARED)
+"""Of many files that open at once, the others would only be pushed out again."""
 
 
 class EarlyChecker:
@@ -27,7 +31,7 @@ class EarlyChecker:
         self._session, self._buffer = session, buffer
         self._closed, self._running = Cancel(), Cancel()
         self._text: Text | None = None
-        self._wants_preparing = False
+        self._wants_preparing, self._turn = False, object()
 
     def start(self, text: Text) -> None:
         buffer, built = self._buffer, self._buffer.built
@@ -47,9 +51,16 @@ class EarlyChecker:
 
     def prepare(self) -> None:
         """For an edit of the code that is on show."""
+        if self._turn in _LATEST:
+            _LATEST.remove(self._turn)
+        _LATEST.append(self._turn)
         if not self._wants_preparing:
             self._wants_preparing = True
             _in_background(self._prepare)
+
+    def typed(self) -> None:
+        if self._buffer.built and not (_LATEST and _LATEST[-1] is self._turn):
+            self.prepare()
 
     def _in_view(self) -> Result | None:
         built, wanted = self._buffer.built, self._buffer.in_view
@@ -71,7 +82,7 @@ class EarlyChecker:
                 self._wants_preparing, in_view, built = False, self._in_view(), self._buffer.built
                 request = session.request(self._buffer, self._buffer.checked, self._closed)
             try:
-                if built:
+                if built and self._turn in _LATEST:
                     prepare(request, built.analysis, session.builder, Job(self._closed), in_view)
                     session.builder.trim()
             finally:

@@ -19,7 +19,7 @@ from warplens.process import Cancel, scratch_folder
 from warplens.project.dependencies import Dependencies
 from warplens.source.slicing.entities import Entity
 from warplens.source.slicing.slice import written
-from warplens.source.slicing.surroundings import EditedFile, Slice, Surroundings
+from warplens.source.slicing.surroundings import EditedFile, IndexedUnit, Slice
 from warplens.toolchain.compile import (
     compile_plan,
     compile_preprocessed,
@@ -37,6 +37,7 @@ from warplens.toolchain.unit import Compiled, Unit
 
 MAX_BYTES = 300 << 20
 """Of what the pool of primed compilers may hold."""
+MAX_PREPARED = 3
 MAX_WAITING = 2
 _Key = tuple[Path, Hashable]
 
@@ -65,7 +66,7 @@ class _Waiting:
 
 @dataclass(eq=False)
 class _Prepared:
-    surroundings: Surroundings | None
+    surroundings: IndexedUnit | None
     """None if the unit can't be sliced."""
     opening: list[str]
     dependencies: Dependencies
@@ -133,8 +134,8 @@ class Slicer:
             for key, each in list(self._prepared.items()):
                 if self.usage()[1] > MAX_BYTES:
                     each.dismiss()
-                if self.usage()[1] > MAX_BYTES:
-                    del self._prepared[key]
+                if self.usage()[1] > MAX_BYTES or len(self._prepared) > MAX_PREPARED:
+                    self._prepared.pop(key).dismiss()
             if self._timer:
                 self._timer.cancel()
             if used := [each.used for each in self._prepared.values() if each.waiting]:
@@ -188,7 +189,7 @@ def _read(unit: Unit, steps: Plan, path: Path, file: EditedFile, cancel: Cancel)
     surroundings = None
     with suppress(ValueError, TimeoutError):
         if not done.status and len(done.stdout) < MAX_BYTES // 10:
-            surroundings = Surroundings(done.stdout, file, None if is_main else is_own, cancel.check)
+            surroundings = IndexedUnit(done.stdout, file, None if is_main else is_own, cancel.check)
     return _Prepared(surroundings, file.opening, dependencies, spellings[-1])
 
 

@@ -46,7 +46,7 @@ class EditedFile:
                     seen.clear()
 
 
-class Surroundings:
+class IndexedUnit:
     """Safe to share between threads. Raises ValueError and TimeoutError for a text they can't read."""
 
     def __init__(
