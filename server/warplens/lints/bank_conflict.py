@@ -25,7 +25,11 @@ def check(kernel: BuiltKernel, sources: Sources) -> Iterator[Finding]:
             mend = f"pad each row by {max(request.size, 4)} bytes, or swizzle the column"
         origins = waste.counted.instruction.origins
         yield Finding(
-            RULE.code, waste.line, origins, message, f"{spacing(request)}{waste.guess}, so they share banks; {mend}"
+            RULE.code,
+            waste.line,
+            origins,
+            message,
+            f"{spacing(request)}{waste.guess}, and meet in the same banks; {mend}",
         )
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from warplens.access.memory import MemorySpace
 from warplens.access.model import SAMPLE_STEPS, BlockRun, Counted
+from warplens.access.pattern import summary
 from warplens.access.tally import WarpRequest
 from warplens.analysis.result import BuiltKernel
 from warplens.code.instructions import Origin
@@ -23,22 +24,23 @@ class Waste(NamedTuple):
     counted: Counted
     request: WarpRequest
     guess: str
-    """The values that its figures stand on."""
+    """The guessed values that its figures stand on, if others give other figures."""
 
 
 def wasteful(kernel: BuiltKernel, sources: Sources, space: MemorySpace, factor: int) -> Iterator[Waste]:
-    found: dict[_Key, tuple[Counted, BlockRun] | None] = {}
+    found: dict[_Key, list[tuple[Counted | None, BlockRun]]] = defaultdict(list)
     model = kernel.accesses()
     for run in model.runs(SAMPLE_STEPS) if model and model.touches(space) else ():
         sources.check_cancelled()
         for key, worst in _judged(run, space, factor):
-            if key not in found or not worst:
-                found[key] = worst and (worst, run)
-        if model and not any(found.values()) and model.all_ran(run, space):
+            found[key].append((worst, run))
+        if model and not any(all(worst for worst, _ in each) for each in found.values()) and model.all_ran(run, space):
             return
-    for counted, run in filter(None, found.values()):
-        if (line := line_of(counted, sources)) and counted.tally.worst:
-            yield Waste(line, counted, counted.tally.worst, f" (if {run.trial})" * bool(run.trial.assumed))
+    for verdicts in found.values():
+        (counted, run), requests = verdicts[0], [each.tally.worst for each, _ in verdicts if each and each.tally.worst]
+        if counted and len(requests) == len(verdicts) and (line := line_of(counted, sources)):
+            is_guessed = run.trial.assumed and len({summary(each, space) for each in requests}) > 1
+            yield Waste(line, counted, requests[0], f" (if {run.trial})" if is_guessed else "")
 
 
 def _judged(run: BlockRun, space: MemorySpace, factor: int) -> Iterator[tuple[_Key, Counted | None]]:
