@@ -51,6 +51,10 @@ __global__ void by_grid(float* y) { y[threadIdx.x * gridDim.x + blockIdx.x] = 1;
 __global__ void indirect(float* y, float (*f)(float*)) { y[threadIdx.x] = f(y); }
 // CHECK-BUDGET: coalescing >= 100%
 __global__ void asserting(float* y) { float v = y[threadIdx.x]; assert(v > 0); y[threadIdx.x] = v + 1; }
+// CHECK-BUDGET: coalescing >= 100%
+__global__ void on_one_line(float* y, int n) { y[threadIdx.x] = 1; if (n == 77) y[threadIdx.x * 32 + 256] = 2; }
+// CHECK-BUDGET: coalescing >= 100%
+__global__ void unrolled(float* y, int n) { for (int i = 0; i < n; i++) y[i * 256 + threadIdx.x] += 1; }
 // LAUNCH: block = 64, n = 16
 __global__ void scoped(float* y, const float* x, int n) {
     float sum = 0;
@@ -88,6 +92,8 @@ def verdicts(tmp_path_factory):
         ("on_data", False, "depends on data"),
         ("by_grid", False, "grid = 32"),
         ("indirect", False, "can't be evaluated"),
+        ("on_one_line", False, "doesn't run"),
+        ("unrolled", True, "coalescing: 100%"),
         ("asserting", True, "coalescing: 100%"),
     ],
 )

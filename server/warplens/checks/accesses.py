@@ -7,6 +7,7 @@ from math import floor
 from warplens.access.memory import MemorySpace
 from warplens.access.model import EXACT_STEPS, BlockRun, Counted
 from warplens.checks.verdict import Evidence, NoValue, Subject, in_doubt
+from warplens.code.function import Function
 from warplens.code.instructions import Instruction, Origin
 from warplens.code.region import Region
 from warplens.source.budgets import Limit
@@ -81,11 +82,18 @@ def _confirm_reached(space: MemorySpace, runs: Sequence[BlockRun], region: Regio
     """What was never run can't be vouched for, unless the launch that was given leaves it out."""
     accesses = runs[0].program.accesses
     written = [each for each in region.instructions if each.index in accesses and accesses[each.index].is_in(space)]
-    ran = {each.instruction.origins for run in runs for each in run.counted}
-    missed = [each for each in written if each.origins not in ran]
+    sass, ran = region.function, {each.instruction for run in runs for each in run.counted}
+    # An unrolled loop has copies for the trips that are left over, and no launch need reach them all.
+    repeated = {_written_at(sass, each) for each in ran if sass.graph.block_of[each.index].loop}
+    missed = [each for each in written if each not in ran and _written_at(sass, each) not in repeated]
     is_guessed = any(run.trial.assumed.keys() - {"grid"} for run in runs)
     if missed and (is_guessed or len(missed) == len(written)):
         raise NoValue(f"{_named(missed[0])} doesn't run in the first block with these values; {_ADVICE}")
+
+
+def _written_at(sass: Function, instruction: Instruction) -> object:
+    made = sass.ptx_of(instruction)
+    return instruction.origins, made and made[0].columns and made[0].columns[made[1].line]
 
 
 def _named(instruction: Instruction) -> str:

@@ -1,8 +1,9 @@
 """A shared access that takes at least twice the wavefronts that it needs."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
-from warplens.access.cost import LINE
+from warplens.access.cost import BANK, LINE
 from warplens.access.memory import MemorySpace
 from warplens.access.pattern import spacing
 from warplens.analysis.result import BuiltKernel
@@ -18,11 +19,13 @@ def check(kernel: BuiltKernel, sources: Sources) -> Iterator[Finding]:
         message = (
             f"this {waste.counted.noun} takes {request.actual} wavefronts for a warp, where {request.ideal} would do"
         )
-        first, second, *_ = *dict.fromkeys(each for each in request.addresses if each is not None), 0
-        if abs(second - first) < LINE // 2:
-            mend = "let neighbouring lanes take neighbouring elements, or pad or swizzle the index"
+        gaps = {b - a for a, b in pairwise(each for each in request.addresses if each is not None)}
+        if all(each % LINE == 0 for each in gaps):
+            mend = f"pad each row by {max(request.size, BANK)} bytes, or swizzle the column"
+        elif len(gaps) == 1:
+            mend = "let neighbouring lanes take neighbouring elements, or swizzle the index"
         else:
-            mend = f"pad each row by {max(request.size, 4)} bytes, or swizzle the column"
+            mend = "pad the rows until they start in other banks, or swizzle the index"
         origins = waste.counted.instruction.origins
         yield Finding(
             RULE.code,
