@@ -207,3 +207,15 @@ def test_binary_text_is_refused_on_its_first_line(client, tmp_path):
     assert brief(client.settled(uri)) == [(0, "unreadable")]
     assert client.request("textDocument/documentSymbol", {"textDocument": {"uri": uri}}) is None
     assert client.request("warplens/code", {"uri": uri})["kernels"] == []
+
+
+def test_hints_are_drawn_again_once_the_sass_is_there(client, tmp_path):
+    text = "__global__ void sum(float* y, int n) {\n    for (int i = 1; i < n; i++) y[0] *= y[i];\n}\n"
+    uri, since, labels = client.open(tmp_path / "sum.cu", text), 0, ""
+    while "LDG" not in labels:
+        refresh = client.wait(lambda each: each.method == "workspace/inlayHint/refresh", since)
+        since = client.messages.index(refresh, since) + 1
+        whole = {"start": {"line": 0, "character": 0}, "end": {"line": 3, "character": 0}}
+        hints = client.request("textDocument/inlayHint", {"textDocument": {"uri": uri}, "range": whole})
+        labels = str([each["label"] for each in hints or ()])
+    assert "ld.global" not in labels

@@ -12,6 +12,7 @@ import { CodeProvider } from "./code/provider";
 import { CompareCommands } from "./compare";
 import { ALL_FILES, OPEN_KERNEL } from "./pages/diff";
 import { saveSettings } from "./flags";
+import { findingsItem } from "./findings";
 import { Panel, reveal } from "./pages/panel";
 import { RunCommands } from "./runs/commands";
 import { Explorer } from "./runs/explorer";
@@ -106,6 +107,7 @@ export function activate(context: vscode.ExtensionContext): void {
     suggestDirectives(documents),
     documents.onDidAdd(startOnce),
     statusItem(server, documents),
+    findingsItem(),
     offerLibraries(server, log),
     vscode.workspace.onDidSaveTextDocument((document) => {
       if (!mayBearOnCode(document.languageId, document.uri.path)) return;

@@ -296,6 +296,7 @@ class _FileChecker:
                     if snapshot.has_code:
                         session.keep_code(buffer, task.text, snapshot)
             add_sass(session, buffer, job)
+            session.editor.redraw()  # ptxas may have unrolled a loop that the hints so far know from the PTX.
             self._lint(task)
         finally:
             _SPARE_TIME.release()

@@ -21,6 +21,11 @@ const hints = (count: number): Promise<void> =>
 test("a file with no check gets findings, and an access has a picture", async () => {
   await bench.open("turn.cu");
   await hints(2);
+  await bench.page.locator('[id="warplens.warplens.findings"]').getByText("2 findings").click();
+  await bench.page.locator(".quick-input-list .monaco-list-row").filter({ hasText: "32 wavefronts" }).click();
+  await eventually(async () =>
+    assert.equal(await bench.api((code) => code.window.activeTextEditor?.selection.active.line), 5),
+  );
   await bench.hover("turn.cu", "y[threadIdx.y * 32", /Shared load.*32 wavefronts, 1 needed: lanes are 128 bytes apart/);
   await bench.screenshots("findings");
 });
@@ -36,5 +41,6 @@ test("one finding is mended and the other allowed", async () => {
   await bench.line(bench.editor("turn.cu"), "ALLOW").waitFor();
   await bench.save();
   await hints(0);
+  await bench.page.locator('[id="warplens.warplens.findings"]').waitFor({ state: "hidden" });
   assert.match(saved(), /\* 0\.1f;\n.*\n {4}\/\/ ALLOW: bank-conflict\n {4}y\[/);
 });
