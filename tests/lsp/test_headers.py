@@ -81,3 +81,13 @@ def test_a_pass_on_an_includers_unsaved_text_goes_with_that_text(client, tmp_pat
     client.mark(uri)
     client.close(includer)
     becomes(client, uri, ["check-failed"])
+
+
+def test_a_header_that_stands_alone_has_the_occupancy_of_its_includers_launch(client, tmp_path):
+    launch = '#include "fill.cuh"\nvoid run(int* p) { dim3 block(32, 24); fill<<<1, block>>>(p); }\n'
+    main = write(tmp_path, {"main.cu": launch, "fill.cuh": "__global__ void fill(int* p) { *p = 1; }\n"})
+    uri = client.open(tmp_path / "fill.cuh")
+    client.settled(uri)
+    assert "75% at 768 threads" in hovered(client, uri, 0, 17)
+    main.write_text(launch.replace("32, 24", "32"))
+    assert "50% at 32 threads" in hovered(client, uri, 0, 17)

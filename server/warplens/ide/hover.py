@@ -1,8 +1,9 @@
 """What the pointer is on: a directive, a kernel's name, or a line that made code."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from warplens.analysis.result import Result, Status
 from warplens.code.function import Function
@@ -19,6 +20,7 @@ from warplens.ide.opcodes import mix, opcodes
 from warplens.ide.view import EDITED, Excerpt, Snapshot, View
 from warplens.model import Span
 from warplens.source.attach import Kernel
+from warplens.source.document import Document
 from warplens.source.text import Lines
 
 _MOST_FUNCTIONS = 6
@@ -34,12 +36,13 @@ class Hover:
     markdown: str
 
 
-def hover(view: View, place: Span, sass_language: str = "sass") -> Hover | None:
+def hover(view: View, place: Span, sass_language: str = "sass", callers: Iterable[Document] = ()) -> Hover | None:
+    """`callers` are further files that may launch a kernel. They are taken only if nothing else gives its block."""
     directive = directive_on(view.lines, place.line)
     if (
         (alone := view.early_alone)
         and (not directive or is_early_line(view, place.line))
-        and (found := hover(alone, place, sass_language))
+        and (found := hover(alone, place, sass_language, callers))
     ):
         return Hover(found.span, f"{_EARLY}\n\n{found.markdown}")
     if directive and directive.span.column <= place.column:
@@ -48,7 +51,7 @@ def hover(view: View, place: Span, sass_language: str = "sass") -> Hover | None:
         return None
     kernel = built.kernel_from(line)
     if kernel and kernel.item.name_span.line == line and (name := _name_under(view, built, kernel, place)):
-        span, parts = name, list(_kernel(view, built, kernel, sass_language))
+        span, parts = name, list(_kernel(view, built, kernel, sass_language, callers))
     else:
         span, parts = (
             view.lines.whole(place.line),
@@ -119,7 +122,9 @@ def _inlined(excerpt: Excerpt, own: Collection[str]) -> str:
     return f" · inlined from {', '.join(names)}" if names else ""
 
 
-def _kernel(view: View, built: Snapshot, kernel: Kernel, sass_language: str) -> Iterator[str]:
+def _kernel(
+    view: View, built: Snapshot, kernel: Kernel, sass_language: str, callers: Iterable[Document]
+) -> Iterator[str]:
     results = built.results[kernel]
     yield f"**{code(kernel.item.name)}**"
     has_instances = any(each.name != kernel.item.name for each in results)
@@ -136,7 +141,8 @@ def _kernel(view: View, built: Snapshot, kernel: Kernel, sass_language: str) -> 
         "PTX",
         "SASS",
     ]
-    rows = [(each, occupancies(each.built) if each.built else []) for each in results[:_MOST_ROWS]]
+    further = cache(lambda: tuple(callers))
+    rows = [(each, occupancies(each.built, further) if each.built else []) for each in results[:_MOST_ROWS]]
     is_stale = view.is_stale(built)
     yield table(
         head,

@@ -1,11 +1,12 @@
 """A kernel's occupancy, for the blocks that it is launched with."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 from warplens.access.launch import KernelLaunch, LaunchSource
 from warplens.analysis.result import BuiltKernel
 from warplens.code.occupancy import occupancy
+from warplens.source.document import Document
 
 _USUAL_BLOCK = 256
 _MOST_LAUNCHES = 3
@@ -20,9 +21,11 @@ class LaunchOccupancy:
     limited_by: str | None
 
 
-def occupancies(kernel: BuiltKernel) -> list[LaunchOccupancy]:
+def occupancies(kernel: BuiltKernel, callers: Callable[[], tuple[Document, ...]]) -> list[LaunchOccupancy]:
     """One for each launch. Empty before ptxas has run, and on a target whose limits we don't know."""
     launches = kernel.source.launches()
+    if not kernel.callers and launches[0].source in (LaunchSource.BOUNDS, LaunchSource.NONE):
+        launches = replace(kernel.source, callers=callers()).launches()
     known = [each for each in launches if None not in each.block]
     return [found for each in known or launches if (found := _of(kernel, each))]
 

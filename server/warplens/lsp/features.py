@@ -16,6 +16,7 @@ from warplens.ide.hover import header_hover, hover
 from warplens.ide.lenses import Lens, hints, placed, verdict_lenses
 from warplens.ide.loops import loop_hints
 from warplens.ide.view import Snapshot, View
+from warplens.lsp.callers import callers_of
 from warplens.lsp.plain_text import markup
 from warplens.lsp.positions import Columns
 from warplens.lsp.session import Session
@@ -69,7 +70,7 @@ def register(server: LanguageServer, wire: Wire, session: Session) -> None:
         if not file or not (place := file.columns.place(file.view.lines, params.position)):
             return None
         language = _sass_language(session)
-        found = hover(file.view, place, language)
+        found = hover(file.view, place, language, callers_of(session, file.view.path))
         if not found and (users := _users(session, file.view.path)):
             with suppress(Unreadable):
                 found = header_hover(file.view, Lines(read_source(file.view.path)), place, users, language)
