@@ -1,7 +1,6 @@
 """Time a real server from the save of an edited kernel to that kernel's failure. No file is written."""
 
 import os
-import re
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
@@ -20,20 +19,19 @@ from warplens.project.build import Choices
 from warplens.project.files import read_source
 from warplens.project.settings import read_overrides
 from warplens.source.attach import attach
-from warplens.source.document import read_document
+from warplens.source.document import Document, read_document
+from warplens.source.items import Item
 from warplens.toolchain.builder import Builder, Job
 
-SLOW_SECONDS = 15
-"""Behind a compile that takes longer, the next round doesn't wait for the whole file's verdict."""
-_PEER_SECONDS = 4
+SLOW_SECONDS = 4
+"""A compile that takes longer is timed once, and its final verdict is not waited for."""
 _CHECK = "// CHECK-NOT: nanosleep.u32 77\n"
-_MARK = "/* edited here */"
 _numbers = count(77_000)
 
 
 @dataclass(frozen=True)
 class Times:
-    """Medians, in seconds."""
+    """In seconds: medians, but for `whole`."""
 
     nvcc: float
     failure: float
@@ -53,48 +51,36 @@ def time_saves(path: Path, flags: Sequence[str], arch: str, rounds: int) -> Time
     """Each round edits another kernel, if the file has that many."""
     settings = {"flags": list(flags), "arch": [arch]}
     with lsp.Client(path.parent, settings=settings | {"compileTimeout": 1800}) as client:
-        uri = client.open(path.as_uri(), read_source(path))
+        uri = client.open(path.as_uri(), text := read_source(path))
         if errors := [each["message"] for each in client.settled(uri) if each["severity"] == 1]:
             raise SystemExit(f"{path}: {errors[0]}")
         code = client.request("warplens/code", {"uri": uri})["kernels"]
-        client.save(uri, _marked(path, {each["line"] for each in code if each["definedIn"] == uri}, rounds))
-        client.settled(uri)
+        document, lines = read_document(path, text), {each["line"] for each in code if each["definedIn"] == uri}
+        items = [each.item for each in attach(document).kernels if each.item.name_span.line in lines]
+        if not (items := [each for each in items if text[each.end - 1] == "}"]):
+            raise SystemExit(f"{path}: no kernel to edit")
         _rest(client)
-        nvcc = median(_peer(path, settings, rounds))
-        samples: list[tuple[float, float | None]] = []
+        nvcc, samples = median(_peer(path, settings, rounds)), []
         for number in range(rounds):
-            sent, failed = _save(client, uri, number)
-            samples.append((failed - sent, client.status(uri).time - sent if nvcc < SLOW_SECONDS else None))
-            if nvcc < SLOW_SECONDS:
-                _rest(client)
-        hurried = [_save(client, uri, number // 2) for number in range(2 * rounds)][1::2]
-    wholes = [whole for _, whole in samples if whole]
-    failure, second = median(each for each, _ in samples), median(failed - sent for sent, failed in hurried)
-    return Times(nvcc, failure, median(wholes) if wholes else None, second)
+            item = items[(2 * number + 1) * len(items) // (2 * rounds)]
+            samples.append([_save(client, uri, document, item)[1] for _ in range(2)])
+            client.save(uri, text)  # Which is cached, and ends the whole compile.
+            client.settled(uri)
+            _rest(client)
+        whole = None
+        if nvcc < SLOW_SECONDS:
+            sent = _save(client, uri, document, items[len(items) // 2])[0]
+            whole = client.status(uri).time - sent
+    failure, second = map(median, zip(*samples, strict=True))
+    return Times(nvcc, failure, whole, second)
 
 
-def _marked(path: Path, lines_with_code: set[int], most: int) -> str:
-    """With a check and a place to edit in some kernels, spread evenly over the file."""
-    document = read_document(path, text := read_source(path))
-    items = [each.item for each in attach(document).kernels if each.item.name_span.line in lines_with_code]
-    items = [each for each in items if text[each.end - 1] == "}"]
-    if not items:
-        raise SystemExit(f"{path}: no kernel to edit")
-    for item in dict.fromkeys(items[(2 * each + 1) * len(items) // (2 * most)] for each in reversed(range(most))):
-        start = document.lines.start(item.first_line)
-        text = f"{text[:start]}{_CHECK}{text[start : item.end - 1]}{_MARK}{text[item.end - 1 :]}"
-    return text
-
-
-def _save(client: lsp.Client, uri: str, turn: int) -> tuple[float, float]:
-    """Code that no cache has, and whose failure says which save it is of."""
-    text, number = client.texts[uri], next(_numbers)
-    places = list(re.finditer(rf'{re.escape(_MARK)}(?:asm volatile\(".*?"\);)?', text))
-    place = places[turn % len(places)]
-    sent = client.save(
-        uri, f'{text[: place.start()]}{_MARK}asm volatile("nanosleep.u32 {number};");{text[place.end() :]}'
-    )
-    return sent, client.published(uri, lambda said: f"nanosleep.u32 {number}" in repr(said)).time
+def _save(client: lsp.Client, uri: str, document: Document, item: Item) -> tuple[float, float]:
+    """Code that no cache has, and whose failure says which save it is of. Returns when, and how long that took."""
+    text, start, added = document.text, document.lines.start(item.first_line), f"nanosleep.u32 {next(_numbers)}"
+    edited = f'{text[:start]}{_CHECK}{text[start : item.end - 1]}asm volatile("{added};");{text[item.end - 1 :]}'
+    sent = client.save(uri, edited)
+    return sent, client.published(uri, lambda said: added in repr(said)).time - sent
 
 
 def _peer(path: Path, settings: dict[str, list[str]], rounds: int) -> Iterator[float]:
@@ -105,7 +91,7 @@ def _peer(path: Path, settings: dict[str, list[str]], rounds: int) -> Iterator[f
     ).unit
     spent = 0.0
     for _ in range(rounds):
-        if spent < _PEER_SECONDS:
+        if spent < SLOW_SECONDS:
             command = [
                 unit.nvcc.path,
                 "-ptx",
