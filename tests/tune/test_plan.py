@@ -181,6 +181,11 @@ def test_parameters_reach_a_kernel_lines_arguments_and_the_pragmas_of_a_header(t
     assert warplens("check", path).returncode == 0
 
 
+def test_a_line_below_its_kernel_line_is_told_where_to_go(tmp_path):
+    report = plan(write(tmp_path, "// KERNEL: gemm<BM>\n// TUNE: BM = 64\n"), status=1)
+    assert errors(report)[2].endswith("or above the KERNEL line that it is for")
+
+
 def test_a_parameter_works_in_a_pragma(tmp_path):
     text = edited(
         (FIXTURES / "tune" / "cases" / "pragma_unroll.cu").read_text(),

@@ -96,6 +96,8 @@ def _orphan(document: Document, directive: Directive, function: Item | None) -> 
     else:
         problem = f"the next definition after this {directive.name} is '{function.name}', which is not a kernel"
     inside = ", or into the body of a device function or lambda" if directive.spec.is_check and function else ""
+    if not function and directive.kind is Kind.TUNE and document.of_kind(Kind.KERNEL):
+        inside = ", or above the KERNEL line that it is for"
     say = document.warning if directive.kind is Kind.LAUNCH else document.error
     return say(directive.span, Code.NO_KERNEL, f"{problem}; move it above a __global__ function{inside}")
 
