@@ -14,7 +14,7 @@ from tests.runs.project import Project, open_mpi, wait_for
 from tests.runs.test_launchers import mpi_program
 from tests.support import program
 
-pytestmark = pytest.mark.xdist_group("two nodes")
+pytestmark = pytest.mark.xdist_group("cluster")
 LAUNCHERS = ["mpich", "openmpi", "slurm"]
 SUITE = """
     import os, socket, time
