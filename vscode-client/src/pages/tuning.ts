@@ -96,7 +96,8 @@ function survival(candidates: Candidate[], isPlan: boolean): Html | false {
       candidates.filter(({ config }) => name in config),
       ({ config }) => config[name],
     );
-    return [...groups].map(([value, group]) => {
+    const sorted = [...groups].sort(([a], [b]) => String(a).localeCompare(String(b), "en", { numeric: true }));
+    return sorted.map(([value, group]) => {
       const rejected = group.filter(({ status }) => status === "rejected").length;
       const share = (100 * (group.length - rejected)) / group.length;
       return html`<span>${name} = ${String(value)}</span>

@@ -96,6 +96,11 @@ test("a row that failed says why, and a sample says that it is one", () => {
   );
 });
 
+test("a parameter's values are in order, however a search met them", () => {
+  const markup = tuning(null, ...[16, 2, 4].map((x) => candidate(x, "planned")));
+  assert.deepEqual(markup.match(/X = \d+/g), ["X = 2", "X = 4", "X = 16"]);
+});
+
 test("rivals are named, and times that are none are not drawn", () => {
   const rival: Candidate = { id: "lib.py:gemm", config: {}, status: "approved", median_ms: 1 };
   const markup = tuning(
