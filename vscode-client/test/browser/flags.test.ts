@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 
 import { given } from "../given";
-import { workbench } from "./workbench";
+import { eventually, workbench } from "./workbench";
 
 const FILL = "// CHECK: st.global\n__global__ void fill(int* out) { *out = VALUE; }\n";
 
@@ -51,5 +51,5 @@ test("a missing library's wheel is offered, and the file is checked once it is i
   await bench.open("lacking.cu");
   await bench.answer("needs the headers of nvidia-cudnn-frontend", "Install");
   await bench.status("1 kernel passed");
-  assert.match(bench.log(), /Successfully installed .*cudnn.frontend/);
+  await eventually(() => assert.match(bench.log(), /Successfully installed .*cudnn.frontend/));
 });
