@@ -11,7 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-RUNS = 9
+RUNS = 5
 FOLDERS, FILES_IN_EACH = 5000, 20
 SOURCE = '#include "value.h"\n// CHECK: st.global\n__global__ void fill(int* out) { *out = VALUE; }\n'
 SETTINGS = {"warplens.toml": 'flags = ["-Ilib"]\n'}
@@ -25,9 +25,7 @@ PROJECTS = {
         "setup.py": "from torch.utils.cpp_extension import CUDAExtension\n"
         "CUDAExtension('a', ['a.cu'], include_dirs=['lib'])\n"
     },
-    f"a search in {FOLDERS * FILES_IN_EACH:,} files": {
-        f"tree/{folder // 100}/{folder}/{file}.h": "" for folder in range(FOLDERS) for file in range(FILES_IN_EACH)
-    },
+    f"a search in {FOLDERS * FILES_IN_EACH:,} files": {},
 }
 
 
@@ -36,6 +34,14 @@ def lay_out(root: Path, files: dict[str, str]) -> Path:
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text)
     return root
+
+
+def fill(root: Path) -> None:
+    for number in range(FOLDERS):
+        os.makedirs(folder := f"{root}/tree/{number // 100}/{number}")
+        os.mknod(f"{folder}/0.h")
+        for file in range(1, FILES_IN_EACH):
+            os.link(f"{folder}/0.h", f"{folder}/{file}.h")
 
 
 def cpu_ms(root: Path) -> float:
@@ -49,6 +55,7 @@ def main() -> None:
         os.environ["WARPLENS_CACHE"] = f"{scratch}/cache"
         given = lay_out(Path(scratch, "given"), SETTINGS)
         roots = {name: lay_out(Path(scratch, str(index)), PROJECTS[name]) for index, name in enumerate(PROJECTS)}
+        fill([*roots.values()][-1])
         base = cpu_ms(given)
         print(f"CPU time in ms, medians of {RUNS}. With settings, the first run took {base:.0f}.")
         print("| flags from | first run | second run | with settings | added |\n| --- | --- | --- | --- | --- |")

@@ -12,6 +12,7 @@ import msgspec
 
 from warplens.project.cache import DiskCache, cache_folder, key_of
 from warplens.project.dependencies import Dependencies
+from warplens.project.stamps import is_settled
 
 T = TypeVar("T")
 _MOST_IN_MEMORY = 256
@@ -26,6 +27,8 @@ class Basis:
     digest: str = ""
     """Of the variables' values, which may be secrets."""
     expires_ns: int | None = None
+    folders: list[str] = field(default_factory=list)
+    """Those that were listed. They may be thousands, so no stamps are kept: none may have changed since the start."""
 
     def add_variables(self, names: Iterable[str]) -> Self:
         self.variables = sorted({*self.variables, *names})
@@ -34,7 +37,14 @@ class Basis:
 
     def is_current(self, since_ns: int) -> bool:
         is_recent = since_ns <= self.files.started_ns and (not self.expires_ns or time.time_ns() < self.expires_ns)
-        return is_recent and self.digest == self._digest() and self.files.are_current()
+        return is_recent and self.digest == self._digest() and self.files.are_current() and self._is_listed()
+
+    def _is_listed(self) -> bool:
+        try:
+            latest = max((os.stat(each).st_ctime_ns for each in self.folders), default=0)
+        except OSError:
+            return False
+        return is_settled((latest, 0, 0, 0), self.files.started_ns)
 
     def _digest(self) -> str:
         return key_of(repr([os.environ.get(name) for name in self.variables])) if self.variables else ""

@@ -34,5 +34,5 @@ def holders_of(header: str, inquiry: Inquiry) -> Holders:
         if ("/" in header or name in names) and os.path.isfile(path := f"{folder}/{header}"):
             by_file.setdefault(os.path.realpath(path), folder)
     inside = [folder for file, folder in by_file.items() if PurePosixPath(file).is_relative_to(inquiry.root.resolve())]
-    basis.files.add_read(tree.files)
+    basis.folders = list(tree.files)
     return keep(key, Holders(inside, templates, tree.is_whole), basis).value
