@@ -63,7 +63,7 @@ def test_a_save_joins_the_compile_that_began_in_the_pause(start, gated, tmp_path
     client.settled(uri := client.open(tmp_path / "a.cu", ADD))
     client.change(uri, FAILING + GATED)
     (compiler,) = until(gated.compilers)
-    until(lambda: os.getpriority(os.PRIO_PROCESS, compiler) >= 10)
+    until(lambda: os.sched_getscheduler(compiler) == os.SCHED_BATCH)
     client.save(uri)
     client.save(uri)
     client.status(uri, ["compiling"])
