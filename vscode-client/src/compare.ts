@@ -19,6 +19,7 @@ export class CompareCommands {
   private last: Comparison | undefined;
   private readonly texts = new Map<string, string>();
   private opened = 0;
+  private typed = "HEAD~1";
 
   constructor(
     private readonly server: Server,
@@ -43,9 +44,9 @@ export class CompareCommands {
     const subject = this.subject();
     const revision = await vscode.window.showInputBox({
       prompt: "A branch, tag or commit to compare the working tree with",
-      value: this.last?.revision ?? "HEAD~1",
+      value: this.typed,
     });
-    if (revision?.trim()) await this.compare(subject, revision.trim());
+    if (revision?.trim()) await this.compare(subject, (this.typed = revision.trim()));
   }
 
   /** The page's link to the same comparison, of its whole folder. */
