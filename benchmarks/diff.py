@@ -8,7 +8,8 @@ from itertools import count
 from pathlib import Path
 from statistics import median
 
-from benchmarks.speed import INPUTS, timed
+from benchmarks.saves import timed
+from benchmarks.speed import INPUTS
 from tests.repositories import commit
 from tests.support import WARPLENS
 from warplens.toolchain.locate import find_nvcc
@@ -28,9 +29,10 @@ def rows(scratch: Path, rounds: int) -> None:
     new = commit(scratch / "new", texts | others | {"scale.cuh": HEADER.format(1), "host.cpp": "", "Makefile": ""})
     old = Path(shutil.copytree(new, scratch / "old"))
     os.chdir(new)
+    os.environ["WARPLENS_CACHE"] = str(scratch / "cache")
 
     def diff() -> float:
-        return timed([WARPLENS, "diff"], scratch / "cache")
+        return timed([WARPLENS, "diff"])
 
     def row(work: str, samples: list[tuple[float, float]]) -> None:
         peer, ours = map(median, zip(*samples, strict=True))
