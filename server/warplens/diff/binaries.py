@@ -99,7 +99,8 @@ class BuiltFiles:
         if start.startswith(b"\x7fELF") and len(start) > 20 and struct.unpack_from("<H", start, 18)[0] == _CUDA_MACHINE:
             yield "cubin", _whole(path)
         elif b"\0" not in start.rstrip(b"\0") and not start.startswith(b"!<"):
-            if re.search(rb"^\s*\.version\s", data := _whole(path).removeprefix(b"\xef\xbb\xbf"), re.MULTILINE):
+            data = b"\n".join(_whole(path).removeprefix(b"\xef\xbb\xbf").splitlines())
+            if re.search(rb"^\s*\.version\s", data, re.MULTILINE):
                 yield "ptx", data
         else:
             with scratch_folder() as scratch:
