@@ -22,10 +22,12 @@ RUNS = 5
 NEST = """\
 #pragma unroll 1
     for (int i = 0; i < n; i++) {{
-#pragma unroll 8
-        for (int j = 0; j < 64; j++) {{
-            s = s * p[j + {0}] + p[j + 64 + {0}] * t;
-            t = t * s + p[j + 128 + {0}] * {0}.5f;
+#pragma unroll 32
+        for (int j = 0; j < 128; j++) {{
+            s = s * t + {0}.5f;
+            t = t * s + 1;
+            s = s * s + t;
+            t = t * t + s;
         }}
         p[i] = s;
     }}
@@ -34,8 +36,11 @@ NEST = """\
 
 def compiled(path: Path, nests: int):
     body = "".join(NEST.format(each) for each in range(nests))
-    path.write_text(f"__global__ void k(float* p, int n) {{\n    float s = 0, t = 1;\n{body}}}\n")
-    return analyse(Request(path, sass=True), Builder(), Job())
+    path.write_text(f"__global__ void k(float* p, int n) {{\n    float s = p[0], t = p[1];\n{body}}}\n")
+    analysis = analyse(Request(path, sass=True), Builder(), Job())
+    if errors := [each.message for each in analysis.diagnostics if each.is_error]:
+        raise SystemExit(errors[0])
+    return analysis
 
 
 def measure(analysis, on_sass: bool) -> tuple[int, int, float]:
@@ -57,6 +62,7 @@ def main() -> None:
     spare_the_collector()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "k.cu")
+        Path(folder, "warplens.toml").write_text("compile-timeout = 1800\n")
         each_nest = len(compiled(path, 10).built[0].sass.instructions) / 10
         small, large = (compiled(path, round(size / each_nest)) for size in SIZES)
         for name in ("PTX", "SASS"):
