@@ -64,11 +64,11 @@ def main() -> None:
     found: list[tuple[Origin, bool]] = []
     for path in sorted(context.folder.rglob("*.cu")):
         analysis = analyse(replace(options.request(path, context), sass=True, alone=True), builder, Job())
-        if error := next((each for each in analysis.diagnostics if each.is_error), None):
-            print(f"left out: {context.shown(path)}: {error.message}")
-        elif analysis.built:
+        if analysis.built:
             functions = (each for kernel in analysis.built for each in kernel.functions(on_sass=True))
             found += outcomes(context.folder, functions, analysis.regions().atlas)
+        elif error := next((each for each in analysis.diagnostics if each.is_error), None):
+            print(f"left out: {context.shown(path)}: {error.message}")
     report(found)
 
 
