@@ -74,7 +74,7 @@ def from_cmake(lists: Path, inquiry: Inquiry) -> Inferred:
     found, options = configure(()), []
     if not found.rows and (options := _other_options(found, inquiry.path.relative_to(lists.parent))):
         more = configure(options)
-        found = replace(more if more.rows else found, inputs=[*found.inputs, *more.inputs])
+        found = replace(more if more.rows or not more.problem else found, inputs=[*found.inputs, *more.inputs])
     # Leaving the tests out changes no other file's flags, but for a file that is off by default there may be many ways.
     turned_on = " ".join(each for each in options if each.endswith("=ON"))
     doubt = f"it builds this file only with an option, such as {turned_on}" if turned_on and found.rows else ""
