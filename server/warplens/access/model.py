@@ -18,6 +18,8 @@ from warplens.code.instructions import Instruction, Origin
 
 EXACT_STEPS = 200_000
 """What one loop may take when every trip is counted."""
+GUESSED_STEPS = 20_000
+"""The same, where a parameter is guessed: a product of typical sizes is often far too many trips."""
 SAMPLE_STEPS = 600
 """The same, when its first trips tell enough."""
 
@@ -112,7 +114,7 @@ class AccessModel:
         if patience not in self._runs:
             launches = {repr(each): each for each in self._source.launches()}.values()
             self._runs[patience] = [
-                BlockRun(program, launch, each, patience)
+                BlockRun(program, launch, each, min(patience, GUESSED_STEPS) if each.guesses_a_parameter else patience)
                 for launch in launches
                 for each in trials(program, self._source, launch, self._cc)
             ]
