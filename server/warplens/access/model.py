@@ -11,7 +11,7 @@ from warplens.access.machine import Trace, run_block
 from warplens.access.memory import MemoryAccess, MemorySpace, Way
 from warplens.access.operands import UnknownForm
 from warplens.access.program import SassProgram
-from warplens.access.tally import Tally
+from warplens.access.tally import Doubt, Tally
 from warplens.access.trials import BlockStart, trials
 from warplens.code.function import Function
 from warplens.code.instructions import Instruction, Origin
@@ -19,7 +19,7 @@ from warplens.code.instructions import Instruction, Origin
 EXACT_STEPS = 200_000
 """What one loop may take when every trip is counted."""
 GUESSED_STEPS = 20_000
-"""The same, where a parameter is guessed: a product of typical sizes is often far too many trips."""
+"""The same for a report, where a parameter is guessed: a product of typical sizes is often far too many trips."""
 SAMPLE_STEPS = 600
 """The same, when its first trips tell enough."""
 
@@ -107,6 +107,12 @@ class AccessModel:
         lines = {code[at].origins for at, each in run.program.accesses.items() if each.is_in(space)}
         return lines <= {each.instruction.origins for each in run.counted if each.space is space}
 
+    def first_run(self) -> BlockRun | None:
+        first = next(self.runs(GUESSED_STEPS), None)
+        is_cut = first and any(each.tally.doubt is Doubt.LIMIT for each in first.counted)
+        is_given = first and first.trial.assumed.keys() <= {"block", "grid"}
+        return next(self.runs(EXACT_STEPS), None) if is_cut and is_given else first
+
     def runs(self, patience: int) -> Iterator[BlockRun]:
         """None if the code jumps to a place that can't be told. Typical values that would fault are left out."""
         if not (program := self.program):
@@ -114,7 +120,7 @@ class AccessModel:
         if patience not in self._runs:
             launches = {repr(each): each for each in self._source.launches()}.values()
             self._runs[patience] = [
-                BlockRun(program, launch, each, min(patience, GUESSED_STEPS) if each.guesses_a_parameter else patience)
+                BlockRun(program, launch, each, patience)
                 for launch in launches
                 for each in trials(program, self._source, launch, self._cc)
             ]

@@ -41,10 +41,6 @@ class BlockStart:
     assumed: Mapping[str, object]
     """The values that were not given, of those that the code reads."""
 
-    @property
-    def guesses_a_parameter(self) -> bool:
-        return bool(self.assumed.keys() - {"block", "grid"})
-
     def __str__(self) -> str:
         return ", ".join(f"{name} = {value}" for name, value in self.assumed.items())
 

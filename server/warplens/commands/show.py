@@ -225,10 +225,8 @@ def shown_json(shown: ShownKernel, context: Context) -> Json:
 
 
 def _accesses_json(shown: ShownKernel, context: Context) -> Json:
-    from warplens.access.model import EXACT_STEPS
-
     model = shown.result.built and shown.result.built.accesses()
-    if not model or not (run := next(model.runs(EXACT_STEPS), None)):
+    if not model or not (run := model.first_run()):
         return {"accesses": None, "launch": None}
     accesses = [
         {
