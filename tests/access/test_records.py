@@ -28,15 +28,19 @@ def recorded(name):
     }
 
 
+def is_unknown(kernel, line, space, kind):
+    return kind == "load" and (kernel, line) in UNKNOWN
+
+
 def known(found):
-    return {key: value for key, value in found.items() if key[:2] not in UNKNOWN}
+    return {key: value for key, value in found.items() if not is_unknown(*key)}
 
 
 @pytest.mark.parametrize("name", ["global", "shared", "varied"])
 def test_each_line_has_the_profilers_count(name):
     found = counts(name, "--nvcc", nvcc())
     assert known(found) == known(recorded(name))
-    assert {value for key, value in found.items() if key[:2] in UNKNOWN} <= {(None, None)}
+    assert {value for key, value in found.items() if is_unknown(*key)} <= {(None, None)}
 
 
 @pytest.mark.parametrize(
