@@ -75,7 +75,7 @@ def test_parsing(seed):
             list(mistakes(kernel, document, []))
         for each in (*document.directives, *document.warnings, *attached.diagnostics):
             assert_inside(each.span, text)
-        placed = {each.line for kernel in attached.kernels for each in kernel.directives}
+        placed = {each.line for kernel in (*attached.kernels, *attached.bodies) for each in kernel.directives}
         placed |= {each.span.line for each in attached.diagnostics if each.is_error}
         assert placed == {each.line for each in document.directives if each.kind not in FILE_KINDS}
 
