@@ -17,7 +17,7 @@ def test_a_folders_settings_and_sources_are_read_once(tmp_path):
     opened = Counter()
 
     def count(event, arguments):
-        if event == "open" and str(arguments[0]).startswith(f"{tmp_path}/"):
+        if event == "open" and str(arguments[0]).startswith(f"{tmp_path}/") and os.path.exists(arguments[0]):
             opened[os.path.relpath(arguments[0], tmp_path)] += 1
 
     sys.addaudithook(count)

@@ -175,7 +175,7 @@ def test_a_headers_error_stands_there_and_on_each_include_line(client, tmp_path)
 
 
 def test_with_no_toolchain_it_says_once_how_to_get_one(start, tmp_path):
-    hide = "from warplens.toolchain import locate; locate._usual_folders = tuple"
+    hide = "from warplens.project import programs; programs.toolkit_folders = tuple"
     client = start(command=[sys.executable, "-c", f"{hide}; import warplens.__main__", "serve"])
     uri = client.open(tmp_path / "a.cu", ADD)
     assert brief(client.settled(uri)) == [(0, "toolchain")]
