@@ -99,7 +99,7 @@ class _Machine:
         for step in passage.steps:
             threads = active if step.guard is ALWAYS else self._where((step.guard,), active)
             if threads is None:
-                self._may_run((step,), active, depth)
+                self._may_run((step,), active)
             elif threads is False:
                 continue
             elif step.is_call:
@@ -135,15 +135,15 @@ class _Machine:
         if callee and depth < _DEEPEST_CALL and self.steps < 4 * self.patience:
             self.run(callee, active, depth + 1)
         else:
-            self._may_run((step,), active, depth)
+            self._may_run((step,), active)
 
     def _skip(self, block: BasicBlock, active: Mask, loop: Loop | None) -> tuple[BasicBlock | None, Mask]:
         """Go on where the threads must meet again, whichever way they take from here."""
         between, reunion = self.flow.skipped(block, loop)
-        self._may_run((step for each in between for step in self.program.passages[each].steps), active, 0)
+        self._may_run((step for each in between for step in self.program.passages[each].steps), active)
         return reunion, active
 
-    def _may_run(self, steps: Iterable[Step], active: Mask, depth: int) -> None:
+    def _may_run(self, steps: Iterable[Step], active: Mask) -> None:
         written, called, waiting = set[str](), set[BasicBlock](), list(steps)
         for step in waiting:
             written.update(step.operation.results)

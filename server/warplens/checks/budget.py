@@ -9,7 +9,7 @@ from warplens.checks.verdict import Evidence, NoValue, Subject, Verdict, in_doub
 from warplens.code.instructions import Instruction
 from warplens.code.names import name_of
 from warplens.code.occupancy import occupancy
-from warplens.code.region import Region
+from warplens.code.region import Region, spilled_bytes
 from warplens.code.resources import Resources
 from warplens.scopes.regions import NoRegion
 from warplens.source.budgets import ACCESSES, COUNTED, Limit, parse_budget
@@ -63,8 +63,7 @@ def _on_regions(limit: Limit, regions: Sequence[Region], resources: Resources) -
 def _count(name: str, region: Region, resources: Resources) -> int:
     if name != "spill_loads":
         return len(_COUNTERS[name](region))
-    widths = (next((int(word) for word in each.modifiers if word.isdigit()), 32) for each in region.reloads)
-    return sum(widths) // 8 if resources.spill_loads else 0
+    return spilled_bytes(region.reloads) if resources.spill_loads else 0
 
 
 def _measure(limit: Limit, subject: Subject, resources: Resources) -> tuple[int | Fraction, str]:

@@ -1,12 +1,11 @@
 """The text report of `warplens check`. Scripts read its ===, OK, FAIL, SKIP and RESULT lines."""
 
 import os
-import shlex
 import sys
 from typing import TextIO
 
 from warplens.analysis.result import Analysis, Result, Skip, Status
-from warplens.cli.compiling import diagnostic_text, note_lines, place, printable
+from warplens.cli.compiling import command_lines, diagnostic_text, note_lines, place, printable
 from warplens.commands.check import CheckReport
 from warplens.commands.context import Context
 
@@ -24,9 +23,8 @@ def print_report(report: CheckReport, context: Context, verbose: bool) -> None:
     for analysis in report.analyses:
         print(f"=== {printable(context.shown(analysis.path))} ===")
         if verbose:
-            for unit in (each.unit for each in analysis.artifacts.values()):
-                words = [unit.nvcc.path, "-ptx", f"-arch={unit.target}", *map(str, unit.flags), str(unit.path)]
-                _error(f"$ {printable(shlex.join(words))}")
+            for line in command_lines(analysis):
+                _error(line)
         for each in analysis.diagnostics:
             is_told = (each.path, each.span, each.message) in told
             if (each.path, each.span, each.code) not in under_results and not is_told:

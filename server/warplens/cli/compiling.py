@@ -3,15 +3,19 @@
 import argparse
 import json
 import re
-from collections.abc import Callable
+import shlex
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from warplens.cli.progress import progress_bar
 from warplens.commands.context import Context, Json
 from warplens.commands.options import read_options
 from warplens.model import FINDINGS, Code, Diagnostic, Note, Severity
 from warplens.project.schema import S
+
+if TYPE_CHECKING:
+    from warplens.analysis.result import Analysis
 
 _R = TypeVar("_R")
 _CONTROL = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f]")
@@ -40,6 +44,13 @@ def print_json(report: Json) -> None:
 def printable(text: str) -> str:
     """Users' text must not move the cursor, nor start a line of its own."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def command_lines(analysis: "Analysis") -> Iterator[str]:
+    """For --verbose: each compile, as one would type it."""
+    for unit in (each.unit for each in analysis.artifacts.values()):
+        words = [unit.nvcc.path, "-ptx", f"-arch={unit.target}", *map(str, unit.flags), str(unit.path)]
+        yield f"$ {printable(shlex.join(words))}"
 
 
 def place(item: Diagnostic | Note, context: Context) -> str:

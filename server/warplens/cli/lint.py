@@ -1,13 +1,13 @@
 """`warplens lint`: its arguments and formats."""
 
 import argparse
-import shlex
 import sys
 from collections.abc import Iterator
 
 from warplens.cli.compiling import (
     add_compile_arguments,
     annotation,
+    command_lines,
     diagnostic_text,
     print_json,
     printable,
@@ -48,9 +48,7 @@ def run(options: argparse.Namespace, context: Context) -> int:
 
 def _details(report: lint.LintReport) -> Iterator[str]:
     for file in report.files:
-        for unit in (each.unit for each in file.analysis.artifacts.values()):
-            words = [unit.nvcc.path, "-ptx", f"-arch={unit.target}", *map(str, unit.flags), str(unit.path)]
-            yield f"$ {printable(shlex.join(words))}"
+        yield from command_lines(file.analysis)
         yield from (printable(f"  {each.name} ({each.variant})") for each in file.kernels)
 
 

@@ -1,6 +1,6 @@
 """A part of a function's code, for checks, budgets and lints to judge."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -81,17 +81,25 @@ class Region:
 
     @property
     def reloads(self) -> list[Instruction]:
-        """The loads from local memory that ptxas added to SASS. They are spilled registers, if it spilled any."""
-        loads = ((each, self.function.ptx_of(each)) for each in self.instructions if each.op == "LDL")
-        return [
-            each for each, made in loads if not (made and made[1].op == "ld" and made[1].opcode.space in ("local", ""))
-        ]
+        return [each for each in self.instructions if each.op == "LDL" and is_spill(self.function, each)]
 
     @property
     def branches(self) -> list[Instruction]:
         """All but the way round its own loops."""
         own = {each.index for loop in self.own_loops for each in way_round(loop)}
         return [each for each in self.instructions if is_branch(each) and each.index not in own]
+
+
+def is_spill(sass: Function, instruction: Instruction) -> bool:
+    """Whether it is a local load or store that ptxas added. That moves a spilled register, if ptxas spilled any."""
+    if instruction.op not in ("LDL", "STL"):
+        return False
+    made = sass.ptx_of(instruction)
+    return not (made and made[1].op == instruction.op[:2].lower() and made[1].opcode.space in ("local", ""))
+
+
+def spilled_bytes(spills: Iterable[Instruction]) -> int:
+    return sum(next((int(word) for word in each.modifiers if word.isdigit()), 32) for each in spills) // 8
 
 
 def exits(loop: Loop) -> list[Instruction]:

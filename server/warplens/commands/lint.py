@@ -6,13 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
-from typing import Literal
 
 from warplens.analysis.artifacts import in_parallel
 from warplens.analysis.inputs import Request
 from warplens.analysis.result import Analysis, Result
-from warplens.commands.check import denied, kernel_hint, unknown_variants
-from warplens.commands.compiling import CompileOptions, Compiling
+from warplens.commands.check import CheckOptions, denied, kernel_hint, unknown_variants
+from warplens.commands.compiling import Compiling
 from warplens.commands.context import Context, Json
 from warplens.commands.diagnostics import diagnostic_json
 from warplens.commands.show import about_the_code, analyse_to_show
@@ -23,13 +22,7 @@ from warplens.project.stamps import read_limited
 from warplens.source.text import MAX_SOURCE_BYTES
 from warplens.toolchain.builder import Job
 
-
-class LintOptions(CompileOptions, frozen=True):
-    fail_on_skip: bool = False
-    deny: tuple[Literal["warnings"], ...] = ()
-
-
-OPTIONS = LintOptions
+OPTIONS = CheckOptions
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +54,7 @@ class LintReport:
         return f"{found} finding{'s' * (found != 1)} in {kernels} kernel{'s' * (kernels != 1)}"
 
 
-def run(asked: LintOptions, context: Context) -> LintReport:
+def run(asked: CheckOptions, context: Context) -> LintReport:
     options = asked.resolve(context)
     if not options.paths:
         raise UserError("name a file or a folder to lint")

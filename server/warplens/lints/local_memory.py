@@ -11,8 +11,8 @@ from warplens.lints.rule import Finding, Rule, in_loops, ptx_functions
 from warplens.lints.sources import SourceLine, Sources
 from warplens.lints.variables import Subscript, subscripts, variables_of
 from warplens.model import Code
+from warplens.scopes.ties import TABLE_OF_SINE
 
-_TABLE_OF_SINE = "__cudart_i2opi"
 _MANY = 8
 
 
@@ -49,10 +49,8 @@ def check(kernel: BuiltKernel, sources: Sources) -> Iterator[Finding]:
 
 def _library_arrays(ptx: Function) -> set[str]:
     """The slow path of `sinf` fills an array of its own from a table, and stands on its caller's line."""
-    loads = (
-        (each for each in in_loops(ptx) if each.opcode.startswith("ld.global")) if _TABLE_OF_SINE in ptx.text else ()
-    )
-    reading = (each for each in loads if any(name.startswith(_TABLE_OF_SINE) for name in bases(ptx, address_of(each))))
+    loads = (each for each in in_loops(ptx) if each.opcode.startswith("ld.global")) if TABLE_OF_SINE in ptx.text else ()
+    reading = (each for each in loads if any(name.startswith(TABLE_OF_SINE) for name in bases(ptx, address_of(each))))
     beside = (other for each in reading for other in ptx.graph.block_of[each.index].instructions)
     return {base for each in beside if each.opcode.startswith("st.local") for base in bases(ptx, address_of(each))}
 

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from warplens.analysis.result import BuiltKernel
-from warplens.code.function import Function
-from warplens.code.instructions import Instruction
+from warplens.code.region import is_spill, spilled_bytes
 from warplens.lints.rule import Finding, Rule
 from warplens.lints.sources import Sources
 from warplens.model import Code
+
+_VERBS = {"spills": "STL", "reloads": "LDL"}
 
 
 def check(kernel: BuiltKernel, sources: Sources) -> Iterator[Finding]:
@@ -15,9 +16,9 @@ def check(kernel: BuiltKernel, sources: Sources) -> Iterator[Finding]:
     if not sass or not used or not (used.spills or used.spill_loads):
         return
     for loop, tie in sources.atlas.ties(sass).items():
-        own = [each for block in loop.own_blocks for each in block.instructions if _is_spill(sass, each)]
+        own = [each for block in loop.own_blocks for each in block.instructions if is_spill(sass, each)]
         if own and tie.is_main and tie.sources and tie.origin and (line := sources.line(tie.origin)):
-            moved = {verb: sum(_bytes(each) for each in own if each.op == op) for verb, op in _VERBS.items()}
+            moved = {verb: spilled_bytes(each for each in own if each.op == op) for verb, op in _VERBS.items()}
             amounts = " and ".join(f"{verb} {count:,} bytes" for verb, count in moved.items() if count)
             message = f"this loop {amounts} on each trip, since the kernel is held to {used.regs} registers"
             is_bounded = not kernel.ptx.attributes.keys().isdisjoint(("maxntid", "maxnreg", "reqntid"))
@@ -26,19 +27,6 @@ def check(kernel: BuiltKernel, sources: Sources) -> Iterator[Finding]:
                 used.regs < 255
             )
             yield Finding(RULE.code, line, (tie.origin, *tie.callers), message, mend)
-
-
-_VERBS = {"spills": "STL", "reloads": "LDL"}
-
-
-def _is_spill(sass: Function, instruction: Instruction) -> bool:
-    made = sass.ptx_of(instruction) if instruction.op in _VERBS.values() else None
-    is_written = made and made[1].op == instruction.op[:2].lower() and made[1].opcode.space in ("local", "")
-    return instruction.op in _VERBS.values() and not is_written
-
-
-def _bytes(instruction: Instruction) -> int:
-    return next((int(word) for word in instruction.modifiers if word.isdigit()), 32) // 8
 
 
 _KERNEL = """

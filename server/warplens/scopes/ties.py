@@ -26,7 +26,7 @@ Documents = Callable[[str], Document | None]
 _ENDLESS = re.compile(r"while\s*\(\s*(?:true|1)\s*\)|for\s*\([^;]*;\s*(?:true)?\s*;")
 _LOOPS_INSIDE = re.compile(r"\b(?:fmod|remainder|remquo|[lt]gamma|[jy]n|r?norm|memcpy|memset)f?\s*\(")
 """Library functions that have loops and no lines of their own."""
-_TABLE_OF_SINE = "__cudart_i2opi"
+TABLE_OF_SINE = "__cudart_i2opi"
 
 
 @dataclass(frozen=True, slots=True)
@@ -241,7 +241,7 @@ def _is_borrowed(function: Function, loop: Loop) -> bool:
     """Whether it is written in inline assembly, or reduces the argument of a sine."""
     before = (each for block in loop.header.predecessors if block not in loop.latches for each in block.instructions)
     reads_table = not loop.children and any(
-        _TABLE_OF_SINE in each.operand_text for each in (*before, *loop.instructions)
+        TABLE_OF_SINE in each.operand_text for each in (*before, *loop.instructions)
     )
     return reads_table or all(latch.instructions[-1].scope for latch in loop.latches)
 

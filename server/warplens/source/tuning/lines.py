@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 
 from warplens.source.directives import Directive
+from warplens.source.pairs import split_list
 from warplens.source.spelling import Misspelling, closest
 from warplens.source.tuning.expressions import Expression, parse_expression
 
@@ -122,17 +123,6 @@ class Condition:
     mode: str = ""
 
 
-def _split(text: str) -> list[str]:
-    """At the commas outside brackets and quotes; here `<` compares."""
-    parts, start, depth = [], 0, 0
-    for found in re.finditer(r"""\"[^"]*"|'[^']*'|[(\[\]),]""", text):
-        depth += (found[0] in ("(", "[")) - (found[0] in (")", "]"))
-        if found[0] == "," and not depth:
-            parts.append(text[start : found.start()].strip())
-            start = found.end()
-    return [*parts, text[start:].strip()]
-
-
 def _pairs(parts: list[str], example: str, keys: tuple[str, ...] = ()) -> dict[str, str]:
     """With no `keys`, the names are those of arguments."""
     pairs: dict[str, str] = {}
@@ -157,14 +147,14 @@ def unknown_word(problem: str, word: str, choices: tuple[str, ...]) -> ValueErro
 def read_sizes(directive: Directive) -> Sizes:
     left, equals, right = directive.argument.partition("=")
     is_shape = left.strip().startswith("(") and left.strip().endswith(")")
-    names = tuple(_split(left.strip()[1:-1])) if is_shape else (left.strip(),)
+    names = tuple(split_list(left.strip()[1:-1])) if is_shape else (left.strip(),)
     if not equals or not all(name.isidentifier() and not keyword.iskeyword(name) for name in names):
         raise ValueError("TUNE-SIZE takes a name and its values: 'n = 512, 2048' or '(m, n) = (8, 16), (16, 8)'")
     shapes = []
-    for part in _split(right):
+    for part in split_list(right):
         if _PAIR.fullmatch(part):
             raise ValueError(f"'{part}' needs a TUNE-SIZE line of its own, or write '(m, n) = (8, 16), (16, 8)'")
-        values = _split(part[1:-1]) if is_shape and part.startswith("(") and part.endswith(")") else [part]
+        values = split_list(part[1:-1]) if is_shape and part.startswith("(") and part.endswith(")") else [part]
         if len(values) != len(names):
             raise ValueError(f"'{part}' has {len(values)} value(s) for the {len(names)} names {', '.join(names)}")
         shapes.append(tuple(map(parse_expression, values)))
@@ -172,12 +162,12 @@ def read_sizes(directive: Directive) -> Sizes:
 
 
 def read_launch(directive: Directive) -> list[Setting]:
-    pairs = _pairs(_split(directive.argument), "grid = (8, 8), block = 256", LAUNCH_KEYS)
+    pairs = _pairs(split_list(directive.argument), "grid = (8, 8), block = 256", LAUNCH_KEYS)
     return [Setting(directive, name, parse_expression(text)) for name, text in pairs.items()]
 
 
 def read_arguments(directive: Directive) -> list[Given]:
-    pairs = _pairs(_split(directive.argument), directive.spec.example)
+    pairs = _pairs(split_list(directive.argument), directive.spec.example)
     return [_given(directive, name, text) for name, text in pairs.items()]
 
 
@@ -198,7 +188,7 @@ def _given(directive: Directive, name: str, text: str) -> Given:
         return Given(directive, name, "scalar", parse_expression(text))
     if not call or not call[2].strip():
         raise ValueError(f"{kind} needs a number of elements, as in {name} = {kind}(n)")
-    amount, *rest = _split(call[2])
+    amount, *rest = split_list(call[2])
     typed = [each for each in rest if re.match(r"type\s*=", each)]
     item, rest = _pairs(typed, "type = float").get("type", ""), [each for each in rest if each not in typed]
     if len(rest) > (2 if kind in ("random", "inout") else 0):
@@ -214,7 +204,7 @@ def _given(directive: Directive, name: str, text: str) -> Given:
 
 def _tiling(text: str) -> Tiling:
     example = "tensor_map(a, box = (64, 64), swizzle = 128)"
-    buffer, *rest = _split(text)
+    buffer, *rest = split_list(text)
     pairs = _pairs(rest, example, ("box", "swizzle", "l2"))
     if not re.fullmatch(_PATH, buffer) or "box" not in pairs:
         raise ValueError(f"tensor_map takes the name of a buffer and a box, as in {example}")
@@ -237,7 +227,7 @@ def _mode_name(name: str) -> str:
 
 
 def read_mode(directive: Directive) -> Mode:
-    name, *rest = _split(directive.argument)
+    name, *rest = split_list(directive.argument)
     defaults = MODES[_mode_name(name)]
     pairs = _pairs(rest, "rtol = 1e-4", ("rtol", "atol"))
     texts = (pairs.get("rtol", "0"), pairs.get("atol", "0")) if pairs else map(repr, defaults)
