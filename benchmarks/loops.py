@@ -6,7 +6,6 @@ parsing the source's body, and tying each loop to its line.
 
 import tempfile
 import time
-from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
@@ -15,6 +14,7 @@ from warplens.analysis.pipeline import analyse
 from warplens.analysis.regions import regions_in
 from warplens.cli.main import spare_the_collector
 from warplens.source.document import read_document
+from warplens.structs import replace
 from warplens.toolchain.builder import Builder, Job
 
 SIZES = (5_000, 50_000)

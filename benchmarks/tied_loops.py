@@ -9,7 +9,6 @@ around that line, though it may be a library's. Each miss is printed.
 
 import sys
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from pathlib import Path
 
 from warplens.analysis.pipeline import analyse
@@ -19,6 +18,7 @@ from warplens.commands.compiling import CompileOptions
 from warplens.commands.context import Context
 from warplens.scopes.ties import Atlas, Tie
 from warplens.source.body import bodies_on
+from warplens.structs import replace
 from warplens.toolchain.builder import Builder, Job
 
 

@@ -1,17 +1,17 @@
 """The few values that all layers share."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
+
+from msgspec import Struct
 
 
 class UserError(Exception):
     """Work could not start. The message names the cause and is shown as it is."""
 
 
-@dataclass(frozen=True, slots=True, order=True)
-class Span:
+class Span(Struct, frozen=True, order=True):
     """A stretch of one line. Lines and columns start at 1 and count characters; `end` is exclusive."""
 
     line: int
@@ -81,15 +81,13 @@ FINDINGS = (
 """What `lint` reports."""
 
 
-@dataclass(frozen=True, slots=True)
-class Note:
+class Note(Struct, frozen=True):
     path: Path
     span: Span
     message: str
 
 
-@dataclass(frozen=True, slots=True)
-class Fix:
+class Fix(Struct, frozen=True):
     """Replace `span`, in the file of the diagnostic that carries this, with `text`.
 
     A span that ends past its line takes the line's ending too.
@@ -100,8 +98,7 @@ class Fix:
     text: str
 
 
-@dataclass(frozen=True, slots=True)
-class Diagnostic:
+class Diagnostic(Struct, frozen=True):
     path: Path
     span: Span
     severity: Severity

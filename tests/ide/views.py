@@ -1,12 +1,12 @@
 """Views of small sources, compiled by the real toolchain. `$0` marks the cursor."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from tests.kernels import analysed, nvcc
 from warplens.ide.view import Snapshot, View
 from warplens.model import Span
 from warplens.source.text import Lines
+from warplens.structs import replace
 
 PATH = Path("/nowhere/a.cu")
 

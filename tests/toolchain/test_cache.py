@@ -2,7 +2,6 @@ import os
 import shutil
 import threading
 import time
-from dataclasses import replace
 
 import pytest
 
@@ -10,6 +9,7 @@ from tests.kernels import analysed, statuses, write
 from warplens.analysis.inputs import Request
 from warplens.analysis.pipeline import analyse
 from warplens.project.cache import DiskCache, key_of
+from warplens.structs import replace
 from warplens.toolchain.builder import Builder, Job, NotCached
 
 SOURCE = """\

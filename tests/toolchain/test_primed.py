@@ -7,7 +7,6 @@ import subprocess
 import threading
 import time
 from contextlib import suppress
-from dataclasses import replace
 
 import psutil
 import pytest
@@ -18,6 +17,7 @@ from warplens.analysis.pipeline import analyse
 from warplens.process import Cancelled
 from warplens.project.build import Choices
 from warplens.project.settings import read_overrides
+from warplens.structs import replace
 from warplens.toolchain.builder import Builder, Job
 from warplens.toolchain.preamble import pool, primed, selftest
 

@@ -2,7 +2,6 @@
 
 import time
 from contextlib import suppress
-from dataclasses import replace
 
 import psutil
 import pytest
@@ -15,6 +14,7 @@ from warplens.analysis.pipeline import analyse
 from warplens.code.targets import Target
 from warplens.commands.context import Context
 from warplens.process import Cancel, Cancelled
+from warplens.structs import replace
 from warplens.toolchain.builder import Builder, Job
 from warplens.toolchain.compile import compile_plan
 

@@ -4,12 +4,12 @@ import json
 import subprocess
 import sys
 import zlib
-from dataclasses import replace
 
 import pytest
 
 from tests.support import FIXTURES, program
 from warplens.model import UserError
+from warplens.structs import replace
 from warplens.tune import store
 from warplens.tune.building import KernelCode
 from warplens.tune.header import header_text
@@ -119,7 +119,7 @@ def test_a_write_that_fails_leaves_the_old_store(path, winner, monkeypatch):
 
 WRITER = """
 import sys
-from dataclasses import replace
+from warplens.structs import replace
 from pathlib import Path
 from warplens.tune.store import read_store, save_winner
 path = Path(sys.argv[1])

@@ -1,10 +1,10 @@
 """The order in which a block's threads run the basic blocks, and what lies between a branch and their reunion."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
 from math import inf
 
 from warplens.code.cfg import BasicBlock, Loop
+from warplens.structs import cached_property
 
 Turn = tuple[float, ...]
 

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from enum import StrEnum
 from math import prod
+
+from msgspec import Struct, field
 
 from warplens.code.function import Function
 from warplens.source.attach import Kernel
@@ -31,8 +32,7 @@ class LaunchSource(StrEnum):
     NONE = "a guess"
 
 
-@dataclass(frozen=True, slots=True)
-class KernelLaunch:
+class KernelLaunch(Struct, frozen=True):
     """None stands for what is not known."""
 
     source: LaunchSource
@@ -54,8 +54,7 @@ class KernelLaunch:
         return prod(known) if len(known) == 3 else self.most_threads
 
 
-@dataclass(frozen=True, slots=True)
-class KernelSource:
+class KernelSource(Struct, frozen=True):
     """Where a kernel instance is written, and what may launch it."""
 
     ptx: Function

@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 
 import numpy as np
+from msgspec import Struct, field
 
 from warplens.access.alu import WARP, Value, joined
 from warplens.access.flow import Turn
@@ -21,8 +21,7 @@ _SHARED_BITS = 0xFFFFFF
 _DEEPEST_CALL = 16
 
 
-@dataclass(slots=True)
-class Trace:
+class Trace(Struct):
     tallies: dict[tuple[int, MemorySpace], Tally] = field(default_factory=lambda: defaultdict(Tally))
     """By the index of the instruction."""
     is_misaligned: bool = False

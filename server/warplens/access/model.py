@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from warplens.access.launch import KernelLaunch, KernelSource
 from warplens.access.machine import Trace, run_block
@@ -15,6 +16,7 @@ from warplens.access.tally import Doubt, Tally
 from warplens.access.trials import BlockStart, trials
 from warplens.code.function import Function
 from warplens.code.instructions import Instruction, Origin
+from warplens.structs import cached_property
 
 EXACT_STEPS = 200_000
 """What one loop may take when every trip is counted."""
@@ -49,8 +51,7 @@ class LineCount(NamedTuple):
     ideal: int | None
 
 
-@dataclass(frozen=True, eq=False)
-class BlockRun:
+class BlockRun(Struct, frozen=True, eq=False, dict=True):
     program: SassProgram
     launch: KernelLaunch
     trial: BlockStart

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 from warplens.access.clobbers import clobbered_by
@@ -13,6 +13,7 @@ from warplens.access.semantics import Operation, operation_of
 from warplens.code.cfg import BasicBlock, is_branch
 from warplens.code.function import Function
 from warplens.code.instructions import Instruction, Opcode, split_operands
+from warplens.structs import cached_property
 
 ALWAYS, NEVER = Operand(TRUE), Operand(TRUE, opposite)
 _STACK_SLOT = re.compile(r"\[R1(?:\+(0x\w+))?\]")

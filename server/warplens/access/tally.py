@@ -1,11 +1,11 @@
 """Add up what each instruction's requests cost."""
 
-from dataclasses import dataclass
 from enum import StrEnum
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from warplens.access import cost
 from warplens.access.alu import WARP, Value
@@ -28,8 +28,7 @@ class WarpRequest(NamedTuple):
     ideal: int
 
 
-@dataclass(slots=True)
-class Tally:
+class Tally(Struct):
     """Of the requests whose addresses are known. With a doubt there may be more."""
 
     actual: int = 0

@@ -3,11 +3,11 @@
 import re
 import struct
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from math import prod
 from zlib import crc32
 
 import numpy as np
+from msgspec import Struct
 
 from warplens.access.alu import WARP, WORD, Value
 from warplens.access.launch import MAX_THREADS, KernelLaunch, KernelSource, LaunchSource
@@ -33,8 +33,7 @@ _ZEROS = ("SR_CTAID.X", "SR_CTAID.Y", "SR_CTAID.Z", "SR_CgaCtaId")
 _WHOLE = re.compile(r"(?:(?:un)?signed |long |const )*(?:bool|char|short|int|long)(?: const)?")
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class BlockStart:
+class BlockStart(Struct, frozen=True, eq=False):
     slots: Mapping[str, Value]
     threads: Mask
     block: tuple[int, ...]

@@ -3,10 +3,10 @@
 import os
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
 from enum import IntEnum, auto
-from functools import cached_property
 from typing import TypeVar
+
+from msgspec import Struct, field
 
 from warplens.analysis.inputs import Inputs, Request, load
 from warplens.code.linking import linked_registers, with_linked_shared
@@ -17,6 +17,7 @@ from warplens.model import Severity
 from warplens.project.flags import Flag
 from warplens.source.instances import Instantiated, instantiate
 from warplens.source.text import Unreadable
+from warplens.structs import cached_property, replace
 from warplens.toolchain.builder import Builder, Job, NotCached
 from warplens.toolchain.locate import MissingTool
 from warplens.toolchain.messages import Message, read_ptxas_messages
@@ -35,8 +36,7 @@ class Stage(IntEnum):
     DISASSEMBLED = auto()
 
 
-@dataclass(frozen=True, eq=False)
-class Artifacts:
+class Artifacts(Struct, frozen=True, eq=False, dict=True):
     unit: Unit
     stage: Stage = Stage.COMPILED
     compiled: Compiled | None = None

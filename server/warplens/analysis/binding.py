@@ -4,7 +4,6 @@ import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
 
 from warplens.analysis.artifacts import Artifacts
 from warplens.analysis.bodies import users
@@ -19,6 +18,7 @@ from warplens.source.instances import Tag
 from warplens.source.items import Item, Role
 from warplens.source.outline import ItemKind
 from warplens.source.tokens import Token
+from warplens.structs import cached_property
 from warplens.toolchain.unit import Compiled, Variant
 
 _GLOBAL = "((global))"

@@ -1,13 +1,13 @@
 """Checks inside device functions and lambdas: which kernels they are for, and one result for each of those."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 
 from warplens.analysis.result import Result, Skip, Status
 from warplens.code.function import Function
 from warplens.code.ptx import Module
 from warplens.scopes.regions import Regions
 from warplens.source.attach import Kernel
+from warplens.structs import replace
 
 _GRAVEST_FIRST = (Status.FAILED, Status.PENDING, Status.PASSED, Status.SKIPPED)
 

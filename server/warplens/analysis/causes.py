@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 
 from warplens.analysis.artifacts import Artifacts
 from warplens.analysis.inputs import Inputs
@@ -10,6 +9,7 @@ from warplens.model import Diagnostic, Note
 from warplens.project.files import is_installed
 from warplens.project.infer.headers import missing_header, places_of, why_missing
 from warplens.project.infer.tree import read_tree, text_of
+from warplens.structs import replace
 from warplens.toolchain.compile import cuda_version
 
 _UNDEFINED = re.compile(r'identifier "(\w+)" is undefined')

@@ -3,8 +3,9 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from itertools import islice
+
+from msgspec import Struct
 
 from warplens.analysis.artifacts import Artifacts, assemble, disassemble
 from warplens.analysis.binding import Binding
@@ -23,6 +24,7 @@ from warplens.source.document import Document
 from warplens.source.instances import Instantiated
 from warplens.source.items import Item
 from warplens.source.table import Kind
+from warplens.structs import replace
 from warplens.toolchain.builder import Builder, Job
 from warplens.toolchain.sliced import Wanted
 from warplens.toolchain.unit import Variant
@@ -35,8 +37,7 @@ _LEAST_INCLUDES = 300
 """With less of both, the whole compile is about as quick. The runtime alone is some 200 files."""
 
 
-@dataclass(frozen=True, slots=True)
-class Focus:
+class Focus(Struct, frozen=True):
     """What a save is likely to be about."""
 
     built: Analysis

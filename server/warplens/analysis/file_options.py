@@ -2,7 +2,8 @@
 
 import re
 import shlex
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct, field
 
 from warplens.code.targets import Target, guess_target, not_a_target, parse_target
 from warplens.model import Code, Diagnostic, Fix, Span
@@ -13,14 +14,14 @@ from warplens.source.directives import Directive
 from warplens.source.document import Document
 from warplens.source.selectors import variant_name_problem
 from warplens.source.table import Kind
+from warplens.structs import replace
 
 _ALLOWED = (
     "-D, -U, -I, -isystem, -std, -O, the math flags, -maxrregcount, -rdc, --expt-… and ptxas's optimisation options"
 )
 
 
-@dataclass(slots=True)
-class FileOptions:
+class FileOptions(Struct):
     targets: dict[Target, Span] = field(default_factory=dict)
     flags: list[Flag] = field(default_factory=list)
     variants: dict[str, tuple[Flag, ...]] = field(default_factory=dict)

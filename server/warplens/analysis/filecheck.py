@@ -1,7 +1,5 @@
 """The analysis of a file that is written for LLVM's FileCheck: one result for each target."""
 
-from dataclasses import replace
-
 from warplens.analysis.artifacts import Artifacts, in_parallel
 from warplens.analysis.inputs import Inputs
 from warplens.analysis.messages import compiler_diagnostics, once
@@ -9,6 +7,7 @@ from warplens.analysis.places import Places
 from warplens.analysis.result import Analysis, Result, Status
 from warplens.model import Code, Diagnostic, Note, Severity
 from warplens.project.settings import FileCheckSuite
+from warplens.structs import replace
 from warplens.toolchain.builder import Builder, Job
 from warplens.toolchain.filecheck import Complaint, filecheck
 from warplens.toolchain.locate import MissingTool

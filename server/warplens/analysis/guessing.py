@@ -3,9 +3,10 @@
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import islice
+
+from msgspec import Struct
 
 from warplens.analysis.artifacts import Artifacts, assemble
 from warplens.analysis.inputs import Inputs
@@ -22,6 +23,7 @@ from warplens.project.infer.provenance import Addition
 from warplens.project.infer.standard import later_standard
 from warplens.project.infer.tree import text_of
 from warplens.source.tokens import PreprocessorLine
+from warplens.structs import cached_property, replace
 from warplens.toolchain.builder import Builder, Job
 from warplens.toolchain.compile import cuda_version
 from warplens.toolchain.messages import Message
@@ -34,8 +36,7 @@ MAX_TARGETS_TRIED = 3
 _MOST_HEADERS_READ = 50
 
 
-@dataclass(frozen=True, slots=True)
-class Needs:
+class Needs(Struct, frozen=True):
     headers: tuple[str, ...] = ()
     """As `#include` lines name them. Their folders are found anew each time."""
     standard: str = ""
@@ -155,8 +156,7 @@ def _wanted_by_headers(trial: "_Trial") -> list[Target]:
     return [*targets.features_in(text)[:1], *targets.named_in(text)] if "__CUDA_ARCH" in text else []
 
 
-@dataclass(eq=False)
-class _Trial:
+class _Trial(Struct, eq=False, dict=True):
     """One set of additions, compiled when it is first asked about."""
 
     base: Inputs

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,6 +18,7 @@ from warplens.project.settings import find_settings
 from warplens.project.stamps import version
 from warplens.source.document import Document, may_hold_a_directive, read_document
 from warplens.source.text import Unreadable, decode
+from warplens.structs import replace
 from warplens.toolchain.unit import Compiled, Variant
 
 if TYPE_CHECKING:

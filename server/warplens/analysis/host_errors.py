@@ -6,7 +6,6 @@ the code is for looking at: no check passes on it.
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from warplens.analysis.inputs import Request, load
@@ -20,6 +19,7 @@ from warplens.source.items import Role
 from warplens.source.outline import ItemKind
 from warplens.source.text import Unreadable
 from warplens.source.tokens import Token, is_macro_name
+from warplens.structs import replace
 from warplens.toolchain.builder import Builder, Job
 from warplens.toolchain.messages import Message
 

@@ -3,8 +3,9 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from pathlib import Path
+
+from msgspec import Struct
 
 from warplens.analysis.artifacts import Artifacts, compile_variants, in_parallel
 from warplens.analysis.binding import Binding
@@ -17,6 +18,7 @@ from warplens.source.attach import attach
 from warplens.source.table import Kind
 from warplens.source.text import Unreadable
 from warplens.source.tokens import PreprocessorLine
+from warplens.structs import replace
 from warplens.toolchain.builder import Builder, Job
 from warplens.toolchain.unit import Variant
 
@@ -25,8 +27,7 @@ _MOST_RANKED = 200
 """So many of the nearest sources are read for the kernels' names, and watched."""
 
 
-@dataclass(frozen=True, slots=True)
-class Compilation:
+class Compilation(Struct, frozen=True):
     inputs: Inputs
     binding: Binding
     search: IncluderSearch | None = None

@@ -1,9 +1,9 @@
 """All that an analysis stands on, read once before anything is compiled."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field, replace
-from functools import cached_property
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from warplens.analysis.file_options import FileOptions, read_file_options
 from warplens.code.targets import Target
@@ -15,12 +15,12 @@ from warplens.project.flags import Flag
 from warplens.source.document import Document, read_document
 from warplens.source.instances import Instantiated, instantiate
 from warplens.source.text import decode
+from warplens.structs import cached_property, replace
 from warplens.toolchain.locate import Nvcc, find_nvcc
 from warplens.toolchain.unit import Variant
 
 
-@dataclass(frozen=True, slots=True)
-class Request:
+class Request(Struct, frozen=True):
     path: Path
     """Absolute. The file need not exist if `text` is given."""
     text: str | None = None
@@ -52,8 +52,7 @@ class Request:
     """Take only the file's first variant, and neither its includers nor the checks of what it includes."""
 
 
-@dataclass(frozen=True, eq=False)
-class Inputs:
+class Inputs(Struct, frozen=True, eq=False, dict=True):
     request: Request
     document: Document
     build: Build

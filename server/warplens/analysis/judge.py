@@ -1,7 +1,6 @@
 """A result for each kernel instance in each variant: first from its PTX, then settled by what ptxas makes of that."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 
 from warplens.analysis.artifacts import Artifacts, Stage
 from warplens.analysis.binding import Binding
@@ -13,6 +12,7 @@ from warplens.checks.verdict import Subject, Verdict
 from warplens.model import Code, Diagnostic, Note, Severity
 from warplens.source.attach import Kernel
 from warplens.source.directives import Directive
+from warplens.structs import replace
 from warplens.toolchain.unit import Variant
 
 

@@ -1,7 +1,6 @@
 """One kernel's results as diagnostics: one for each directive, however many targets and instances it fails on."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from warplens.analysis.result import Result, Skip, Status
 from warplens.analysis.stubs import only_fails
@@ -12,6 +11,7 @@ from warplens.model import Code, Diagnostic, Span
 from warplens.source.attach import Kernel
 from warplens.source.document import Document
 from warplens.source.table import PATTERN_KINDS
+from warplens.structs import replace
 
 _MOST = 4
 _LEFT_OUT = (Skip.LEFT_OUT, Skip.STUB)

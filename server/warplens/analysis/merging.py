@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import reduce
 
 from warplens.analysis.bodies import combined
 from warplens.analysis.result import Analysis, Result
 from warplens.code.canonical import canonical
 from warplens.model import Code
+from warplens.structs import replace
 
 
 def _outcome(result: Result) -> tuple[object, ...]:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
 
 from warplens.analysis.artifacts import Artifacts
 from warplens.analysis.binding import Binding
@@ -10,6 +9,7 @@ from warplens.analysis.inputs import Inputs
 from warplens.analysis.places import Places
 from warplens.code.names import name_of
 from warplens.model import Code, Diagnostic, Note, Severity, Span
+from warplens.structs import replace
 from warplens.toolchain.steps import UnknownTarget
 from warplens.toolchain.unit import Compiled, Variant
 

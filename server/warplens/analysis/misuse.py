@@ -1,7 +1,6 @@
 """All that is wrong or doubtful about a kernel's directives, whatever their verdicts."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 
 from warplens.analysis.binding import Binding
 from warplens.analysis.inputs import Inputs
@@ -15,6 +14,7 @@ from warplens.source.document import Document
 from warplens.source.instances import Tag
 from warplens.source.items import Item
 from warplens.source.parameters import parameters_in
+from warplens.structs import replace
 from warplens.toolchain.unit import Variant
 
 

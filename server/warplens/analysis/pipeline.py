@@ -1,8 +1,9 @@
 """Inputs in, Analysis out: compile, bind, judge."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
+
+from msgspec import Struct
 
 from warplens.analysis.artifacts import Artifacts, assemble, disassemble, in_parallel
 from warplens.analysis.binding import Binding
@@ -22,6 +23,7 @@ from warplens.model import Code, Diagnostic, Fix, Severity, Span
 from warplens.source.attach import Kernel, attach
 from warplens.source.document import Document
 from warplens.source.text import Unreadable
+from warplens.structs import replace
 from warplens.toolchain.builder import Builder, Job
 from warplens.toolchain.unit import Variant
 
@@ -84,8 +86,7 @@ def stages(asked: Request | Inputs, builder: Builder, job: Job, early: bool = Tr
     yield _analysis(compilation, files, artifacts, is_final=True)
 
 
-@dataclass(frozen=True, slots=True)
-class _JudgedFile:
+class _JudgedFile(Struct, frozen=True):
     binding: Binding
     results: Mapping[Kernel, Sequence[Result]]
     diagnostics: tuple[Diagnostic, ...]

@@ -1,11 +1,11 @@
 """What is known of one text: the value that the command line and every editor feature read."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from msgspec import Struct, field
 
 from warplens.analysis.artifacts import Artifacts
 from warplens.analysis.places import plain_path
@@ -24,6 +24,7 @@ from warplens.source.directives import Directive
 from warplens.source.document import Document
 from warplens.source.items import Item
 from warplens.source.selectors import Selector
+from warplens.structs import cached_property, replace
 from warplens.toolchain.messages import Message
 from warplens.toolchain.unit import Variant
 
@@ -57,8 +58,7 @@ class Skip(StrEnum):
     FILECHECK = "judged by FileCheck"
 
 
-@dataclass(frozen=True, slots=True)
-class BuiltKernel:
+class BuiltKernel(Struct, frozen=True):
     """One kernel instance in one variant. What ptxas and nvdisasm make is None until they have run."""
 
     ptx: Function
@@ -122,8 +122,7 @@ class BuiltKernel:
         return [each for each in said if quoted in each.text or self.ptx in places.get(each.line, ())]
 
 
-@dataclass(frozen=True, slots=True)
-class Result:
+class Result(Struct, frozen=True):
     """One kernel instance in one variant, or one file where no kernel can be named."""
 
     name: str
@@ -190,8 +189,7 @@ class Result:
         return name.answers_to(wanted if name.arguments else Name.parse(wanted).qualified)
 
 
-@dataclass(frozen=True, slots=True)
-class IncluderSearch:
+class IncluderSearch(Struct, frozen=True):
     """What the choice of includers stands on."""
 
     files: tuple[Path, ...] = ()
@@ -202,8 +200,7 @@ class IncluderSearch:
     """On the includers that were left out."""
 
 
-@dataclass(frozen=True)
-class Analysis:
+class Analysis(Struct, frozen=True, dict=True):
     path: Path
     text: str
     """The normalised text that all this is about."""

@@ -1,7 +1,6 @@
 """Judge CHECK-BUDGET."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from fractions import Fraction
 from math import prod
 
@@ -14,6 +13,7 @@ from warplens.code.resources import Resources
 from warplens.scopes.regions import NoRegion
 from warplens.source.budgets import ACCESSES, COUNTED, Limit, parse_budget
 from warplens.source.directives import Directive
+from warplens.structs import replace
 
 _DRIVER_FUNCTIONS = ("vprintf", "malloc", "free", "__assertfail")
 _MOST_SHOWN = 3

@@ -3,7 +3,6 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import cache
 
 from warplens.checks.nearest import MOST, nearest
@@ -17,6 +16,7 @@ from warplens.model import Fix
 from warplens.scopes.regions import NoRegion
 from warplens.source.directives import Directive
 from warplens.source.table import Kind
+from warplens.structs import replace
 
 Match = tuple[int, int]
 CHAINED = (Kind.THEN, Kind.NEXT)

@@ -5,10 +5,11 @@ import re
 import time
 import warnings
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from functools import lru_cache, partial
 from math import prod
 from typing import Any
+
+from msgspec import Struct
 
 from warplens.code.function import Function
 
@@ -21,8 +22,7 @@ _BRACES = re.compile(r"\{([0-9]+)|\{,")
 _BLANK = r"[ \t]"
 
 
-@dataclass(frozen=True, slots=True)
-class Pattern:
+class Pattern(Struct, frozen=True):
     _find: Callable[[str], Iterable[Any]]
 
     def spans(self, text: str) -> list[tuple[int, int]]:

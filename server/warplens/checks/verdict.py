@@ -1,8 +1,9 @@
 """What a check is judged against, and what comes of it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
+
+from msgspec import Struct, field
 
 from warplens.code.function import Function
 from warplens.code.instructions import Origin
@@ -23,8 +24,7 @@ class NoValue(Exception):
     """A budget's value can't be measured, for the reason given."""
 
 
-@dataclass(frozen=True, slots=True)
-class Subject:
+class Subject(Struct, frozen=True):
     """One kernel instance on one target. What ptxas makes is None until it has run."""
 
     function: Function
@@ -61,8 +61,7 @@ class Subject:
         return self.finder.of(extent, [function, *filter(None, called)], every_copy=check.count.most == 0)
 
 
-@dataclass(frozen=True, slots=True)
-class Evidence:
+class Evidence(Struct, frozen=True):
     """A remark on a verdict, and the source that it points to."""
 
     message: str
@@ -71,8 +70,7 @@ class Evidence:
     """Indexes into the lines of the code that was judged."""
 
 
-@dataclass(frozen=True, slots=True)
-class Verdict:
+class Verdict(Struct, frozen=True):
     directive: Directive
     held: bool | None
     """None if it wasn't evaluated, since the check that it follows failed."""

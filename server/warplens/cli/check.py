@@ -2,7 +2,6 @@
 
 import argparse
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from warplens.analysis.result import Status
@@ -17,6 +16,7 @@ from warplens.cli.compiling import (
 from warplens.commands import check
 from warplens.commands.context import Context
 from warplens.model import Code
+from warplens.structs import replace
 
 if TYPE_CHECKING:
     from warplens.cli.junit import Case

@@ -5,7 +5,6 @@ import json
 import re
 import shlex
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
 from warplens.cli.progress import progress_bar
@@ -13,6 +12,7 @@ from warplens.commands.context import Context, Json
 from warplens.commands.options import read_options
 from warplens.model import FINDINGS, Code, Diagnostic, Note, Severity
 from warplens.project.schema import S
+from warplens.structs import replace
 
 if TYPE_CHECKING:
     from warplens.analysis.result import Analysis

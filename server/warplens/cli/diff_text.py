@@ -4,7 +4,6 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,6 +11,7 @@ from warplens.cli.compiling import annotation, diagnostic_text, printable
 from warplens.commands.context import Context
 from warplens.commands.diff import DiffReport
 from warplens.model import Code, Diagnostic, Severity, Span
+from warplens.structs import replace
 
 if TYPE_CHECKING:
     from warplens.diff.changes import Change

@@ -5,7 +5,6 @@ import re
 import textwrap
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 from types import ModuleType
 
 from warplens.cli.compiling import print_json
@@ -14,6 +13,7 @@ from warplens.commands.context import Context, counted
 from warplens.commands.options import read_options
 from warplens.commands.run_report import NO_HOOKS, RunHooks, RunReport, bandwidths_of, to_json
 from warplens.runs.results import Place, RankResult, TestResult, name_ranks
+from warplens.structs import replace
 
 SHOWN_LINES = 40
 _WORDS = {"passed": "OK", "failed": "FAIL", "timeout": "TIMEOUT", "skipped": "SKIP", "listed": "LIST"}

@@ -3,7 +3,6 @@
 import argparse
 import os
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -12,6 +11,7 @@ from warplens.cli.tune_text import print_ending, print_row, table_lines
 from warplens.commands import tune
 from warplens.commands.context import Context
 from warplens.model import Code
+from warplens.structs import replace
 from warplens.tune.shares import share_of
 
 if TYPE_CHECKING:

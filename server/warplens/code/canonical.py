@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from warplens.code.function import Function
 from warplens.code.instructions import Form, Instruction, Origin
@@ -17,8 +18,7 @@ _WRITTEN_OPCODE = re.compile(r"(?:@!?[\w%$]+\s+)?((?:[\w.]|::)+)")
 _Scope = tuple[int, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class CanonicalLine:
+class CanonicalLine(Struct, frozen=True):
     key: str
     """What is compared."""
     text: str

@@ -2,36 +2,38 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import pairwise
 
+from msgspec import Struct, field
+
 from warplens.code.instructions import AsmStatement, Form, Instruction
+from warplens.structs import cached_property
 
 BRANCHES = frozenset(("bra", "brx", "BRA", "BRX", "BRXU", "JMP", "JMX", "JMXU"))
 _EXITS = frozenset(("ret", "exit", "trap", "EXIT", "RET", "KILL", "BPT"))
 _LABEL = re.compile(r"[\w$%.]+")
 
 
-@dataclass(eq=False, slots=True)
-class BasicBlock:
+class BasicBlock(Struct, eq=False):
     index: int
     instructions: Sequence[Instruction]
-    successors: list["BasicBlock"] = field(default_factory=list, repr=False)
-    predecessors: list["BasicBlock"] = field(default_factory=list, repr=False)
-    loop: "Loop | None" = field(default=None, repr=False)
+    successors: list["BasicBlock"] = field(default_factory=list)
+    predecessors: list["BasicBlock"] = field(default_factory=list)
+    loop: "Loop | None" = None
     """The innermost one that it lies in."""
 
+    def __repr__(self) -> str:
+        return f"BasicBlock({self.index})"
 
-@dataclass(eq=False)
-class Loop:
+
+class Loop(Struct, eq=False, dict=True):
     header: BasicBlock
     latches: list[BasicBlock]
     """The blocks that go round again."""
-    own_blocks: list[BasicBlock] = field(default_factory=list, repr=False)
+    own_blocks: list[BasicBlock] = field(default_factory=list)
     """Those that lie in no inner loop."""
-    parent: "Loop | None" = field(default=None, repr=False)
-    children: list["Loop"] = field(default_factory=list, repr=False)
+    parent: "Loop | None" = None
+    children: list["Loop"] = field(default_factory=list)
 
     @cached_property
     def blocks(self) -> tuple[BasicBlock, ...]:
@@ -54,8 +56,7 @@ class Loop:
             loop = loop.parent
 
 
-@dataclass(frozen=True, eq=False)
-class FlowGraph:
+class FlowGraph(Struct, frozen=True, eq=False, dict=True):
     blocks: tuple[BasicBlock, ...]
     """In the order of the text. They hold every instruction but the padding that ends SASS."""
     loops: tuple[Loop, ...]

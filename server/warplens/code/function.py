@@ -3,9 +3,9 @@
 import re
 from bisect import bisect_right
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import accumulate
+
+from msgspec import Struct, field
 
 from warplens.code.cfg import FlowGraph, Loop, flow_graph
 from warplens.code.instructions import (
@@ -18,14 +18,14 @@ from warplens.code.instructions import (
     read_storage,
 )
 from warplens.code.names import Name, name_of
+from warplens.structs import cached_property
 
 SYMBOL = re.compile(r"[A-Za-z_$%][\w$]*")
 _MANGLED_PREFIX = re.compile(r"_ZZ?[0-9]*\Z")
 _PARAMETER_SUFFIX = re.compile(r"_param_[0-9]+")
 
 
-@dataclass(frozen=True, eq=False)
-class Function:
+class Function(Struct, frozen=True, eq=False, dict=True):
     symbol: str
     is_entry: bool
     lines: tuple[str, ...]

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from enum import Enum, auto
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from warplens.code.opcodes import PTX_TYPES
+from warplens.structs import cached_property
 
 COMMENT = re.compile(r"//[^\n]*|/\*(?s:.*?)\*/")
 _STATEMENT = re.compile(
@@ -76,8 +78,7 @@ class Form(Enum):
     DECLARATION = auto()
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class AsmStatement:
+class AsmStatement(Struct, frozen=True, eq=False):
     form: Form
     text: str
     """On one line, with single blanks and no comments."""
@@ -89,8 +90,7 @@ class AsmStatement:
     """The offset of each `{` that it lies in, the outermost first. What it declares is seen only inside them."""
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Instruction(AsmStatement):
+class Instruction(AsmStatement, frozen=True, eq=False):
     index: int
     """Its place among the function's instructions."""
     guard: Guard | None

@@ -4,13 +4,13 @@ import io
 import struct
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 
 from warplens.code.function import Function
 from warplens.code.instructions import read_storage
 from warplens.code.occupancy import MAX_STATIC_SHARED
 from warplens.code.ptx import Module
 from warplens.code.resources import Resources
+from warplens.structs import replace
 
 _SIZED, _REGISTER_COUNT = 4, 0x2F
 """A form and a name of the attributes in a cubin's .nv.info."""

@@ -1,7 +1,8 @@
 """A function's code as it is shown: SASS gets the labels that its branches name."""
 
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from warplens.code.function import Function
 from warplens.code.instructions import Origin
@@ -9,8 +10,7 @@ from warplens.code.instructions import Origin
 _TARGET = re.compile(r"`\(([^()\s]+)\)|BRANCH_TARGETS ([^\"]+)")
 
 
-@dataclass(frozen=True, slots=True)
-class Listing:
+class Listing(Struct, frozen=True):
     lines: tuple[str, ...]
     origins: tuple[tuple[Origin, ...], ...]
     places: tuple[int, ...]

@@ -1,9 +1,9 @@
 """Kernel names as people spell them."""
 
 import re
-from dataclasses import dataclass
 from functools import lru_cache
 
+from msgspec import Struct
 from pycxxfilt import demangle
 
 _INTEGER_SUFFIX = re.compile(r"(?<![\w.])([0-9]+)[uUlL]+\b")
@@ -12,8 +12,7 @@ _PRIVATE = re.compile(r"__nv_static_([0-9]+)_")
 _CAST = re.compile(r"\([\w:]+\)(?=-?[0-9])")
 
 
-@dataclass(frozen=True, slots=True)
-class Name:
+class Name(Struct, frozen=True):
     qualified: str
     """`ns::copy`, with no anonymous namespace."""
     arguments: str = ""

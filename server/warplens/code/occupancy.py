@@ -1,7 +1,8 @@
 """How many of a multiprocessor's warps a kernel can keep resident, with no GPU at hand."""
 
-from dataclasses import dataclass
 from fractions import Fraction
+
+from msgspec import Struct
 
 from warplens.code.resources import Resources
 
@@ -13,8 +14,7 @@ _REGISTERS = 64 << 10
 _REGISTER_GRAIN = 256
 
 
-@dataclass(frozen=True, slots=True)
-class Multiprocessor:
+class Multiprocessor(Struct, frozen=True):
     threads: int
     blocks: int
     shared_kib: int
@@ -42,8 +42,7 @@ MULTIPROCESSORS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Occupancy:
+class Occupancy(Struct, frozen=True):
     blocks: int
     percent: Fraction
     limited_by: str

@@ -3,7 +3,8 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from warplens.code.function import SYMBOL, Function
 from warplens.code.instructions import Origin
@@ -27,8 +28,7 @@ _Chain = tuple[tuple[Origin, ...], tuple[int, ...]]
 _NOWHERE: _Chain = (), ()
 
 
-@dataclass(frozen=True, eq=False)
-class Module:
+class Module(Struct, frozen=True, eq=False):
     functions: Mapping[str, Function]
     variables: Mapping[str, str] = field(default_factory=dict)
     """Each one's declaration."""

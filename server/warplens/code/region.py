@@ -1,19 +1,19 @@
 """A part of a function's code, for checks, budgets and lints to judge."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import pairwise
+
+from msgspec import Struct
 
 from warplens.code.cfg import Loop, falls_through, is_branch
 from warplens.code.function import Function
 from warplens.code.instructions import Instruction
 from warplens.code.names import name_of
 from warplens.code.ptx import Module
+from warplens.structs import cached_property, replace
 
 
-@dataclass(frozen=True, eq=False)
-class Region:
+class Region(Struct, frozen=True, eq=False, dict=True):
     function: Function
     instructions: tuple[Instruction, ...]
     """In the order of the text, with none of the padding that ends SASS."""

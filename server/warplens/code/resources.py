@@ -1,7 +1,8 @@
 """Read what `ptxas -v` says that each kernel uses."""
 
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 _ENTRY = re.compile(r"Compiling entry function '([^']+)'")
 _PROPERTIES = re.compile(
@@ -10,8 +11,7 @@ _PROPERTIES = re.compile(
 _USED = re.compile(r"Used ([0-9]+) registers.*")
 
 
-@dataclass(frozen=True, slots=True)
-class Resources:
+class Resources(Struct, frozen=True):
     """In bytes, but for `regs` and `barriers`."""
 
     regs: int

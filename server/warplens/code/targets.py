@@ -1,13 +1,13 @@
 """GPU targets such as sm_90a, and the ranges that selectors and requirements spell."""
 
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 _TARGET = re.compile(r"sm_([1-9][0-9]{1,2})([af]?)")
 
 
-@dataclass(frozen=True, slots=True, order=True)
-class Target:
+class Target(Struct, frozen=True, order=True):
     """`cc` is 90 for compute capability 9.0; `suffix` is "", "a" or "f"."""
 
     cc: int
@@ -42,8 +42,7 @@ def not_a_target(text: str) -> str:
     return f"unknown target '{text}'; {fix}"
 
 
-@dataclass(frozen=True, slots=True)
-class TargetRange:
+class TargetRange(Struct, frozen=True):
     """`sm_90`, `sm_90a`, `sm_90+` or `sm_75-sm_89`. `most` is None for no upper bound."""
 
     least: int

@@ -3,11 +3,12 @@
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, count, starmap
 from pathlib import Path
 from typing import Literal
+
+from msgspec import Struct
 
 from warplens.analysis.artifacts import in_parallel
 from warplens.analysis.headers import CheckedHeaders
@@ -31,6 +32,7 @@ from warplens.source.attach import attach
 from warplens.source.document import Document, may_hold_a_directive, read_document
 from warplens.source.items import Role
 from warplens.source.text import MAX_SOURCE_BYTES, Unreadable, decode
+from warplens.structs import replace
 from warplens.toolchain.builder import Builder, Job
 
 _MOST_NAMES = 40
@@ -44,8 +46,7 @@ class CheckOptions(CompileOptions, frozen=True):
 OPTIONS = CheckOptions
 
 
-@dataclass(frozen=True, slots=True)
-class CheckReport:
+class CheckReport(Struct, frozen=True):
     analyses: tuple[Analysis, ...]
     problems: tuple[Diagnostic, ...]
     """Errors of the run as a whole."""

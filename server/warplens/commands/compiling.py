@@ -3,12 +3,11 @@
 import os
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import filterfalse
 from pathlib import Path
 from typing import Annotated
 
-from msgspec import Meta, field
+from msgspec import Meta, Struct, field
 
 from warplens.analysis.inputs import Request
 from warplens.commands.context import Context
@@ -22,8 +21,7 @@ from warplens.project.settings import read_overrides
 from warplens.toolchain.builder import Builder
 
 
-@dataclass(frozen=True, slots=True)
-class Compiling:
+class Compiling(Struct, frozen=True):
     paths: tuple[Path, ...]
     kernels: tuple[str, ...]
     choices: Choices

@@ -1,9 +1,10 @@
 """What a command needs from whoever called it, be that the command line or an editor."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
+
+from msgspec import Struct, field
 
 from warplens.model import Diagnostic, Progress, UserError, no_progress
 from warplens.process import Cancel
@@ -29,8 +30,7 @@ class Outcome(Protocol):
         """For an editor that draws no report."""
 
 
-@dataclass(frozen=True, slots=True)
-class Context:
+class Context(Struct, frozen=True):
     folder: Path
     """The working folder, or the workspace folder: relative paths start here, and reports are relative to it."""
     overrides: Settings | None = None

@@ -3,9 +3,11 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
+
+from msgspec import Struct
+from msgspec.structs import asdict
 
 from warplens.commands.compiling import CompileOptions, Compiling
 from warplens.commands.context import Context, Json, counted
@@ -17,6 +19,7 @@ from warplens.model import Code, Diagnostic, Severity, Span, UserError
 from warplens.process import scratch_folder
 from warplens.project.files import is_header
 from warplens.project.schema import Text
+from warplens.structs import replace
 
 if TYPE_CHECKING:
     from warplens.diff.changes import Change
@@ -34,8 +37,7 @@ class DiffOptions(CompileOptions, frozen=True):
 OPTIONS = DiffOptions
 
 
-@dataclass(frozen=True, slots=True)
-class DiffReport:
+class DiffReport(Struct, frozen=True):
     options: DiffOptions
     titles: tuple[str, str]
     changes: Sequence["Change"] = ()

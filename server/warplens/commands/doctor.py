@@ -4,8 +4,9 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from warplens import __version__
 from warplens.analysis.file_options import FileOptions, read_file_options
@@ -34,8 +35,7 @@ OPTIONS = CompileOptions
 _PROBE = "__global__ void probe(int* p) { *p = 1; }\n"
 
 
-@dataclass(frozen=True, slots=True)
-class Fact:
+class Fact(Struct, frozen=True):
     section: str
     name: str
     value: str
@@ -44,8 +44,7 @@ class Fact:
     """No check can run until this is put right."""
 
 
-@dataclass(frozen=True, slots=True)
-class DoctorReport:
+class DoctorReport(Struct, frozen=True):
     facts: tuple[Fact, ...]
 
     @property

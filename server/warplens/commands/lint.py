@@ -3,9 +3,10 @@
 import os
 import threading
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
+
+from msgspec import Struct
 
 from warplens.analysis.artifacts import in_parallel
 from warplens.analysis.inputs import Request
@@ -20,20 +21,19 @@ from warplens.model import FINDINGS, Code, Diagnostic, Note, Severity, Span, Use
 from warplens.project.files import is_header
 from warplens.project.stamps import read_limited
 from warplens.source.text import MAX_SOURCE_BYTES
+from warplens.structs import replace
 from warplens.toolchain.builder import Job
 
 OPTIONS = CheckOptions
 
 
-@dataclass(frozen=True, slots=True)
-class LintedFile:
+class LintedFile(Struct, frozen=True):
     analysis: Analysis
     kernels: tuple[Result, ...]
     diagnostics: tuple[Diagnostic, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class LintReport:
+class LintReport(Struct, frozen=True):
     files: tuple[LintedFile, ...]
     diagnostics: tuple[Diagnostic, ...]
     """A header's finding stands once, however many files build it."""

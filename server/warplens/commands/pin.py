@@ -4,8 +4,9 @@ import os
 import shutil
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
+
+from msgspec import Struct
 
 from warplens.analysis.artifacts import in_parallel
 from warplens.analysis.pipeline import analyse
@@ -19,6 +20,7 @@ from warplens.ide.pinning import pin_kernel
 from warplens.ide.view import Snapshot
 from warplens.model import Code, Diagnostic, Fix, Severity, Span, UserError
 from warplens.source.text import Unreadable, decode
+from warplens.structs import replace
 from warplens.toolchain.builder import Job
 
 
@@ -29,16 +31,14 @@ class PinOptions(CompileOptions, frozen=True):
 OPTIONS = PinOptions
 
 
-@dataclass(frozen=True, slots=True)
-class Pin:
+class Pin(Struct, frozen=True):
     path: Path
     kernel: str
     insertions: tuple[Fix, ...]
     """Each goes above a line of the text as it was."""
 
 
-@dataclass(frozen=True, slots=True)
-class PinReport:
+class PinReport(Struct, frozen=True):
     diagnostics: tuple[Diagnostic, ...]
     pins: tuple[Pin, ...]
     is_written: bool

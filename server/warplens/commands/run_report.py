@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from warplens.commands.context import Context, Json, counted
 from warplens.commands.diagnostics import diagnostic_json
@@ -16,8 +17,7 @@ def _ignore(news: object) -> None:
     pass
 
 
-@dataclass(frozen=True, slots=True)
-class RunHooks:
+class RunHooks(Struct, frozen=True):
     """For a caller that doesn't wait for the whole report."""
 
     finished: Callable[[TestResult], None] = _ignore
@@ -28,8 +28,7 @@ class RunHooks:
 NO_HOOKS = RunHooks()
 
 
-@dataclass
-class RunReport:
+class RunReport(Struct):
     """Listens to jobs, and passes their progress on."""
 
     context: Context

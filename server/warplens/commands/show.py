@@ -1,10 +1,9 @@
 """`warplens show`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
 
-from msgspec import field
+from msgspec import Struct, field
 
 from warplens.analysis.artifacts import in_parallel
 from warplens.analysis.file_options import read_file_options
@@ -29,6 +28,7 @@ from warplens.scopes.ties import Atlas
 from warplens.source.attach import attach, mistake_error
 from warplens.source.items import Item, Role
 from warplens.source.text import Unreadable
+from warplens.structs import replace
 from warplens.toolchain.builder import Builder, Job
 
 _ABOUT_THE_CODE = (
@@ -42,8 +42,7 @@ _ABOUT_THE_CODE = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class ShownKernel:
+class ShownKernel(Struct, frozen=True):
     analysis: Analysis
     result: Result
     code: Function
@@ -79,8 +78,7 @@ class ShowOptions(CompileOptions, frozen=True):
 OPTIONS = ShowOptions
 
 
-@dataclass(frozen=True, slots=True)
-class ShowReport:
+class ShowReport(Struct, frozen=True):
     diagnostics: tuple[Diagnostic, ...]
     kernels: tuple[ShownKernel, ...] = ()
     listed: tuple[tuple[Path, Item], ...] = ()

@@ -2,9 +2,10 @@
 
 import os
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
+
+from msgspec import Struct
 
 from warplens.commands.context import Context
 from warplens.commands.run_options import RunOptions, project_of
@@ -19,10 +20,10 @@ from warplens.runs.job import SuiteRun
 from warplens.runs.runners import harness_for
 from warplens.runs.selection import Selection, is_part_of, spellings
 from warplens.runs.suites import Suite, read_suites, runner_at
+from warplens.structs import replace
 
 
-@dataclass(frozen=True, slots=True)
-class _Choice:
+class _Choice(Struct, frozen=True):
     """A suite, or with `within` and `ids` the parts of it that were named."""
 
     suite: Suite

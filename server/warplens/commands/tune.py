@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, nullcontext
-from dataclasses import asdict, dataclass, field, replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
-from msgspec import Meta
+from msgspec import Meta, Struct, field
+from msgspec.structs import asdict
 
 from warplens.analysis.file_options import read_file_options
 from warplens.analysis.inputs import Request, load
@@ -27,6 +27,7 @@ from warplens.source.document import Document
 from warplens.source.text import Unreadable
 from warplens.source.tuning.space import LineError
 from warplens.source.tuning.spec import Instance
+from warplens.structs import replace
 from warplens.toolchain.builder import Job
 from warplens.toolchain.locate import find_nvcc
 from warplens.tune import header
@@ -101,8 +102,7 @@ def _seconds(duration: str | float) -> float:
     return float(str(duration).rstrip("smh")) * {"m": 60, "h": 3600}.get(str(duration)[-1], 1)
 
 
-@dataclass(slots=True)
-class TuneReport:
+class TuneReport(Struct):
     path: Path
     action: TuneAction
     device: str | None = None
@@ -129,8 +129,7 @@ class TuneReport:
         return "; ".join([counted(counts) or "nothing was tuned", *filter(None, outcomes), *self.notes])
 
 
-@dataclass(frozen=True, slots=True)
-class TuneTask:
+class TuneTask(Struct, frozen=True):
     """One file, and what to do with it."""
 
     path: Path

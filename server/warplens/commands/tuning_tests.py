@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import chain, filterfalse
 from pathlib import Path
+
+from msgspec import Struct
 
 from warplens.analysis.inputs import Request, load
 from warplens.commands import tune
@@ -21,6 +21,7 @@ from warplens.runs.selection import Agenda, Selection
 from warplens.source.table import Kind
 from warplens.source.text import MAX_SOURCE_BYTES, Unreadable
 from warplens.source.tuning.space import LineError
+from warplens.structs import cached_property, replace
 from warplens.tune.planning import file_key, rows_of
 from warplens.tune.results import Row, RowKey
 from warplens.tune.store import store_path
@@ -51,8 +52,7 @@ def _tuned_files(paths: Iterable[Path], context: Context) -> Iterator[Path]:
                 yield path
 
 
-@dataclass
-class _TuningTests:
+class _TuningTests(Struct, dict=True):
     report: RunReport
     selection: Selection
     pretended: Sequence[Device] | None

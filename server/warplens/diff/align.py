@@ -3,8 +3,8 @@
 import re
 from collections import defaultdict, deque
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
 
+from msgspec import Struct
 from rapidfuzz.distance import LCSseq, Levenshtein
 
 from warplens.code.canonical import CanonicalLine
@@ -21,8 +21,7 @@ _LARGEST_TABLE = 1 << 30
 _Pair = tuple[int | None, int | None]
 
 
-@dataclass(frozen=True, slots=True)
-class DiffLine:
+class DiffLine(Struct, frozen=True):
     mark: str
     """` `, `-` or `+`."""
     text: str
@@ -30,8 +29,7 @@ class DiffLine:
     origins: tuple[Origin, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class _Shaped:
+class _Shaped(Struct, frozen=True):
     line: CanonicalLine
     shape: str
     """With no names."""

@@ -5,8 +5,9 @@ import re
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from pathlib import Path
+
+from msgspec import Struct
 
 from warplens.analysis.artifacts import in_parallel
 from warplens.code.instructions import Origin
@@ -23,6 +24,7 @@ from warplens.model import UserError
 from warplens.process import run, scratch_folder
 from warplens.project.cache import DiskCache, key_of
 from warplens.project.stamps import read_limited, stamp
+from warplens.structs import replace
 from warplens.toolchain.builder import Builder, Job
 from warplens.toolchain.locate import MissingTool, Nvcc, find_tool
 from warplens.toolchain.steps import Refused
@@ -35,8 +37,7 @@ _CUDA_MACHINE = 190
 _TARGET = re.compile(r"^\s*\.target\s+(sm_\w+)", re.MULTILINE)
 
 
-@dataclass(frozen=True, slots=True)
-class BuiltFiles:
+class BuiltFiles(Struct, frozen=True):
     nvcc: Nvcc | None
     """Its ptxas gives the figures of bare PTX."""
     targets: tuple[Target, ...]

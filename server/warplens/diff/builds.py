@@ -10,8 +10,6 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from functools import cached_property
 from itertools import count
 from pathlib import Path
 
@@ -29,6 +27,7 @@ from warplens.project.flags import Flag
 from warplens.project.includers import entries_through, entry_for_header
 from warplens.project.settings import Settings, find_settings
 from warplens.project.stamps import stamp
+from warplens.structs import cached_property, replace
 
 MAX_COPIES = 8
 """How many the cache keeps."""

@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
 from enum import StrEnum
-from functools import cached_property
 from typing import TYPE_CHECKING
+
+from msgspec import Struct, field
 
 from warplens.analysis.result import Analysis
 from warplens.code.canonical import CanonicalLine
@@ -13,6 +13,7 @@ from warplens.diff.kernel import SideKernel, side_kernel
 from warplens.diff.ptx_form import named_variables, switches_variable, written
 from warplens.diff.regressions import Regression, regressions
 from warplens.diff.sass_form import depends_on_layout
+from warplens.structs import cached_property
 
 if TYPE_CHECKING:
     from warplens.diff.align import DiffLine
@@ -33,12 +34,11 @@ class Difference(StrEnum):
     LINKED = "uses a function or variable of another file that changed"
 
 
-@dataclass(frozen=True, eq=False)
-class Change:
+class Change(Struct, frozen=True, eq=False, dict=True):
     old: SideKernel | None
     new: SideKernel | None
     difference: Difference | None = None
-    _listings: dict[bool, tuple[str, list["DiffLine"]]] = field(default_factory=dict, init=False)
+    _listings: dict[bool, tuple[str, list["DiffLine"]]] = field(default_factory=dict)
 
     @property
     def kernel(self) -> SideKernel:

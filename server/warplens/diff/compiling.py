@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
+
+from msgspec import Struct
 
 from warplens.analysis.file_options import read_file_options
 from warplens.analysis.host_errors import despite_host_errors
@@ -19,6 +20,7 @@ from warplens.diff.sides import Side
 from warplens.encoding import to_text
 from warplens.model import Code, Diagnostic, Note, Severity, Span
 from warplens.project.build import Build
+from warplens.structs import replace
 from warplens.toolchain.assemble import ptxas_plan
 from warplens.toolchain.builder import Builder, Job
 
@@ -26,8 +28,7 @@ _ABOUT_THE_CODE = (Code.NVCC, Code.PTXAS, Code.TOOLCHAIN, Code.UNREADABLE, Code.
 _MOST_ERRORS = 4
 
 
-@dataclass(frozen=True, slots=True)
-class SideCode:
+class SideCode(Struct, frozen=True):
     kernels: Sequence[SideKernel] = ()
     error: Diagnostic | None = None
     """With one, the kernels are those of a text with no failing host code, which may lack instances."""

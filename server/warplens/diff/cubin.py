@@ -4,15 +4,15 @@ import io
 import re
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
 
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 from elftools.elf.relocation import RelocationSection
 from elftools.elf.sections import SymbolTableSection
+from msgspec import Struct
 
 from warplens.code.resources import Resources
+from warplens.structs import cached_property
 
 _IS_ENTRY = 0x10
 _REGISTERS, _FRAME, _STACK, _MOST_THREADS, _EXACT_THREADS = 0x2F, 0x11, 0x12, 0x05, 0x10
@@ -25,8 +25,7 @@ class BadCubin(Exception):
     """The message says what is wrong with it."""
 
 
-@dataclass(frozen=True, slots=True)
-class ElfSymbol:
+class ElfSymbol(Struct, frozen=True):
     name: str
     section: str
     """Empty if another file defines it."""

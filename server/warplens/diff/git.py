@@ -4,9 +4,10 @@ import hashlib
 import os
 import stat
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from warplens.encoding import to_text
 from warplens.model import UserError
@@ -25,8 +26,7 @@ class Blob(NamedTuple):
     id: str
 
 
-@dataclass
-class TreeListing:
+class TreeListing(Struct):
     """By path from the root, submodules' files too. A submodule that can't be read stays one entry."""
 
     blobs: dict[str, Blob] = field(default_factory=dict)
@@ -35,8 +35,7 @@ class TreeListing:
     untracked: set[str] = field(default_factory=set)
 
 
-@dataclass(frozen=True, slots=True)
-class Repository:
+class Repository(Struct, frozen=True):
     root: Path
     cancel: Cancel
 

@@ -1,11 +1,11 @@
 """One side's code of one kernel, whether we compiled it or a built file holds it."""
 
 import os
-from dataclasses import dataclass
-from functools import cached_property
 from math import prod
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from warplens.analysis.result import BuiltKernel
 from warplens.code.canonical import CanonicalLine
@@ -18,6 +18,7 @@ from warplens.code.resources import Resources
 from warplens.code.targets import Target
 from warplens.diff.ptx_form import ptx_form, variable_form
 from warplens.diff.sass_form import SassForm, instruction_form
+from warplens.structs import cached_property
 
 if TYPE_CHECKING:
     from warplens.diff.cubin import Cubin
@@ -26,8 +27,7 @@ USUAL_BLOCK = 256
 """The threads that occupancy is given for, where a kernel states no bounds."""
 
 
-@dataclass(frozen=True, eq=False)
-class MachineCode:
+class MachineCode(Struct, frozen=True, eq=False, dict=True):
     """Of one file, for one target."""
 
     image: bytes
@@ -43,8 +43,7 @@ class MachineCode:
         return Cubin(self.image)
 
 
-@dataclass(frozen=True, slots=True)
-class Figures:
+class Figures(Struct, frozen=True):
     """None where a side doesn't say."""
 
     regs: int | None = None
@@ -56,8 +55,7 @@ class Figures:
     instructions: int | None = None
 
 
-@dataclass(frozen=True, eq=False)
-class SideKernel:
+class SideKernel(Struct, frozen=True, eq=False, dict=True):
     symbol: str
     file: Path
     """The source that builds it, or the built file."""

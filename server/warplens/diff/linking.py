@@ -1,13 +1,13 @@
 """Relocatable code, whose kernels may use the functions and variables of other files."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from warplens.code.function import SYMBOL
 from warplens.code.ptx import TAG_PREFIX
 from warplens.diff.changes import Change, Difference
 from warplens.diff.kernel import SideKernel
 from warplens.diff.ptx_form import is_named
+from warplens.structs import replace
 
 _VISIBLE = (".visible", ".weak", ".common")
 

@@ -3,7 +3,6 @@
 import re
 from collections import ChainMap, Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import lru_cache
 
 from warplens.code.canonical import CanonicalLine, canonical
@@ -11,6 +10,7 @@ from warplens.code.function import SYMBOL, Function
 from warplens.code.instructions import COMMENT, AsmStatement, Form, Instruction, read_storage
 from warplens.code.names import name_of
 from warplens.code.ptx import TAG_PREFIX, Module
+from warplens.structs import replace
 
 ASSERTS = ("__assertfail", "__assert_fail")
 """Their second to fourth arguments are the file, the line and the function."""

@@ -7,12 +7,12 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from functools import cached_property
 from itertools import filterfalse
 
 from warplens.diff.roles import SOURCE_SUFFIXES, is_build_file, is_code, is_for_people, is_of_other_tools
 from warplens.diff.sides import Side
 from warplens.project.entries import FLAG_VARIABLES
+from warplens.structs import cached_property
 
 _GAP = rb"(?:[ \t(]|\\\r?\n|/\*.*?\*/)*+"
 _DIRECTIVES = [

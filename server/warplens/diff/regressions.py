@@ -4,8 +4,9 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import starmap
+
+from msgspec import Struct
 
 from warplens.code.function import Function
 from warplens.code.instructions import Instruction, Origin
@@ -20,8 +21,7 @@ _SASS_ACCESSES = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Regression:
+class Regression(Struct, frozen=True):
     what: str
     place: Origin | None = None
 

@@ -4,11 +4,11 @@ import os
 import re
 import threading
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from msgspec import Struct, field
 
 from warplens.diff.builds import SideBuilds, generators_among, recipes_of, with_own_flags
 from warplens.diff.reach import Includes
@@ -17,6 +17,7 @@ from warplens.diff.sides import Side, changed_files
 from warplens.model import Code, Diagnostic, Progress, Severity, Span, UserError
 from warplens.project.build import Build, Choices
 from warplens.project.files import is_header
+from warplens.structs import cached_property, replace
 
 if TYPE_CHECKING:
     from warplens.diff.changes import Change
@@ -27,8 +28,7 @@ _NOT_SOURCES = re.compile(r"(?:^|/)(?:\.[^/]*|node_modules|site-packages|CMakeFi
 _ASKS_FOR_INSTANCES = re.compile(rb"//[/ \t]*(?:INSTANCE|KERNEL):")
 
 
-@dataclass(frozen=True, slots=True)
-class SourcePair:
+class SourcePair(Struct, frozen=True):
     """A source on each side. One that was added or removed is None on the other."""
 
     names: tuple[str | None, str | None]
@@ -39,8 +39,7 @@ class SourcePair:
         return self.names[1] or self.names[0] or ""
 
 
-@dataclass(eq=False)
-class RevisionDiff:
+class RevisionDiff(Struct, eq=False, dict=True):
     sides: tuple[Side, Side]
     choices: Choices
     paths: Sequence[str]

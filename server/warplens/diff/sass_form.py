@@ -5,13 +5,13 @@ Registers keep their numbers: a wide operand names only the first of several, so
 
 import re
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from warplens.code.canonical import CanonicalLine
 from warplens.code.function import Function
 from warplens.code.ptx import Module
 from warplens.diff.ptx_form import is_named
+from warplens.structs import replace
 
 if TYPE_CHECKING:
     from warplens.diff.cubin import Cubin, ElfSymbol

@@ -3,9 +3,9 @@
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from warplens.diff.git import LINK, MAX_BLOB_BYTES, SUBMODULE, Blob, Repository, TreeListing, blob_id
 from warplens.diff.roles import is_build_file, is_code
@@ -13,6 +13,7 @@ from warplens.encoding import to_bytes, to_text
 from warplens.model import UserError
 from warplens.project.database import FILE_NAME as DATABASE
 from warplens.project.stamps import read_limited
+from warplens.structs import cached_property
 
 BUILD_FOLDER_MARKS = ("CMakeCache.txt", "build.ninja", DATABASE)
 _NOT_OURS = ("node_modules", "site-packages", "CMakeFiles", "__pycache__", ".git")
@@ -61,15 +62,13 @@ def _parents(name: str) -> Iterator[str]:
         yield name
 
 
-@dataclass(frozen=True, slots=True)
-class Overlay:
+class Overlay(Struct, frozen=True):
     texts: Mapping[Path, str]
     links: Mapping[Path, str]
     """An empty target hides the path."""
 
 
-@dataclass(eq=False)
-class Side:
+class Side(Struct, eq=False, dict=True):
     title: str
     checkout: Checkout
     listing: TreeListing

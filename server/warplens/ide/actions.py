@@ -1,8 +1,9 @@
 """The edits on offer for some lines."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from weakref import WeakKeyDictionary
+
+from msgspec import Struct
 
 from warplens.ide.cursor import kernel_for, unchanged_line
 from warplens.ide.drafting import can_draft, draft
@@ -14,14 +15,14 @@ from warplens.ide.view import Snapshot, View
 from warplens.model import Code, Diagnostic, Fix
 from warplens.source.attach import Kernel
 from warplens.source.body import SourceLoop, bodies_on
+from warplens.structs import replace
 
 PIN, PIN_LOOP, DRAFT = "Pin this kernel", "Pin this loop", "Draft TUNE lines"
 _pins = WeakKeyDictionary[Snapshot, dict[Kernel | SourceLoop, list[Fix]]]()
 """Editors ask at each move of the cursor, and a pin judges many checks."""
 
 
-@dataclass(frozen=True, slots=True)
-class Action:
+class Action(Struct, frozen=True):
     fix: Fix
     mends: Diagnostic | None = None
     further: tuple[Fix, ...] = ()

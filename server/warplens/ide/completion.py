@@ -3,8 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from enum import Enum, auto
+
+from msgspec import Struct
 
 from warplens.analysis.result import Result
 from warplens.checks.patterns import literal
@@ -26,6 +27,7 @@ from warplens.source.scopes import device_body_at
 from warplens.source.selectors import CheckScope
 from warplens.source.table import PATTERN_KINDS, SPECS, Kind
 from warplens.source.text import Position
+from warplens.structs import replace
 
 _NAME = re.compile(r"[\w+-]*")
 _IN_SELECTOR = re.compile(r"CHECK[\w+-]*\[(?:[^\]<]*(?:<[^\]]*>)?, *)?((?:<[^\]]*|[\w+-]*))")
@@ -42,8 +44,7 @@ class Sort(Enum):
     VALUE = auto()
 
 
-@dataclass(frozen=True, slots=True)
-class Choice:
+class Choice(Struct, frozen=True):
     label: str
     sort: Sort = Sort.VALUE
     detail: str = ""

@@ -3,8 +3,9 @@
 import keyword
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
+
+from msgspec import Struct
 
 from warplens.source.attach import Kernel
 from warplens.source.constants import Constants
@@ -28,8 +29,7 @@ _ROUNDED_UP = re.compile(r"\(([\w *]+) \+ (\w+)( - 1)?\) // (\w+)")
 _MOST_STEPS = 200
 
 
-@dataclass(frozen=True, slots=True)
-class Draft:
+class Draft(Struct, frozen=True):
     lines: list[str]
     reference: Kernel | None
     reference_lines: list[str]

@@ -1,7 +1,6 @@
 """Show an early analysis, which has a few kernels only, beside what is known of the others from before."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from warplens.analysis.result import Analysis
 from warplens.ide.lenses import Lens, placed, verdict_lenses
@@ -9,6 +8,7 @@ from warplens.ide.linemap import line_map, moved
 from warplens.ide.revision import waiting_lines
 from warplens.ide.view import View
 from warplens.model import Code, Diagnostic
+from warplens.structs import replace
 
 _MARK = " (early: of this kernel compiled on its own; the whole file follows)"
 _NO_PASS_YET = "no failure so far, with this kernel compiled on its own; only the whole file can pass"

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cache
+
+from msgspec import Struct
 
 from warplens.analysis.result import Result, Status
 from warplens.code.function import Function
@@ -30,8 +31,7 @@ _MOST_ROWS = 24
 _EARLY = "⚠ *Early: this kernel was compiled on its own, and the whole file, which follows, may give other code.*"
 
 
-@dataclass(frozen=True, slots=True)
-class Hover:
+class Hover(Struct, frozen=True):
     span: Span
     markdown: str
 

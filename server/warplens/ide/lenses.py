@@ -1,7 +1,8 @@
 """The line above each kernel, and the count at the end of each check."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
 
 from warplens.analysis.result import PARTIAL, Analysis, Result, Skip, Status
 from warplens.checks.verdict import Verdict
@@ -12,6 +13,7 @@ from warplens.ide.linemap import line_map
 from warplens.ide.markdown import counted
 from warplens.ide.view import Snapshot, View
 from warplens.source.text import readable
+from warplens.structs import replace
 
 MARKS = {Status.FAILED: "✗", Status.PENDING: "…", Status.PASSED: "✓", Status.SKIPPED: "○"}
 """The gravest first."""
@@ -23,8 +25,7 @@ _USES: dict[str, Callable[[Resources], int]] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Lens:
+class Lens(Struct, frozen=True):
     line: int
     title: str
     kernel: str
@@ -33,8 +34,7 @@ class Lens:
     variant: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Hint:
+class Hint(Struct, frozen=True):
     line: int
     label: str
 

@@ -3,9 +3,10 @@
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import lru_cache
+
+from msgspec import Struct
 
 from warplens.model import Span
 from warplens.source.text import Lines
@@ -16,8 +17,7 @@ _MOST_PASSES = 8
 Pair = tuple[int, int]
 
 
-@dataclass(frozen=True, slots=True)
-class LineMap:
+class LineMap(Struct, frozen=True):
     """Line `olds[i]` of the older text is line `news[i]` of the newer, perhaps edited. Both ascend."""
 
     olds: Sequence[int]

@@ -1,9 +1,10 @@
 """What became of each loop of the source, for an inlay hint and a hover."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import islice
 from weakref import WeakKeyDictionary
+
+from msgspec import Struct
 
 from warplens.analysis.result import BuiltKernel
 from warplens.code.function import Function
@@ -24,8 +25,7 @@ _MOST_HINTS = 200
 """In one answer. An editor asks for what is in sight."""
 
 
-@dataclass(frozen=True, slots=True)
-class _Fate:
+class _Fate(Struct, frozen=True):
     """Of one source loop in one kernel."""
 
     kernel: BuiltKernel
@@ -34,8 +34,7 @@ class _Fate:
     others: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class LoopHint:
+class LoopHint(Struct, frozen=True):
     line: int
     label: str
     markdown: str

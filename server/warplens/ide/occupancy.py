@@ -1,19 +1,20 @@
 """A kernel's occupancy, for the blocks that it is launched with."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
 
 from warplens.access.launch import KernelLaunch, LaunchSource
 from warplens.analysis.result import BuiltKernel
 from warplens.code.occupancy import occupancy
 from warplens.source.document import Document
+from warplens.structs import replace
 
 _USUAL_BLOCK = 256
 _MOST_LAUNCHES = 3
 
 
-@dataclass(frozen=True, slots=True)
-class LaunchOccupancy:
+class LaunchOccupancy(Struct, frozen=True):
     figure: str
     """Such as `50% at 128 threads`."""
     block: str

@@ -1,7 +1,8 @@
 """Explain an opcode, and sum up which a function has."""
 
 from collections import Counter
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from warplens.code.function import Function
 from warplens.code.instructions import Opcode, opcode_of
@@ -24,8 +25,7 @@ _KIND_OF_OP = {op: kind for kind, ops in _KINDS.items() for op in ops.split()}
 _KIND_OF_SPACE = {"local": "local memory", "shared": "shared memory", "param": "parameter"}
 
 
-@dataclass(frozen=True, slots=True)
-class Meaning:
+class Meaning(Struct, frozen=True):
     summary: str
     modifiers: tuple[tuple[str, str], ...]
     link: str

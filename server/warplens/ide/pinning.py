@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
+
+from msgspec import Struct
 
 from warplens.analysis.result import Result
 from warplens.checks.judge import judge
@@ -30,8 +31,7 @@ _MOST_FORMS = 3
 _MOST_SELECTED = 4
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class _Site:
+class _Site(Struct, frozen=True, eq=False):
     """One instance in one variant that a pin must hold on."""
 
     result: Result
@@ -47,8 +47,7 @@ class _Site:
         return all(verdict.held and not verdict.warning for verdict in judge([check], self.subject))
 
 
-@dataclass(frozen=True, slots=True)
-class _Spot:
+class _Spot(Struct, frozen=True):
     """Where checks go, with which scope, and on what they are judged."""
 
     line: int

@@ -1,6 +1,5 @@
 """Compare one analysis, or one text, with the one before."""
 
-from dataclasses import replace
 from itertools import pairwise
 
 from warplens.analysis.result import Analysis, Status
@@ -9,6 +8,7 @@ from warplens.ide.linemap import line_map, moved
 from warplens.model import Code, Diagnostic
 from warplens.source.document import Document
 from warplens.source.table import Kind
+from warplens.structs import replace
 
 _COMPILED_KINDS = (Kind.ARCH, Kind.FLAGS, Kind.VARIANT, Kind.INSTANCE, Kind.KERNEL)
 

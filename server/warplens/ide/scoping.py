@@ -1,7 +1,6 @@
 """Give a check that stands in a loop, and speaks of its whole kernel, a scope."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from warplens.model import Fix, Span
 from warplens.source.body import body_at
@@ -12,6 +11,7 @@ from warplens.source.scopes import extent_of, line_above
 from warplens.source.selectors import CheckScope
 from warplens.source.table import PATTERN_KINDS, Kind
 from warplens.source.text import Position
+from warplens.structs import replace
 
 FOR_LOOP, FOR_STATEMENT = "Check only this loop", "Check only this statement"
 

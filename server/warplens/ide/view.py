@@ -2,11 +2,11 @@
 
 from bisect import bisect_left
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
+
+from msgspec import Struct, field
 
 from warplens.analysis.result import PARTIAL, Analysis, BuiltKernel, Result
 from warplens.checks.verdict import Subject, Verdict
@@ -16,6 +16,7 @@ from warplens.scopes.regions import Regions
 from warplens.source.attach import Kernel
 from warplens.source.body import statement_lines
 from warplens.source.text import Lines
+from warplens.structs import cached_property
 
 if TYPE_CHECKING:
     from warplens.diff.changes import Change
@@ -23,8 +24,7 @@ if TYPE_CHECKING:
 EDITED = "⚠ *Stale: this is older than the text, which has changed since it last compiled.*"
 
 
-@dataclass(frozen=True, slots=True)
-class Excerpt:
+class Excerpt(Struct, frozen=True):
     """The lines of one function's PTX or SASS that one source line made."""
 
     function: Function
@@ -33,8 +33,7 @@ class Excerpt:
     lines: list[int]
 
 
-@dataclass(frozen=True, eq=False)
-class Snapshot:
+class Snapshot(Struct, frozen=True, eq=False, dict=True, weakref=True):
     """An analysis, with the indexes that let a request answer without reading all of it."""
 
     analysis: Analysis
@@ -143,8 +142,7 @@ def source_lines(origins: Sequence[tuple[Origin, ...]], paths: Collection[str]) 
     return [known[chain] for chain in origins]
 
 
-@dataclass(frozen=True, slots=True)
-class View:
+class View(Struct, frozen=True):
     path: Path
     lines: Lines
     """The text in the editor now. All that a feature takes and gives is placed in this."""

@@ -1,7 +1,8 @@
 """What every rule is, and what it finds."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from warplens.analysis.result import BuiltKernel
 from warplens.code.function import Function
@@ -10,8 +11,7 @@ from warplens.lints.sources import SourceLine, Sources
 from warplens.model import Code, Fix, Span
 
 
-@dataclass(frozen=True, slots=True)
-class Finding:
+class Finding(Struct, frozen=True):
     code: Code
     line: SourceLine
     origins: Sequence[Origin]
@@ -25,8 +25,7 @@ class Finding:
     """Only where it is certain."""
 
 
-@dataclass(frozen=True, slots=True)
-class Rule:
+class Rule(Struct, frozen=True):
     """Its text is its section of docs/findings.md."""
 
     code: Code

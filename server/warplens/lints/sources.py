@@ -3,8 +3,9 @@
 import os
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
+
+from msgspec import Struct
 
 from warplens.analysis.headers import read_header
 from warplens.analysis.places import plain_path
@@ -16,10 +17,10 @@ from warplens.scopes.ties import Atlas
 from warplens.source.body import Body, bodies_on, statement_lines
 from warplens.source.document import Document
 from warplens.source.tokens import Token
+from warplens.structs import cached_property
 
 
-@dataclass(frozen=True)
-class SourceLine:
+class SourceLine(Struct, frozen=True, dict=True):
     document: Document
     number: int
 

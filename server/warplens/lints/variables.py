@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
+from msgspec import Struct
 from tree_sitter import Node
 
 from warplens.lints.sources import SourceLine
@@ -25,8 +25,7 @@ class LocalVariable(NamedTuple):
         return self.is_array and not re.search(r"__shared__|static|extern", self.declaration)
 
 
-@dataclass(frozen=True, slots=True)
-class Subscript:
+class Subscript(Struct, frozen=True):
     array: str
     is_member: bool
     index: str

@@ -3,19 +3,20 @@
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import force_setattr
 
 from warplens.ide.view import Snapshot, View
 from warplens.lsp.positions import Columns, path_of
 from warplens.source.text import Lines, normalise
+from warplens.structs import cached_property
 
 _HALF_PAIR = re.compile("[\ud800-\udc7f\udd00-\udfff]")
 
 
-@dataclass(frozen=True, eq=False)
-class Text:
+class Text(Struct, frozen=True, eq=False, dict=True):
     """One version of a buffer."""
 
     written: str
@@ -25,15 +26,14 @@ class Text:
     def __post_init__(self) -> None:
         # Half of a pair stands for no byte. It is saved as this character, which takes the same room.
         if not self.written.isascii():
-            object.__setattr__(self, "written", _HALF_PAIR.sub("\ufffd", self.written))
+            force_setattr(self, "written", _HALF_PAIR.sub("\ufffd", self.written))
 
     @cached_property
     def lines(self) -> Lines:
         return Lines(normalise(self.written))
 
 
-@dataclass(eq=False)
-class OpenFile:
+class OpenFile(Struct, eq=False):
     uri: str
     path: Path
     """Made up for an untitled buffer, which is compiled as if it stood in the workspace folder."""
@@ -54,7 +54,7 @@ class OpenFile:
     is_rechecking: bool = False
     is_built_behind: bool = False
     linted: Snapshot | None = None
-    real_path: str = field(init=False)
+    real_path: str = ""
 
     def __post_init__(self) -> None:
         self.real_path = os.path.realpath(self.path)

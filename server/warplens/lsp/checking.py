@@ -2,7 +2,6 @@
 
 import threading
 from contextlib import ExitStack, suppress
-from dataclasses import replace
 from functools import cache, partial
 
 from lsprotocol import types
@@ -26,6 +25,7 @@ from warplens.project.dependencies import Dependencies
 from warplens.project.files import is_header, is_saved
 from warplens.project.stamps import stamp
 from warplens.source.text import Unreadable
+from warplens.structs import replace
 from warplens.toolchain.builder import Job, NotCached
 from warplens.toolchain.locate import NoToolchain
 

@@ -1,8 +1,9 @@
 """What a check of a folder found in files that are not open."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from warplens.analysis.result import Analysis
 from warplens.lsp.diagnostics import of_analysis
@@ -11,8 +12,7 @@ from warplens.lsp.watching import Watch, start, watch
 from warplens.project.dependencies import Stamps
 
 
-@dataclass(frozen=True, slots=True)
-class _Closed:
+class _Closed(Struct, frozen=True):
     """The producer of one file's diagnostics."""
 
     path: Path

@@ -3,7 +3,6 @@
 `warplens/changes`: what the last save did to one of them.
 """
 
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from warplens.analysis.early import with_early_sass
@@ -21,6 +20,7 @@ from warplens.lsp.checking import Checker, add_sass
 from warplens.lsp.session import Session
 from warplens.lsp.wire import BadParams, Work
 from warplens.process import Cancel
+from warplens.structs import replace
 from warplens.toolchain.builder import Job
 
 if TYPE_CHECKING:

@@ -2,12 +2,12 @@
 
 import os
 import time
-from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
 from pathlib import Path
 
 from lsprotocol import types
+from msgspec import Struct
 
 from warplens.commands.context import Context, Json, Outcome
 from warplens.commands.options import read_options
@@ -17,6 +17,7 @@ from warplens.lsp.session import Session
 from warplens.lsp.wire import BadParams, Work
 from warplens.process import Cancel
 from warplens.project.settings import find_settings
+from warplens.structs import replace
 
 TITLES = {
     "warplens.check": "Checking kernels",
@@ -28,8 +29,7 @@ TITLES = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Tuning:
+class Tuning(Struct, frozen=True):
     """The producer of a file's tuning diagnostics."""
 
     path: Path

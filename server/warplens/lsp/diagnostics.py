@@ -3,11 +3,11 @@
 import os
 import time
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
 from lsprotocol import types
+from msgspec import Struct
 
 from warplens.analysis.result import COMPILER_CODES, Analysis
 from warplens.ide.linemap import moved
@@ -17,6 +17,7 @@ from warplens.lsp.positions import Columns
 from warplens.model import FINDINGS, Diagnostic, Note, Severity, Span
 from warplens.project.files import read_source
 from warplens.source.text import Lines, Unreadable
+from warplens.structs import replace
 
 MOST_SHOWN = 5000
 """For one file. The gravest come first."""
@@ -29,8 +30,7 @@ _SEVERITIES = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class _Batch:
+class _Batch(Struct, frozen=True):
     diagnostics: Mapping[str, list[Diagnostic]]
     """By the file's real path."""
     texts: Mapping[Path, Lines]

@@ -3,11 +3,11 @@
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
 from lsprotocol import types
+from msgspec import Struct
 
 from warplens.lsp.wire import Wire
 from warplens.model import Progress, no_progress
@@ -16,8 +16,7 @@ from warplens.process import Cancel
 Token = int | str
 
 
-@dataclass(frozen=True, slots=True)
-class Abilities:
+class Abilities(Struct, frozen=True):
     encoding: str = "utf-16"
     progress: bool = False
     refreshes: tuple[str, ...] = ()

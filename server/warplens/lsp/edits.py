@@ -1,7 +1,5 @@
 """`textDocument/codeAction`. It may judge checks, so it runs beside other requests."""
 
-from dataclasses import replace
-
 from lsprotocol import types
 
 from warplens.analysis.pipeline import with_sass
@@ -13,6 +11,7 @@ from warplens.lsp.settings_fixes import settings_fixes
 from warplens.lsp.wire import Work
 from warplens.model import Fix
 from warplens.process import Cancel
+from warplens.structs import replace
 from warplens.toolchain.builder import Job
 
 KINDS = [types.CodeActionKind.QuickFix, types.CodeActionKind.RefactorRewrite]

@@ -3,11 +3,11 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from lsprotocol import types
+from msgspec import Struct
 from pygls.lsp.server import LanguageServer
 
 from warplens.ide.completion import Choice, Sort, complete
@@ -33,8 +33,7 @@ _KINDS = {
 Json = dict[str, object]
 
 
-@dataclass(frozen=True, slots=True)
-class Seen:
+class Seen(Struct, frozen=True):
     """One file as a request found it."""
 
     view: View
@@ -42,8 +41,7 @@ class Seen:
     line_end: str
 
 
-@dataclass(slots=True)
-class _Lenses:
+class _Lenses(Struct):
     """Those of one analysis, and the last answer made of them: editors ask for all of a file's, and often."""
 
     lenses: list[Lens]

@@ -1,9 +1,9 @@
 """The editor's settings."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 
+from msgspec import Struct, field
 from msgspec.structs import astuple
 
 from warplens.model import UserError
@@ -33,8 +33,7 @@ class _EditorKeys(Schema, frozen=True, rename="camel"):
     lint: bool = True
 
 
-@dataclass(frozen=True, slots=True)
-class Options:
+class Options(Struct, frozen=True):
     given: Mapping[str, object] = field(default_factory=dict)
     """What overrides warplens.toml, under that file's keys."""
     exclude: tuple[str, ...] = ()

@@ -2,12 +2,12 @@
 
 import os
 import re
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from urllib.parse import unquote_to_bytes, urlsplit
 
 from lsprotocol import types
+from msgspec import Struct
 
 from warplens.model import Span
 from warplens.source.text import Lines
@@ -27,8 +27,7 @@ def path_of(uri: str) -> Path | None:
     return Path(os.path.normpath(path)) if is_file else None
 
 
-@dataclass(frozen=True, slots=True)
-class Columns:
+class Columns(Struct, frozen=True):
     """Converts between characters and the encoding's units."""
 
     encoding: str = "utf-16"

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
 
@@ -16,13 +15,13 @@ from warplens.project.files import is_header
 from warplens.project.settings import FILE_NAME, find_settings
 from warplens.runs.results import TestResult
 from warplens.runs.selection import Agenda
+from warplens.structs import Keyed
 
 TEST_RESULT = "warplens/testResult"
 TEST_STATE = "warplens/testState"
 
 
-@dataclass(frozen=True, slots=True)
-class _Test:
+class _Test(Keyed, frozen=True):
     """The producer of one test's diagnostic, so that running one test again leaves the others' failures on show."""
 
     is_builtin: bool
@@ -30,7 +29,11 @@ class _Test:
     suite: str
     id: str
     ranks: int | None
-    result: TestResult = field(compare=False)
+    result: TestResult
+
+    @property
+    def key(self) -> object:
+        return self.is_builtin, self.folder, self.suite, self.id, self.ranks
 
 
 def run(

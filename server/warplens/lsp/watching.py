@@ -7,8 +7,9 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from warplens.analysis.result import Analysis
 from warplens.model import UserError
@@ -19,8 +20,7 @@ from warplens.source.table import Kind
 from warplens.toolchain.steps import Refused
 
 
-@dataclass(frozen=True, slots=True)
-class Watch:
+class Watch(Struct, frozen=True):
     dependencies: tuple[Dependencies, ...]
 
     def has_changed(self, stamps: Stamps) -> bool:

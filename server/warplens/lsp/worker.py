@@ -3,12 +3,14 @@
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
 from enum import IntEnum
+
+from msgspec import Struct, field
 
 from warplens.lsp.buffers import Text
 from warplens.lsp.wire import log
 from warplens.process import Cancel, Cancelled
+from warplens.structs import replace
 
 
 class Urgency(IntEnum):
@@ -19,8 +21,7 @@ class Urgency(IntEnum):
     """What follows a verdict. It gives way to anything else, and then starts over."""
 
 
-@dataclass(frozen=True, eq=False)
-class FileTask:
+class FileTask(Struct, frozen=True, eq=False):
     urgency: Urgency
     text: Text
     work: Callable[["FileTask"], None]

@@ -11,9 +11,10 @@ import tempfile
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, Self
+
+from msgspec import Struct
 
 from warplens.process.cancel import Cancel
 
@@ -192,8 +193,7 @@ class Child:
         self.close()
 
 
-@dataclass(frozen=True, slots=True)
-class Finished:
+class Finished(Struct, frozen=True):
     status: int
     stdout: bytes
     stderr: bytes

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from warplens.code.targets import DEFAULT_TARGET, Target
 from warplens.model import Severity, UserError
@@ -22,8 +23,7 @@ DEFAULT_COMPILE_SECONDS = 300.0
 DEFAULT_CONFIGURE_SECONDS = 45.0
 
 
-@dataclass(frozen=True, slots=True)
-class Choices:
+class Choices(Struct, frozen=True):
     """What the user said beside the project's files."""
 
     editor: Settings | None = None
@@ -35,11 +35,10 @@ class Choices:
     """The workspace or working folder, which is the project where there is no repository."""
     since_ns: int = 0
     """What was inferred before this is inferred again."""
-    waiter: Waiter = field(default_factory=Waiter, compare=False)
+    waiter: Waiter = field(default_factory=Waiter)
 
 
-@dataclass(frozen=True, slots=True)
-class Build:
+class Build(Struct, frozen=True):
     settings: Settings
     """From warplens.toml."""
     nvcc: str | None
@@ -83,8 +82,7 @@ class Build:
         return self.recipes(target)[0].flags
 
 
-@dataclass(slots=True)
-class _Findings:
+class _Findings(Struct):
     notes: list[tuple[Severity, str]] = field(default_factory=list)
     inputs: list[Path] = field(default_factory=list)
 

@@ -4,9 +4,10 @@ import os
 import re
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import groupby, pairwise
 from pathlib import Path
+
+from msgspec import Struct
 
 _NVCC = re.compile(r"nvcc(?:[-_.][\w.]+)?")
 _BAZELS_NVCC = "crosstool_wrapper_driver_is_not_gcc"
@@ -15,8 +16,7 @@ _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 _TOKEN = re.compile(r"""\d?>[>&]?|[;&|]+|(?:\\.|'[^']*'|"(?:\\.|[^"\\])*"|[^\s;&|>])+""", re.DOTALL | re.ASCII)
 
 
-@dataclass(frozen=True, slots=True)
-class CompileCommand:
+class CompileCommand(Struct, frozen=True):
     file: Path
     folder: Path
     compiler: str

@@ -5,7 +5,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from warplens.model import UserError
 from warplens.project.command import CompileCommand as CompileCommand
 from warplens.project.command import parse_command
 from warplens.project.stamps import read_limited, version
+from warplens.structs import cached_property
 
 FILE_NAME = "compile_commands.json"
 MAX_BYTES = 512 << 20

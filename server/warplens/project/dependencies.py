@@ -6,9 +6,10 @@ import re
 import stat
 import time
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Self
+
+from msgspec import Struct, field
 
 from warplens.project.stamps import Stamp, is_settled, read_limited, stamp, version
 
@@ -18,8 +19,7 @@ _VOLATILE = re.compile(rb"__(?:TIME|DATE|TIMESTAMP|INCLUDE_LEVEL)__")
 _UNKNOWN: Stamp = (0, 0, 0, 0)
 
 
-@dataclass(slots=True)
-class Dependencies:
+class Dependencies(Struct):
     """Filled in by whoever did the reading, and not changed after."""
 
     started_ns: int = field(default_factory=time.time_ns)

@@ -3,8 +3,9 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from warplens.code.targets import DEFAULT_TARGET, Target
 from warplens.model import Severity, UserError
@@ -12,6 +13,7 @@ from warplens.project.command import CompileCommand
 from warplens.project.dialects import ALWAYS_ON
 from warplens.project.flags import Flag, ReadFlags, Route, Source
 from warplens.project.quoting import variable_words
+from warplens.structs import replace
 
 MAX_VARIANTS = 16
 FLAG_VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
@@ -22,8 +24,7 @@ Read = Callable[[Iterable[str], Path, str, Source, bool], ReadFlags]
 """As `read_flags`, but it raises faults and keeps notes."""
 
 
-@dataclass(frozen=True, slots=True)
-class Recipe:
+class Recipe(Struct, frozen=True):
     """One way in which a file is built for one virtual target."""
 
     name: str | None
@@ -32,8 +33,7 @@ class Recipe:
     """The real targets that its PTX is assembled for."""
 
 
-@dataclass(frozen=True, slots=True)
-class FlagSet:
+class FlagSet(Struct, frozen=True):
     before: tuple[Flag, ...]
     after: tuple[Flag, ...]
     """Those of the environment that follow the user's own."""

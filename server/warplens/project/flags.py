@@ -4,9 +4,10 @@ import os
 import re
 import shlex
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from warplens.code.targets import Target, not_a_target, parse_target
 from warplens.encoding import to_text
@@ -25,6 +26,7 @@ from warplens.project.options import (
     Use,
 )
 from warplens.project.stamps import read_limited
+from warplens.structs import Keyed
 
 MAX_OPTIONS_FILES = 64
 MAX_OPTIONS_FILE_BYTES = 1 << 20
@@ -48,14 +50,17 @@ class Route(Enum):
     """Through -Wp, or a variable such as CPATH."""
 
 
-@dataclass(frozen=True, slots=True)
-class Flag:
+class Flag(Keyed, frozen=True):
     """`name` is nvcc's short one. A path is absolute, and a value is one literal item."""
 
     name: str
     value: str | None = None
-    origin: str = field(default="", compare=False)
+    origin: str = ""
     route: Route = Route.NVCC
+
+    @property
+    def key(self) -> object:
+        return self.name, self.value, self.route
 
     def __str__(self) -> str:
         glue = "" if len(self.name) == 2 else "="
@@ -73,8 +78,7 @@ class Source(Enum):
     """Likewise, of another compiler than nvcc: values are literal."""
 
 
-@dataclass(slots=True)
-class ReadFlags:
+class ReadFlags(Struct):
     flags: list[Flag] = field(default_factory=list)
     target_words: list[tuple[str, str]] = field(default_factory=list)
     """Each -arch, -code and -gencode, with its value."""
@@ -116,8 +120,7 @@ def read_flags(words: Sequence[str], folder: Path, origin: str, source: Source, 
     return reader.found
 
 
-@dataclass(slots=True)
-class _Reader:
+class _Reader(Struct):
     folder: Path
     origin: str
     source: Source

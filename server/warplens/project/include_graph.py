@@ -7,7 +7,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cache
 from itertools import islice
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from warplens.project.files import HEADER_SUFFIXES, HOST_SUFFIXES, cuda_among, i
 from warplens.project.includers import includes_in, includes_of
 from warplens.project.settings import find_settings
 from warplens.project.stamps import version
+from warplens.structs import cached_property
 
 MAX_FOLDERS = 5000
 """How many of a project's folders are searched, the nearest first."""

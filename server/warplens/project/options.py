@@ -1,8 +1,9 @@
 """nvcc's options, by what they mean to us."""
 
 import re
-from dataclasses import dataclass
 from enum import Enum, auto
+
+from msgspec import Struct
 
 
 class Use(Enum):
@@ -20,8 +21,7 @@ class Use(Enum):
     OPTIONS_FILE = auto()
 
 
-@dataclass(frozen=True, slots=True)
-class Option:
+class Option(Struct, frozen=True):
     name: str
     use: Use
     takes_value: bool

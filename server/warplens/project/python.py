@@ -4,9 +4,10 @@ import os
 import shutil
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
+
+from msgspec import Struct
 
 from warplens.model import UserError
 from warplens.process import Cancel, run
@@ -14,8 +15,7 @@ from warplens.process import Cancel, run
 _HAS_MODULES = "import sys, importlib.util as u; sys.exit(0 if all(map(u.find_spec, sys.argv[1:])) else 3)"
 
 
-@dataclass(frozen=True, slots=True)
-class Python:
+class Python(Struct, frozen=True):
     path: str
     is_chosen: bool = False
     """Whether the project named it or has it as its environment, as against its just being on PATH."""

@@ -2,17 +2,18 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
 import msgspec
+from msgspec import Struct
 
 from warplens.code.targets import Target, not_a_target, parse_target
 from warplens.model import FINDINGS, UserError
 from warplens.project.schema import Schema, Seconds, Text, convert
 from warplens.project.stamps import read_limited, version
+from warplens.structs import replace
 
 FILE_NAME = "warplens.toml"
 MAX_BYTES = 1 << 20
@@ -63,8 +64,7 @@ class _FileCheckTable(Schema, frozen=True):
             raise ValueError(f"prefixes: '{empty[0]}' must name at least one prefix")
 
 
-@dataclass(frozen=True, slots=True)
-class FileCheckSuite:
+class FileCheckSuite(Struct, frozen=True):
     """Files that are written for LLVM's FileCheck. `prefixes` pairs each target with its check prefixes."""
 
     paths: tuple[str, ...]
@@ -74,8 +74,7 @@ class FileCheckSuite:
     prefixes: tuple[tuple[Target, tuple[str, ...]], ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Settings:
+class Settings(Struct, frozen=True):
     """What one source of settings says; None and () say nothing. Relative paths in flags start at `folder`."""
 
     folder: Path

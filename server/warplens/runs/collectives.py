@@ -2,7 +2,8 @@
 
 import os
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from warplens.model import UserError
 from warplens.runs.python import START
@@ -19,8 +20,7 @@ _SIZE = re.compile(r"([0-9]{1,12})\s*(?:([KMG])i?)?B?", re.IGNORECASE)
 _UNITS = {"": 0, "K": 10, "M": 20, "G": 30}
 
 
-@dataclass(frozen=True, slots=True)
-class Collectives:
+class Collectives(Struct, frozen=True):
     backend: str
     ops: tuple[str, ...]
     sizes: tuple[int, ...]

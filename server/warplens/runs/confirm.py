@@ -1,7 +1,5 @@
 """Whether the ranks formed one world. A launcher that their library doesn't know starts N worlds of one."""
 
-from dataclasses import replace
-
 from warplens.process import Cancel
 from warplens.runs.offers import WorldFault, collect, meet
 from warplens.runs.python import ISOLATED
@@ -9,6 +7,7 @@ from warplens.runs.results import Test, TestVerdict
 from warplens.runs.verdicts import judge
 from warplens.runs.workers.mpi_world import TORCH
 from warplens.runs.world import World, WorldSpec, open_world
+from warplens.structs import replace
 
 
 def check_size(world: World, more: str = "") -> bool:

@@ -4,8 +4,8 @@ import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
-from functools import cached_property
+
+from msgspec import Struct
 
 from warplens.devices import Device, find_devices
 from warplens.model import UserError
@@ -21,10 +21,10 @@ from warplens.runs.selection import Selection
 from warplens.runs.suites import Suite
 from warplens.runs.verdicts import judge
 from warplens.runs.world import LOST_SECONDS, World, WorldSpec, open_world
+from warplens.structs import cached_property, replace
 
 
-@dataclass
-class SuiteRun:
+class SuiteRun(Struct, dict=True):
     suite: Suite
     ranks: int | None
     find_harness: Callable[[], Harness]

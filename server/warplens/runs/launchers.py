@@ -4,8 +4,9 @@ import os
 import shutil
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from warplens.model import UserError
 from warplens.runs.python import START
@@ -40,8 +41,7 @@ _DIRECT = ("mpiexec", "mpirun", "oshrun", "torchrun")
 _HOST_OPTIONS = ("H", "host", "hosts", "hostfile", "f", "machinefile", "rankfile", "nnodes", "configfile", "app")
 
 
-@dataclass(frozen=True, slots=True)
-class Launcher:
+class Launcher(Struct, frozen=True):
     words: tuple[str, ...]
 
     @property

@@ -1,7 +1,8 @@
 """Have a world's ranks find their tests, and make sure that they agree."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
 
 from warplens.model import UserError
 from warplens.runs.places import find_place
@@ -10,6 +11,7 @@ from warplens.runs.results import RankResult, Test, TestVerdict, name_ranks
 from warplens.runs.verdicts import judge, place_of
 from warplens.runs.workers.mailbox import Message
 from warplens.runs.world import World
+from warplens.structs import replace
 
 
 class WorldFault(Exception):
@@ -19,8 +21,7 @@ class WorldFault(Exception):
         self.verdict = verdict
 
 
-@dataclass(frozen=True, slots=True)
-class Offer:
+class Offer(Struct, frozen=True):
     test: Test
     settled: TestVerdict | None = None
     """The verdict of one that will not run, such as a file that can't be imported."""

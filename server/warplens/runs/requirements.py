@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from warplens.code.targets import TargetRange, parse_range
 from warplens.devices import Device, describe
@@ -13,16 +14,14 @@ _GFX = re.compile(r"gfx[0-9a-f]{3,4}")
 _VENDORS = ("nvidia", "amd")
 
 
-@dataclass(frozen=True, slots=True)
-class Host:
+class Host(Struct, frozen=True):
     """One machine's part in a job."""
 
     ranks: int
     gpus: tuple[Device, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Requirement:
+class Requirement(Struct, frozen=True):
     """Either kinds of GPU, any one of which will do, or a number of GPUs."""
 
     text: str

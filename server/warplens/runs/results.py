@@ -1,10 +1,11 @@
 """Tests, and what became of them."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 from typing import Literal
+
+from msgspec import Struct
 
 from warplens.runs.requirements import Requirement
 
@@ -12,14 +13,12 @@ Status = Literal["passed", "failed", "timeout", "skipped", "listed"]
 RankStatus = Literal["passed", "failed", "crashed", "skipped", "waiting", "hung"]
 
 
-@dataclass(frozen=True, slots=True)
-class Place:
+class Place(Struct, frozen=True):
     path: Path
     line: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Test:
+class Test(Struct, frozen=True):
     id: str
     name: str
     place: Place | None = None
@@ -27,8 +26,7 @@ class Test:
     requires: tuple[Requirement, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class RankResult:
+class RankResult(Struct, frozen=True):
     rank: int
     status: RankStatus
     reason: str = ""
@@ -37,8 +35,7 @@ class RankResult:
     output: str = ""
 
 
-@dataclass(frozen=True, slots=True)
-class Timing:
+class Timing(Struct, frozen=True):
     """The mean time of one collective call on a team of `members`."""
 
     bytes: int
@@ -46,8 +43,7 @@ class Timing:
     members: int
 
 
-@dataclass(frozen=True, slots=True)
-class TestVerdict:
+class TestVerdict(Struct, frozen=True):
     status: Status
     reason: str = ""
     place: Place | None = None
@@ -65,8 +61,7 @@ class TestVerdict:
         return [each.rank for each in self.per_rank if each.status in ("failed", "crashed")]
 
 
-@dataclass(frozen=True, slots=True)
-class TestResult:
+class TestResult(Struct, frozen=True):
     suite: str
     kind: str
     ranks: int | None

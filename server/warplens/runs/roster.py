@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Protocol
 
 from warplens.runs.offers import Offer
 from warplens.runs.results import Test, TestResult, TestVerdict
 from warplens.runs.selection import Agenda, Selection
 from warplens.runs.suites import Suite
+from warplens.structs import replace
 
 
 class Listener(Protocol):

@@ -3,8 +3,9 @@
 import os
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from warplens.model import UserError
 from warplens.process import Cancel
@@ -12,12 +13,12 @@ from warplens.project.python import OURS, Python
 from warplens.runs.launchers import find_program
 from warplens.runs.python import ISOLATED, START
 from warplens.runs.suites import Suite
+from warplens.structs import replace
 
 _IMPORT = re.compile(rb"^(?:import|from) (mpi4py|torch)\b", re.MULTILINE)
 
 
-@dataclass(frozen=True, slots=True)
-class Harness:
+class Harness(Struct, frozen=True):
     command: tuple[str, ...]
     options: Mapping[str, object]
     python: Python
@@ -31,8 +32,7 @@ class Harness:
     env: Mapping[str, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, slots=True)
-class Project:
+class Project(Struct, frozen=True):
     python: Python
     cancel: Cancel
 

@@ -1,17 +1,17 @@
 """Which of a suite's tests were asked for."""
 
 import re
-from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
+from msgspec import Struct
+
 from warplens.runs.results import Test, TestResult, TestVerdict
+from warplens.structs import cached_property
 
 _NUMBER = re.compile(r" #\d+$")
 
 
-@dataclass(frozen=True, slots=True)
-class Selection:
+class Selection(Struct, frozen=True):
     text: str = ""
     ids: frozenset[str] = frozenset()
     labels: frozenset[str] = frozenset()
@@ -44,8 +44,7 @@ class Selection:
         return not test.place or any(map(test.place.path.is_relative_to, self.within))
 
 
-@dataclass(frozen=True)
-class Agenda:
+class Agenda(Struct, frozen=True, dict=True):
     """The tests that one suite is about to report on, for one number of ranks."""
 
     suite: str

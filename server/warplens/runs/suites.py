@@ -4,9 +4,10 @@ import glob
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from warplens.model import UserError
 from warplens.project.schema import convert
@@ -20,8 +21,7 @@ _HEADER = re.compile(rb"(\xef\xbb\xbf)?\s*\[\[\s*suite\s*\]\]")
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
-@dataclass(frozen=True, slots=True)
-class TestRule:
+class TestRule(Struct, frozen=True):
     """A [[suite.test]] table."""
 
     match: str
@@ -34,8 +34,7 @@ class TestRule:
         return any(text == self.match or fnmatchcase(text, self.match) for text in spellings)
 
 
-@dataclass(frozen=True, slots=True)
-class Suite:
+class Suite(Struct, frozen=True):
     name: str
     runner: str
     folder: Path

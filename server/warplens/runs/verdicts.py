@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from warplens.runs.places import find_place, without_harness
@@ -10,6 +9,7 @@ from warplens.runs.results import Place, RankResult, RankStatus, Test, TestVerdi
 from warplens.runs.workers.mailbox import Message
 from warplens.runs.workers.program import ending
 from warplens.runs.world import Rank, World
+from warplens.structs import replace
 
 # What gloo, NCCL and MPI raise in a rank whose peer has died. Such a rank only waited.
 _LOST_PEER = re.compile(

@@ -6,8 +6,9 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from warplens.devices.local import PROBE, read_probe
 from warplens.encoding import to_text
@@ -34,8 +35,7 @@ MARK = "WARPLENS_WORLD"
 _STALE = ("RANK", "WORLD_SIZE", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "TORCHELASTIC_RUN_ID")
 
 
-@dataclass(frozen=True, slots=True)
-class WorldSpec:
+class WorldSpec(Struct, frozen=True):
     """`launcher` and `ranks` are None for one process that is told of no world."""
 
     harness: Harness
@@ -54,8 +54,7 @@ class WorldSpec:
         return 15.0 if self.remote else 1.0
 
 
-@dataclass(slots=True)
-class Rank:
+class Rank(Struct):
     """What has been heard from one rank. `answer`, `output` and `stacks` belong to the step under way."""
 
     number: int

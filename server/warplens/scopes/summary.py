@@ -2,8 +2,9 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
 from math import inf
+
+from msgspec import Struct
 
 from warplens.code.cfg import Loop
 from warplens.code.function import Function
@@ -33,8 +34,7 @@ _RANKS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class LoopSummary:
+class LoopSummary(Struct, frozen=True):
     """All that was made of one loop of the source, in one kernel."""
 
     main: Tie

@@ -7,9 +7,10 @@ leave it, which stand on the line of its head. A loop of SASS is known by the PT
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import cache
 from itertools import pairwise
+
+from msgspec import Struct
 
 from warplens.code.cfg import Loop, falls_through, is_branch
 from warplens.code.function import Function
@@ -19,6 +20,7 @@ from warplens.scopes.unrolling import copies_by_ptxas, estimated_factor, kinds_o
 from warplens.scopes.versions import Paths
 from warplens.source.body import SourceLoop, bodies_on
 from warplens.source.document import Document
+from warplens.structs import replace
 
 Documents = Callable[[str], Document | None]
 """The source of a path that line info names, if it can be read."""
@@ -29,8 +31,7 @@ _LOOPS_INSIDE = re.compile(r"\b(?:fmod|remainder|remquo|[lt]gamma|[jy]n|r?norm|m
 TABLE_OF_SINE = "__cudart_i2opi"
 
 
-@dataclass(frozen=True, slots=True)
-class Tie:
+class Tie(Struct, frozen=True):
     loop: Loop
     origin: Origin | None
     """The first line of its source loop, or else the line that made it."""
@@ -57,8 +58,7 @@ class Tie:
         return (self.origin, *self.callers) if self.origin else ()
 
 
-@dataclass(frozen=True, slots=True)
-class _Place:
+class _Place(Struct, frozen=True):
     """A source loop, as it was inlined through some calls."""
 
     origin: Origin

@@ -1,11 +1,11 @@
 """The versions of a loop. The compiler may take a test out of a loop, and make one loop for each of its outcomes."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from graphlib import TopologicalSorter
 from itertools import zip_longest
 
 from warplens.code.cfg import BasicBlock, FlowGraph, Loop
+from warplens.structs import cached_property
 
 
 class Paths:

@@ -1,8 +1,8 @@
 """Give each directive to its kernel."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+
+from msgspec import Struct
 
 from warplens.model import Code, Diagnostic
 from warplens.source.directives import Directive, Mistake
@@ -12,13 +12,13 @@ from warplens.source.outline import ItemKind
 from warplens.source.scopes import DeviceBody, device_body_at
 from warplens.source.table import Kind
 from warplens.source.text import Position
+from warplens.structs import cached_property
 
 FILE_KINDS = (Kind.ARCH, Kind.FLAGS, Kind.VARIANT)
 _UNATTACHED = (*FILE_KINDS, Kind.ALLOW)
 
 
-@dataclass(frozen=True, eq=False)
-class Kernel:
+class Kernel(Struct, frozen=True, eq=False, dict=True):
     """A kernel as it is written: a template, or a macro that makes several, is one."""
 
     item: Item
@@ -34,8 +34,7 @@ class Kernel:
         return [directive for directive in self.directives if directive.kind is kind]
 
 
-@dataclass(frozen=True, slots=True)
-class Attached:
+class Attached(Struct, frozen=True):
     kernels: tuple[Kernel, ...]
     diagnostics: tuple[Diagnostic, ...]
     """An error for each directive that has no kernel, and warnings for those that may have the wrong one."""

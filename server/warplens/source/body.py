@@ -5,9 +5,9 @@ Braces bound a body, and tree-sitter parses it when it is first asked about. So 
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
+from msgspec import Struct
 from tree_sitter import Node
 
 from warplens.source.document import Document
@@ -18,19 +18,18 @@ from warplens.source.signature import read_signature
 from warplens.source.syntax import captured, parse
 from warplens.source.text import Position, Range
 from warplens.source.tokens import PreprocessorLine, Token, is_macro_name, lex
+from warplens.structs import cached_property
 
 _PREFIX = "void f()"
 
 
-@dataclass(frozen=True, slots=True)
-class Statement:
+class Statement(Struct, frozen=True):
     range: Range
     is_sound: bool
     """It parsed with no error, so its bounds can be trusted."""
 
 
-@dataclass(frozen=True, slots=True)
-class SourceLoop:
+class SourceLoop(Struct, frozen=True):
     range: Range
     head: Range
     """`for (…)`, `while (…)`, or a macro that stands for one. In a `do` loop it comes last."""
@@ -42,8 +41,7 @@ class SourceLoop:
         return self.range.start.line
 
 
-@dataclass(frozen=True, slots=True)
-class Lambda:
+class Lambda(Struct, frozen=True):
     range: Range
     body: Range
     may_be_device: bool

@@ -2,8 +2,9 @@
 
 import operator
 import re
-from dataclasses import dataclass
 from fractions import Fraction
+
+from msgspec import Struct
 
 from warplens.source.spelling import Misspelling, closest
 
@@ -37,8 +38,7 @@ _LIMIT = re.compile(r"(\w+)\s*(?:\(([^()]*)\))?\s*([<>=!]+)\s*(.*)")
 _AMOUNT = re.compile(r"([0-9]{1,12}(?:\.[0-9]{1,6})?)\s*([K%]?)")
 
 
-@dataclass(frozen=True, slots=True)
-class Limit:
+class Limit(Struct, frozen=True):
     text: str
     name: str
     comparison: str

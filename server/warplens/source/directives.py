@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from functools import lru_cache
+
+from msgspec import Struct
 
 from warplens.code.opcodes import PTX_OPCODES
 from warplens.model import FINDINGS, Fix, Span
@@ -11,6 +12,7 @@ from warplens.source.pairs import read_pairs
 from warplens.source.selectors import Selector, parse_selector
 from warplens.source.spelling import Misspelling, closest
 from warplens.source.table import CHECK_KINDS, SPECS, Kind, Spec
+from warplens.structs import replace
 
 MAX_DIRECTIVE_CHARACTERS = 4000
 _LONGEST_NAME = 64
@@ -48,8 +50,7 @@ _ALIKE = str.maketrans(
 """What Unicode's own normal form leaves: further dashes, colons and brackets, and Cyrillic and Greek capitals."""
 
 
-@dataclass(frozen=True, slots=True)
-class Count:
+class Count(Struct, frozen=True):
     """How many matches a check accepts; `most` is None for no upper bound."""
 
     least: int
@@ -62,14 +63,12 @@ class Count:
         return f"at least {self.least}" if self.most is None else str(self.most)
 
 
-@dataclass(frozen=True, slots=True)
-class Mistake:
+class Mistake(Struct, frozen=True):
     message: str
     fix: Fix | None = None
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Directive:
+class Directive(Struct, frozen=True, eq=False):
     spec: Spec
     """For a mistyped name, the one most likely meant."""
     name: str
@@ -77,7 +76,7 @@ class Directive:
     span: Span
     """From the name to the end of the text."""
     argument: str = ""
-    selector: Selector = Selector()  # noqa: RUF009 - frozen
+    selector: Selector = Selector()
     count: Count = Count(1, None)
     mistake: Mistake | None = None
     brackets: str = ""

@@ -3,9 +3,10 @@
 import re
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
+
+from msgspec import Struct
 
 from warplens.code.names import Name
 from warplens.model import Code, Diagnostic, Fix, Severity, Span
@@ -17,6 +18,7 @@ from warplens.source.selectors import Selector, is_argument_list
 from warplens.source.table import Kind
 from warplens.source.text import Lines, Unreadable
 from warplens.source.tokens import Lexed, PreprocessorLine, Token, lex
+from warplens.structs import replace
 
 _SLASHES = re.compile(r"\s*(//+!?)<?\s*")
 _BLOCK_MARGIN = re.compile(r"[\s/*!]*")
@@ -30,8 +32,7 @@ _SUBJECTS = {"VARIANT": "a variant", "LAUNCH": "a launch", "ALLOW": "a finding t
 _KERNEL_NAME = re.compile(r"((?:::)?(?:[^\W\d]\w*::)*[^\W\d]\w*)\s*(<.*>)?")
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Document:
+class Document(Struct, frozen=True, eq=False):
     path: Path
     text: str
     lines: Lines

@@ -7,7 +7,8 @@ request means, with typedefs and default arguments resolved by the compiler.
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from warplens.code.names import Name
 from warplens.code.ptx import TAG_PREFIX
@@ -24,8 +25,7 @@ from warplens.source.tokens import PreprocessorLine
 _WORD = re.compile(r"\w+")
 
 
-@dataclass(frozen=True, slots=True)
-class Tag:
+class Tag(Struct, frozen=True):
     symbol: str
     directive: Directive
     item: Item
@@ -33,8 +33,7 @@ class Tag:
     """`<float, 4>`, with TUNE parameters put in."""
 
 
-@dataclass(frozen=True, slots=True)
-class Instantiated:
+class Instantiated(Struct, frozen=True):
     text: str
     """Its lines keep their numbers, through `#line`."""
     cache_text: str

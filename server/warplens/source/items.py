@@ -1,8 +1,9 @@
 """The definitions of a file: each one's name, place, and what it appears to be."""
 
 import re
-from dataclasses import dataclass
 from enum import Enum, auto
+
+from msgspec import Struct
 
 from warplens.code.names import Name
 from warplens.model import Span
@@ -28,8 +29,7 @@ class Role(Enum):
     """It asks for code of a template that stands elsewhere, which a directive above it can only be meant for."""
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Item:
+class Item(Struct, frozen=True, eq=False):
     name: str
     """Qualified by its namespaces. A macro that stands alone is named as it is written."""
     name_span: Span

@@ -1,9 +1,9 @@
 """The `kernel<<<grid, block, smem>>>(arguments)` calls of a file."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import lru_cache
 
+from msgspec import Struct
 from tree_sitter import Node
 
 from warplens.source.body import Body, bodies_of
@@ -13,8 +13,7 @@ from warplens.source.syntax import captured, text_of
 from warplens.source.text import Range
 
 
-@dataclass(frozen=True, slots=True)
-class LaunchSite:
+class LaunchSite(Struct, frozen=True):
     """Each part is as written, on one line."""
 
     body: Body

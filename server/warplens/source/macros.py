@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from warplens.source.tokens import PreprocessorLine, Token
 
 
-@dataclass(frozen=True, slots=True)
-class Macros:
+class Macros(Struct, frozen=True):
     defined: frozenset[str]
     with_global: frozenset[str]
     """`__global__` itself, and the macros that expand to it in some branch of the file."""

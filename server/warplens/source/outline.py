@@ -5,11 +5,13 @@ can't, so they set the bounds, and the grammar reads one signature at a time.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
 from enum import Enum, auto
+
+from msgspec import Struct
 
 from warplens.source.macros import Macros
 from warplens.source.tokens import PreprocessorLine, Token, is_macro_name, is_name
+from warplens.structs import replace
 
 MAX_NESTING = 256
 MAX_SIGNATURE_TOKENS = 4096
@@ -34,8 +36,7 @@ class ItemKind(Enum):
     """A kernel declared without a body."""
 
 
-@dataclass(frozen=True, slots=True)
-class Piece:
+class Piece(Struct, frozen=True):
     shape: ItemKind
     head: tuple[Token, ...]
     end: int
@@ -51,8 +52,7 @@ class Piece:
 _Chain = tuple[Token, "_Chain"] | None
 
 
-@dataclass(slots=True)
-class _State:
+class _State(Struct):
     scope: tuple[str, ...] = ()
     head: _Chain = None
     length: int = 0
@@ -67,8 +67,7 @@ class _State:
     last: Token | None = None
 
 
-@dataclass(slots=True)
-class _Conditional:
+class _Conditional(Struct):
     before: _State
     is_dead: bool
     after: _State | None = None

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from warplens.source.directives import Directive
 from warplens.source.selectors import is_argument_list, split_commas
@@ -10,8 +11,7 @@ from warplens.source.selectors import is_argument_list, split_commas
 _PARAMETER = re.compile(r"([A-Za-z_]\w*)\s*=(?!=)\s*(.*)", re.ASCII)
 
 
-@dataclass(frozen=True, slots=True)
-class TuneParameter:
+class TuneParameter(Struct, frozen=True):
     name: str
     values: tuple[str, ...]
     """As written, in C++."""

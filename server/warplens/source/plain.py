@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from warplens.source.tokens import PreprocessorLine, Token, is_macro_name, is_name
 
@@ -14,8 +15,7 @@ _KEYWORDS = _CONTROL | {"else", "catch", "return", "constexpr"}
 _SOUNDS_LIKE_A_LOOP = re.compile(r"LOOP|(?:^|_)(?:FOR|FORALL|FOREACH|EACH|REP|REPEAT|WHILE)(?:_|$)")
 
 
-@dataclass(frozen=True, slots=True)
-class Plain:
+class Plain(Struct, frozen=True):
     text: str
     """ASCII, so that a byte is a character."""
     macro_loops: frozenset[int]

@@ -2,8 +2,9 @@
 
 import hashlib
 import re
-from dataclasses import dataclass
 from functools import lru_cache
+
+from msgspec import Struct
 
 from warplens.encoding import to_bytes
 from warplens.source.tokens import PreprocessorLine, lex
@@ -18,8 +19,7 @@ _PLACELESS = (*_INCLUDES, "define", "undef", "if", "ifdef", "ifndef", "elif", "e
 _ASKS_FOR_ITS_PLACE = re.compile(r"__(?:LINE|FILE|FILE_NAME)__")
 
 
-@dataclass(frozen=True, slots=True)
-class Preamble:
+class Preamble(Struct, frozen=True):
     """Whole lines at the start of a text, ending outside any brace and comment."""
 
     end: int

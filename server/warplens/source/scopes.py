@@ -3,8 +3,9 @@
 import re
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import lru_cache
+
+from msgspec import Struct
 
 from warplens.source.body import Body, SourceLoop, Statement, body_at
 from warplens.source.directives import Directive
@@ -17,8 +18,7 @@ _MAKES_NO_CODE = frozenset(("{", "}", ";", "else", "do"))
 _HINT = re.compile(r"\s*(?:#\s*pragma\b.*|_Pragma\(.*\)|[A-Z_]*(?:UNROLL|PRAGMA|LOOP)[A-Z_]*)\s*")
 
 
-@dataclass(frozen=True, slots=True)
-class Extent:
+class Extent(Struct, frozen=True):
     """The source that a scoped check is about."""
 
     scope: CheckScope
@@ -27,8 +27,7 @@ class Extent:
     loop: SourceLoop | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class DeviceBody:
+class DeviceBody(Struct, frozen=True):
     name: str
     """`dot`, or `lambda in damp`."""
     braces: Range

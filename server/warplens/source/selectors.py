@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from enum import StrEnum
+
+from msgspec import Struct
 
 from warplens.code.names import Name, same_arguments
 from warplens.code.targets import Target, TargetRange, guess_target, not_a_target, parse_range
@@ -27,8 +28,7 @@ class CheckScope(StrEnum):
         return "Only the loop that the compiler made of the loop below; above a kernel, all of its loops."
 
 
-@dataclass(frozen=True, slots=True)
-class Selector:
+class Selector(Struct, frozen=True):
     targets: tuple[TargetRange, ...] = ()
     instances: tuple[str, ...] = ()
     scope: CheckScope | None = None

@@ -1,10 +1,10 @@
 """Read one function's signature with tree-sitter, once it is rid of what that grammar stumbles on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
 
+from msgspec import Struct
 from tree_sitter import Node
 
 from warplens.source.outline import ATTRIBUTES, outermost
@@ -14,8 +14,7 @@ from warplens.source.tokens import Token, is_macro_name, is_name
 _PREFIX = "void "
 
 
-@dataclass(frozen=True, slots=True)
-class Signature:
+class Signature(Struct, frozen=True):
     name: str
     """As written: maybe qualified, with no template arguments."""
     name_token: Token
@@ -30,8 +29,7 @@ class Signature:
         return tuple(parameter for parameter in found if parameter.declaration != "void")
 
 
-@dataclass(frozen=True, slots=True)
-class Parameter:
+class Parameter(Struct, frozen=True):
     name: str | None
     declaration: str
     """With no default value."""

@@ -1,7 +1,8 @@
 """The directives: each one's name, syntax and help, in one place."""
 
-from dataclasses import dataclass
 from enum import Enum, auto
+
+from msgspec import Struct
 
 from warplens.source.budgets import NAMES
 
@@ -28,8 +29,7 @@ PATTERN_KINDS = frozenset({Kind.MATCH, Kind.COUNT, Kind.NOT, Kind.THEN, Kind.NEX
 CHECK_KINDS = PATTERN_KINDS | {Kind.BUDGET, Kind.EQUALS}
 
 
-@dataclass(frozen=True, slots=True)
-class Spec:
+class Spec(Struct, frozen=True):
     name: str
     """A count's `-n` or `-n+` follows this."""
     kind: Kind

@@ -3,8 +3,9 @@
 import codecs
 import re
 from bisect import bisect_right
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from warplens.encoding import to_text
 from warplens.model import Span
@@ -45,8 +46,7 @@ class Position(NamedTuple):
     column: int
 
 
-@dataclass(frozen=True, slots=True, order=True)
-class Range:
+class Range(Struct, frozen=True, order=True):
     """A stretch of source, on any number of lines; `end` is exclusive."""
 
     start: Position

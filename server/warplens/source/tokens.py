@@ -4,8 +4,9 @@ This never fails, and takes linear time on any text.
 """
 
 import re
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 _TOKEN = re.compile(
     r"""
@@ -33,8 +34,7 @@ class Token(NamedTuple):
     """No code stands before it on its line."""
 
 
-@dataclass(frozen=True, slots=True)
-class PreprocessorLine:
+class PreprocessorLine(Struct, frozen=True):
     """`#name tokens…`, continuation lines included."""
 
     name: str
@@ -43,8 +43,7 @@ class PreprocessorLine:
     end: int
 
 
-@dataclass(frozen=True, slots=True)
-class Lexed:
+class Lexed(Struct, frozen=True):
     code: tuple[Token | PreprocessorLine, ...]
     comments: tuple[Token, ...]
 

@@ -6,11 +6,11 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar
 
 import msgspec
+from msgspec import Struct, field
 
 from warplens.code.ptx import Module, for_assembler
 from warplens.code.sass import read_sass
@@ -38,8 +38,7 @@ class NotCached(Exception):
     """The answer would need a program to run, which the caller ruled out."""
 
 
-@dataclass(frozen=True, slots=True)
-class Job:
+class Job(Struct, frozen=True):
     """How urgently an answer is wanted."""
 
     cancel: Cancel = field(default_factory=Cancel)

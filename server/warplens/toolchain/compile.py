@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
@@ -14,6 +13,7 @@ from warplens.project.dependencies import Dependencies, is_volatile
 from warplens.project.files import is_saved
 from warplens.project.flags import Flag, Route
 from warplens.project.options import PLAIN_VALUE
+from warplens.structs import replace
 from warplens.toolchain import shim
 from warplens.toolchain.faults import having_read, refuse_if_faulty, refuse_if_runaway
 from warplens.toolchain.locate import Nvcc

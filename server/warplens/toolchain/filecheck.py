@@ -3,7 +3,8 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from warplens.encoding import to_bytes, to_text
 from warplens.model import UserError
@@ -25,8 +26,7 @@ _REPORT = re.compile(
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Complaint:
+class Complaint(Struct, frozen=True):
     text: str
     line: int
     """0 if it isn't about a line of the checks."""

@@ -2,7 +2,8 @@
 
 import os
 import shutil
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from warplens.model import UserError
 from warplens.project.programs import nvcc_at, toolkit_folders, which
@@ -21,8 +22,7 @@ class MissingTool(Exception):
     """A program beside nvcc is missing. The message says how to get it."""
 
 
-@dataclass(frozen=True, slots=True)
-class Nvcc:
+class Nvcc(Struct, frozen=True):
     path: str
     origin: str
 

@@ -3,9 +3,11 @@
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
 
 from warplens.model import Severity
+from warplens.structs import replace
 
 _KIND = r"(?i:(?:fatal |catastrophic |internal )?error|warning|note|remark)"
 _FRONT_END = re.compile(
@@ -23,8 +25,7 @@ _REFERENCE = re.compile(r"(.*?) (?:\(declared )?at line ([0-9]+)(?: of (.+?))?\)
 _OUR_DOING = ("#pragma once in main file", "Ptx assembly aborted", "#pragma system_header ignored outside")
 
 
-@dataclass(frozen=True, slots=True)
-class Message:
+class Message(Struct, frozen=True):
     severity: Severity
     text: str
     path: str | None = None

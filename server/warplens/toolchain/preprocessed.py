@@ -2,7 +2,8 @@
 
 import os
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from warplens.code.ptx import unescape
 from warplens.encoding import to_text
@@ -14,8 +15,7 @@ _SEARCH_LIST = re.compile(
 _IGNORED = re.compile(r'^ignoring (?:nonexistent|duplicate) directory "(.*)"\n(?:  as it is .*\n)?', re.MULTILINE)
 
 
-@dataclass(frozen=True, slots=True)
-class Preprocessed:
+class Preprocessed(Struct, frozen=True):
     includes: dict[str, int]
     expanded: dict[int, str]
     headers: dict[str, dict[int, str]]

@@ -9,9 +9,10 @@ import time
 from collections import OrderedDict
 from collections.abc import Hashable
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from warplens.code.ptx import unescape
 from warplens.encoding import to_bytes
@@ -20,6 +21,7 @@ from warplens.project.dependencies import Dependencies
 from warplens.source.slicing.entities import Entity
 from warplens.source.slicing.slice import written
 from warplens.source.slicing.surroundings import EditedFile, IndexedUnit, Slice
+from warplens.structs import replace
 from warplens.toolchain.compile import (
     compile_plan,
     compile_preprocessed,
@@ -42,8 +44,7 @@ MAX_WAITING = 2
 _Key = tuple[Path, Hashable]
 
 
-@dataclass(frozen=True, slots=True)
-class Wanted:
+class Wanted(Struct, frozen=True):
     """Kernels of one file, which is a Unit's own or one that it includes."""
 
     path: Path
@@ -53,8 +54,7 @@ class Wanted:
     """Further tags, in which no macro is expanded."""
 
 
-@dataclass(eq=False)
-class _Waiting:
+class _Waiting(Struct, eq=False):
     """A cicc that has read the head of a slice, and so serves each slice that needs no more of the headers."""
 
     cicc: PrimedCicc
@@ -64,8 +64,7 @@ class _Waiting:
     is_outgrown: bool = False
 
 
-@dataclass(eq=False)
-class _Prepared:
+class _Prepared(Struct, eq=False):
     surroundings: IndexedUnit | None
     """None if the unit can't be sliced."""
     opening: list[str]

@@ -9,8 +9,9 @@ import re
 import shlex
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from warplens.encoding import to_text
 from warplens.process import run, scratch_folder
@@ -43,8 +44,7 @@ class UnknownTarget(Refused):
     """This nvcc has no such architecture."""
 
 
-@dataclass(frozen=True, slots=True)
-class Plan:
+class Plan(Struct, frozen=True):
     commands: tuple[tuple[str, ...], ...]
     """Each begins with its program's full path, if that was found."""
     env: Mapping[str, str]

@@ -2,33 +2,37 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from warplens.code.ptx import Module, read_ptx
 from warplens.code.resources import Resources, read_resources
 from warplens.code.targets import Target
 from warplens.project.dependencies import Dependencies
 from warplens.project.flags import Flag
+from warplens.structs import cached_property
 from warplens.toolchain.locate import Nvcc
 from warplens.toolchain.messages import Message, read_messages
 
 
-@dataclass(frozen=True, slots=True)
-class Variant:
+class Variant(Struct, frozen=True):
     """One way in which a file is compiled."""
 
     name: str | None
     """None where the file has only one set of flags."""
     target: Target
-    flags: tuple[Flag, ...] = field(hash=False)
+    flags: tuple[Flag, ...]
     virtual: Target | None = None
     """The target of the PTX, where the build assembles that for another."""
     main: Path | None = None
     """The includer that is compiled in the file's place."""
     is_sole: bool = False
     """It has a name, but the file has no other set of flags."""
+
+    def __hash__(self) -> int:
+        """Not of the flags, which may be hundreds."""
+        return hash((self.name, self.target, self.virtual, self.main))
 
     @property
     def ptx_target(self) -> Target:
@@ -47,8 +51,7 @@ class Variant:
         return f"{self.name} on {self.machine}" if self.name else self.machine
 
 
-@dataclass(frozen=True, slots=True)
-class Unit:
+class Unit(Struct, frozen=True):
     nvcc: Nvcc
     path: Path
     text: str
@@ -73,8 +76,7 @@ class Unit:
         return self.path.parent if os.path.isdir(self.path.parent) else Path("/")
 
 
-@dataclass(frozen=True, eq=False)
-class Compiled:
+class Compiled(Struct, frozen=True, eq=False, dict=True):
     folder: str
     ptx: str | None
     """None if it doesn't compile."""
@@ -101,8 +103,7 @@ class Compiled:
         return os.path.realpath(path).startswith(os.path.realpath(runtime).removesuffix("cuda_runtime.h"))
 
 
-@dataclass(frozen=True, eq=False)
-class Assembled:
+class Assembled(Struct, frozen=True, eq=False, dict=True):
     cubin: bytes | None
     """None if ptxas rejects the PTX."""
     log: str

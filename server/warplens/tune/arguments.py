@@ -1,10 +1,11 @@
 """Turn TUNE-LAUNCH and TUNE-ARGS lines into what the worker needs, for one configuration at one size."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 from itertools import pairwise
 from math import prod
 from pathlib import Path
+
+from msgspec import Struct
 
 from warplens.source.directives import Directive
 from warplens.source.tuning.expressions import Names, Number
@@ -13,6 +14,7 @@ from warplens.source.tuning.lines import BUFFERS, TENSOR_MAP, Given, PythonName,
 from warplens.source.tuning.space import LineError
 from warplens.source.tuning.spec import TuneSpec
 from warplens.source.tuning.types import Element, Type, element_of
+from warplens.structs import replace
 from warplens.tune.layouts import Layout
 from warplens.tune.limits import Shape
 from warplens.tune.signatures import Slot
@@ -29,8 +31,7 @@ class Unlaunchable(LineError):
     """A line gives a value that can't be used, for this configuration and size. Others may fare better."""
 
 
-@dataclass(frozen=True, slots=True)
-class Scope:
+class Scope(Struct, frozen=True):
     """A kernel's TUNE lines, the values that they are read with, and the types that its compile gave."""
 
     spec: TuneSpec

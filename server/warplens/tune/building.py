@@ -4,9 +4,10 @@ import hashlib
 import re
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from warplens.analysis.inputs import Request
 from warplens.analysis.pipeline import analyse
@@ -18,6 +19,7 @@ from warplens.code.resources import Resources
 from warplens.encoding import to_bytes, to_text
 from warplens.model import Code, Diagnostic
 from warplens.source.table import Kind
+from warplens.structs import replace
 from warplens.toolchain.builder import Builder, Job
 from warplens.tune.formats import arithmetic_formats
 from warplens.tune.limits import Bounds
@@ -30,8 +32,7 @@ _settled: dict[tuple[Path, int, tuple[str, ...]], Probe] = {}
 """What a kernel's last configuration had to be asked, which most likely suits the next."""
 
 
-@dataclass(frozen=True, slots=True)
-class Order:
+class Order(Struct, frozen=True):
     """One kernel instance, with one value for each parameter."""
 
     kernel: str
@@ -45,8 +46,7 @@ class Order:
     """Those that Python makes."""
 
 
-@dataclass(frozen=True, slots=True)
-class KernelCode:
+class KernelCode(Struct, frozen=True):
     symbol: str
     cubin: bytes
     relocatable: bool
@@ -67,8 +67,7 @@ class KernelCode:
         return hashlib.sha256(to_bytes("\n".join(lines))).hexdigest()[:32]
 
 
-@dataclass(frozen=True, slots=True)
-class Built:
+class Built(Struct, frozen=True):
     code: KernelCode | None
     rejection: str = ""
     """Why there is no code, or which of the kernel's own checks the code fails."""

@@ -5,10 +5,11 @@ import socket
 import subprocess
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
-from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Self
+
+from msgspec import Struct
 
 from warplens.analysis.inputs import Request
 from warplens.encoding import to_text
@@ -30,8 +31,7 @@ PYTHON_SECONDS = 600.0
 """For importing a library, and for a reference or a maker in Python."""
 
 
-@dataclass(frozen=True, slots=True)
-class Patience:
+class Patience(Struct, frozen=True):
     """In seconds, for one step of each kind."""
 
     candidate: float = LAUNCH_SECONDS

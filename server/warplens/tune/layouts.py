@@ -6,16 +6,18 @@ The answer is a type, which comes back spelled in a variable's mangled name.
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
 from functools import lru_cache
 from math import prod
 from pathlib import Path
+
+from msgspec import Struct
 
 from warplens.project.files import read_source
 from warplens.project.stamps import version
 from warplens.source.selectors import split_commas
 from warplens.source.text import Unreadable
 from warplens.source.tuning.types import Element, Type, read_type
+from warplens.structs import replace
 
 MOST_WORDS = 2000
 
@@ -67,8 +69,7 @@ _NOT_CODE = re.compile(r"""//[^\n]*|/\*.*?\*/|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\
 _DECLARED = re.compile(r"\b(?!__)([A-Za-z_]\w*+)(?=\s*(?:[;,\[{)]|=(?!=)|:(?!:)|__attribute__|alignas|[A-Z_]{3}|\Z))")
 
 
-@dataclass(frozen=True, slots=True)
-class Member:
+class Member(Struct, frozen=True):
     name: str
     """An item of an array of pointers or structs is a member of its own: `inputs[1]`."""
     type: Type
@@ -80,8 +81,7 @@ class Member:
         return self.offset < other.offset + other.size and other.offset < self.offset + self.size
 
 
-@dataclass(frozen=True, slots=True)
-class Layout:
+class Layout(Struct, frozen=True):
     name: str
     size: int
     members: tuple[Member, ...]

@@ -1,30 +1,30 @@
 """Whether a device can make a launch at all."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
 from math import prod
 from typing import Self
+
+from msgspec import Struct
 
 from warplens.code.function import Function
 from warplens.code.occupancy import MAX_THREADS_PER_BLOCK, occupancy
 from warplens.code.resources import Resources
 from warplens.devices import Device
+from warplens.structs import replace
 
 _MOST_BLOCK = (1024, 1024, 64)
 _MOST_GRID = (2**31 - 1, 65535, 65535)
 _MOST_CLUSTER = 16
 
 
-@dataclass(frozen=True, slots=True)
-class Shape:
+class Shape(Struct, frozen=True):
     grid: tuple[int, ...]
     block: tuple[int, ...]
     smem: int = 0
     cluster: tuple[int, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class Bounds:
+class Bounds(Struct, frozen=True):
     """What a kernel demands of its launch; () for nothing."""
 
     most_threads: tuple[int, ...] = ()

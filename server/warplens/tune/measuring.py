@@ -1,12 +1,12 @@
 """Verify and time the candidates of one row as their compiles end, then time the close ones again."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from math import inf
 from typing import Protocol
 
 from warplens.source.tuning.space import LineError
 from warplens.source.tuning.spec import name_of_other
+from warplens.structs import replace
 from warplens.tune.gpu import Patience
 from warplens.tune.planning import tolerance_of
 from warplens.tune.results import Candidate, Standing

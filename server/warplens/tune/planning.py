@@ -3,8 +3,9 @@
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from warplens.analysis.file_options import read_file_options
 from warplens.checks.mistakes import mistakes
@@ -25,8 +26,7 @@ from warplens.tune.building import Order
 from warplens.tune.results import RowKey
 
 
-@dataclass(frozen=True, slots=True)
-class Entrant:
+class Entrant(Struct, frozen=True):
     """A candidate."""
 
     id: str
@@ -36,8 +36,7 @@ class Entrant:
     """The line to blame if it can't get its arguments."""
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class KernelSpace:
+class KernelSpace(Struct, frozen=True, eq=False):
     """The configurations of one kernel, in one row."""
 
     name: str
@@ -55,8 +54,7 @@ class KernelSpace:
         return point if point is not None and self.entrant(point).id == name else None
 
 
-@dataclass(frozen=True, slots=True)
-class Lineup:
+class Lineup(Struct, frozen=True):
     """All that may compete in a row."""
 
     teams: tuple[KernelSpace, ...]
@@ -81,8 +79,7 @@ class Lineup:
         return next(kernels, None) or next((each for each in self.libraries if each.id == name), None)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class RowPlan:
+class RowPlan(Struct, frozen=True, eq=False):
     key: RowKey
     instance: Instance
     size: Size

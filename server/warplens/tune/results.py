@@ -1,8 +1,9 @@
 """Candidates, and what became of them."""
 
-from dataclasses import dataclass
 from enum import StrEnum
 from statistics import median
+
+from msgspec import Struct
 
 from warplens.code.resources import Resources
 from warplens.source.tuning.expressions import Number
@@ -15,8 +16,7 @@ class Standing(StrEnum):
     REJECTED = "rejected"
 
 
-@dataclass(frozen=True, slots=True)
-class RowKey:
+class RowKey(Struct, frozen=True):
     """A winner holds for exactly one of these."""
 
     file: str
@@ -33,8 +33,7 @@ class RowKey:
         return f"{self.kernel} ({', '.join([*(f'{name}={value}' for name, value in self.size), self.mode])})"
 
 
-@dataclass(frozen=True, slots=True)
-class Candidate:
+class Candidate(Struct, frozen=True):
     id: str
     config: Config
     status: Standing
@@ -49,8 +48,7 @@ class Candidate:
         return median(self.times_ms)
 
 
-@dataclass(frozen=True, slots=True)
-class SpaceSize:
+class SpaceSize(Struct, frozen=True):
     """How large a row's space is, rivals included."""
 
     configurations: int
@@ -58,8 +56,7 @@ class SpaceSize:
     """Further combinations, which TUNE-WHERE rules out."""
 
 
-@dataclass(frozen=True, slots=True)
-class Row:
+class Row(Struct, frozen=True):
     key: RowKey
     line: int
     arch: str

@@ -3,7 +3,8 @@
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from warplens.tune.building import Built
 from warplens.tune.planning import Entrant, Lineup
@@ -35,8 +36,7 @@ class Listed:
         return list(candidates)
 
 
-@dataclass(frozen=True, slots=True)
-class _Proposal:
+class _Proposal(Struct, frozen=True):
     team: int
     point: int
     entry: Entrant

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import chain
+
+from msgspec import Struct
 
 from warplens.analysis.inputs import Request
 from warplens.devices import Device
@@ -15,6 +15,7 @@ from warplens.source.tuning.expressions import Names
 from warplens.source.tuning.lines import WRITTEN, PythonName
 from warplens.source.tuning.space import Config, LineError, empty_space, first_config
 from warplens.source.tuning.spec import Instance, TuneSpec, name_of_other
+from warplens.structs import cached_property, replace
 from warplens.tune.arguments import Scope, Unlaunchable, bind, function_of, launch_shape
 from warplens.tune.building import Built, KernelCode, Order
 from warplens.tune.compilers import Compilers
@@ -28,8 +29,7 @@ from warplens.tune.worker.messages import Argument, Call, Launch, PythonCall
 NO_REFERENCE = "there is no TUNE-REFERENCE, and nothing is approved without one"
 
 
-@dataclass(frozen=True, slots=True)
-class Workshop:
+class Workshop(Struct, frozen=True):
     """What the rows of one file share."""
 
     document: Document
@@ -42,8 +42,7 @@ class Workshop:
         self.diagnostics.append(self.document.error(error.directive.span, Code.BAD_DIRECTIVE, str(error)))
 
 
-@dataclass(frozen=True, slots=True)
-class Screened:
+class Screened(Struct, frozen=True):
     candidate: Candidate
     """Planned or rejected."""
     call: Call | None = None

@@ -7,8 +7,9 @@ resolved. That works for an `extern "C"` kernel too, and changes no kernel's cod
 import re
 import zlib
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
+
+from msgspec import Struct
 
 from warplens.code.function import Function
 from warplens.code.instructions import Storage, read_storage
@@ -21,6 +22,7 @@ from warplens.source.selectors import split_commas
 from warplens.source.text import Unreadable
 from warplens.source.tuning.fit import written_parameters
 from warplens.source.tuning.types import Element, Type, read_type
+from warplens.structs import replace
 from warplens.toolchain.unit import Compiled
 from warplens.tune.layouts import MOST_WORDS, Layout, layout_templates, possible_members, read_answer
 
@@ -29,8 +31,7 @@ _KERNEL, _STRUCTS = "()", "{}"
 """The questions that are not for a symbol."""
 
 
-@dataclass(frozen=True, slots=True)
-class Slot:
+class Slot(Struct, frozen=True):
     """A parameter, a member of one, or with `symbol` a variable of the module."""
 
     name: str
@@ -53,8 +54,7 @@ class Slot:
             yield Slot(name, each.type, each.size, layout=each.layout, is_writable=is_writable), each.offset
 
 
-@dataclass(frozen=True, slots=True)
-class Probe:
+class Probe(Struct, frozen=True):
     """What to ask. The right questions depend on the answers, so it takes a few compiles to settle."""
 
     asks_kernel: bool = True

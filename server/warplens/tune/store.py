@@ -5,7 +5,6 @@ import os
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -25,8 +24,7 @@ VERSION = 2
 MAX_BYTES = 64 << 20
 
 
-@dataclass(frozen=True, slots=True)
-class Fingerprint:
+class Fingerprint(Struct, frozen=True):
     code: str
     """Of its PTX as CHECK-EQUALS compares it, or of a library rival's file."""
     arguments: str
@@ -36,14 +34,12 @@ class Fingerprint:
     """Likewise, for each of the project's own headers that it includes."""
 
 
-@dataclass(frozen=True, slots=True)
-class RunnerUp:
+class RunnerUp(Struct, frozen=True):
     id: str
     config: dict[str, Number | bool | str]
 
 
-@dataclass(frozen=True, slots=True)
-class Searched:
+class Searched(Struct, frozen=True):
     """The winner is the best of so many out of so many."""
 
     tried: int
@@ -51,8 +47,7 @@ class Searched:
     runners_up: tuple[RunnerUp, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Winner:
+class Winner(Struct, frozen=True):
     key: RowKey
     id: str
     config: Mapping[str, Number | str]

@@ -1,8 +1,9 @@
 """A file's stored winners, for an editor: quickly, and with no compile."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from warplens.analysis.result import Analysis
 from warplens.model import UserError
@@ -16,8 +17,7 @@ from warplens.tune.planning import file_key, tuned_instances
 from warplens.tune.store import Searched, Winner, read_store, store_path
 
 
-@dataclass(frozen=True, slots=True)
-class StoredWinner:
+class StoredWinner(Struct, frozen=True):
     line: int
     """Of the kernel's name."""
     kernel: str

@@ -1,10 +1,9 @@
 """What the driver demands of a tensor map, so that a plan with no GPU tells it, and by name."""
 
-from dataclasses import replace
-
 from warplens.source.tuning.expressions import Names
 from warplens.source.tuning.lines import Tiling
 from warplens.source.tuning.types import Element
+from warplens.structs import replace
 from warplens.tune.worker.messages import Argument, TensorMap
 
 MAP_BYTES = 128

@@ -3,14 +3,16 @@
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from importlib import import_module
 from pathlib import Path
 
+from msgspec import Struct, field
+
 from warplens.model import Code, Progress, Span
 from warplens.process import Cancelled
 from warplens.source.tuning.space import LineError
+from warplens.structs import replace
 from warplens.tune.breakage import broken_alike, sample_of
 from warplens.tune.fingerprints import fingerprint, shape_of, source_digest, what_changed
 from warplens.tune.measuring import Measuring, Runner
@@ -32,8 +34,7 @@ class TuneAction(StrEnum):
     VERIFY = "verify"
 
 
-@dataclass(frozen=True, slots=True)
-class Wishes:
+class Wishes(Struct, frozen=True):
     action: TuneAction = TuneAction.TUNE
     include_library: bool = False
     margin: float = 0.05
@@ -49,8 +50,7 @@ class Wishes:
         return bool(self.trials or self.deadline)
 
 
-@dataclass(slots=True)
-class _Contest:
+class _Contest(Struct):
     """One row under way."""
 
     blank: Row

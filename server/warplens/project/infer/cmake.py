@@ -6,7 +6,6 @@ import re
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from warplens.encoding import to_text
@@ -18,6 +17,7 @@ from warplens.project.infer.memory import Basis, keep, recall
 from warplens.project.infer.survey import Lookup, Survey, look_up, new_basis, run_tool
 from warplens.project.infer.tree import read_tree, text_of
 from warplens.project.programs import which
+from warplens.structs import replace
 
 NAME = "CMakeLists.txt"
 MAX_FOLDERS = 32

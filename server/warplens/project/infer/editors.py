@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +18,7 @@ from warplens.project.infer.memory import Basis, keep, recall
 from warplens.project.infer.survey import entries_building
 from warplens.project.infer.tree import text_of
 from warplens.project.options import OPTIONS, Use
+from warplens.structs import replace
 
 _WITH_A_VALUE = re.compile(r"(-[DUI]|-isystem|-iquote|-idirafter|-include)=?(.*)", re.DOTALL)
 _FOR_THE_INDEXER = re.compile(r"__(?!CUDA_NO_)|(?:thread|block)Idx|(?:block|grid)Dim")

@@ -9,9 +9,10 @@ import re
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
+
+from msgspec import Struct
 
 MAX_STEPS = 200_000
 MAX_LENGTH = 100_000
@@ -37,8 +38,7 @@ class TooIntricate(Exception):
     """The script takes more steps than any real one."""
 
 
-@dataclass(frozen=True, slots=True)
-class Dotted:
+class Dotted(Struct, frozen=True):
     """Something imported or built in, by its full name."""
 
     name: str
@@ -47,8 +47,7 @@ class Dotted:
 Scope = MutableMapping[str, Any]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class _Defined:
+class _Defined(Struct, frozen=True, eq=False):
     node: ast.FunctionDef
     scope: Scope
 

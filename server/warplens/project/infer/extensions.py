@@ -10,10 +10,11 @@ import shlex
 import sys
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
+
+from msgspec import Struct
 
 from warplens.encoding import to_text
 from warplens.process import run
@@ -22,6 +23,7 @@ from warplens.project.infer.evaluation import MAX_LENGTH, UNKNOWN, Evaluator, To
 from warplens.project.infer.inquiry import Inquiry
 from warplens.project.infer.libraries import TorchBuilder
 from warplens.project.infer.tree import text_of
+from warplens.structs import replace
 
 _TORCH = "torch.utils.cpp_extension"
 _BUILDERS = ("CUDAExtension", "load", "load_inline")
@@ -31,8 +33,7 @@ _NVCC_SECONDS = 30
 _PATCHED = "it changes how torch builds extensions"
 
 
-@dataclass(frozen=True, slots=True)
-class Extension:
+class Extension(Struct, frozen=True):
     entries: list[CompileCommand]
     doubt: str
 

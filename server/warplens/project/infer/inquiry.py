@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from msgspec import Struct, field
 
 from warplens.model import Progress, no_progress
 from warplens.process import Cancel
@@ -14,8 +15,7 @@ if TYPE_CHECKING:
     from warplens.project.infer.survey import Survey
 
 
-@dataclass(frozen=True, slots=True)
-class Errand:
+class Errand(Struct, frozen=True):
     """A run of a build tool, which may take long."""
 
     key: str
@@ -40,8 +40,7 @@ class Waiter:
         return Waiter, ()
 
 
-@dataclass(frozen=True, slots=True)
-class Inquiry:
+class Inquiry(Struct, frozen=True):
     path: Path
     root: Path
     """Of the project, at or above the file."""
@@ -52,7 +51,7 @@ class Inquiry:
     configure_seconds: float
     since_ns: int = 0
     """What was remembered before this is found again."""
-    waiter: Waiter = field(default_factory=Waiter, compare=False)
+    waiter: Waiter = field(default_factory=Waiter)
 
     @property
     def folders(self) -> list[Path]:
@@ -63,8 +62,7 @@ class Inquiry:
         return os.path.relpath(path, self.root) if Path(path).is_relative_to(self.root) else str(path)
 
 
-@dataclass(frozen=True, slots=True)
-class Inferred:
+class Inferred(Struct, frozen=True):
     entries: tuple[CompileCommand, ...] = ()
     """As a database would have them: for the file, or for one that includes it."""
     origin: str = ""

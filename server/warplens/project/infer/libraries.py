@@ -6,8 +6,9 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from glob import escape, glob
+
+from msgspec import Struct
 
 from warplens.model import UserError
 from warplens.process import run
@@ -55,15 +56,13 @@ _IN_A_SITE = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Installed:
+class Installed(Struct, frozen=True):
     includes: list[str]
     """The folders of each Python's own headers."""
     sites: list[str]
 
 
-@dataclass(frozen=True, slots=True)
-class TorchBuilder:
+class TorchBuilder(Struct, frozen=True):
     """What torch's builder adds to nvcc's command. With no torch, what recent ones add."""
 
     folder: str

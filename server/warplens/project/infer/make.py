@@ -5,7 +5,6 @@ import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -19,6 +18,7 @@ from warplens.project.infer.inquiry import Inferred, Inquiry
 from warplens.project.infer.survey import RETRY_SECONDS, Lookup, Survey, look_up, new_basis, row_of, run_tool
 from warplens.project.infer.tree import text_of
 from warplens.project.programs import which
+from warplens.structs import replace
 
 SECONDS = 30
 MAX_GOALS = 200

@@ -5,10 +5,10 @@ import os
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import Generic, Self, TypeVar
 
 import msgspec
+from msgspec import Struct, field
 
 from warplens.project.cache import DiskCache, cache_folder, key_of
 from warplens.project.dependencies import Dependencies
@@ -18,8 +18,7 @@ T = TypeVar("T")
 _MOST_IN_MEMORY = 256
 
 
-@dataclass(slots=True)
-class Basis:
+class Basis(Struct):
     """Make it before anything is read."""
 
     files: Dependencies = field(default_factory=Dependencies)
@@ -50,8 +49,7 @@ class Basis:
         return key_of(repr([os.environ.get(name) for name in self.variables])) if self.variables else ""
 
 
-@dataclass(frozen=True)
-class Kept(Generic[T]):
+class Kept(Struct, Generic[T], frozen=True):
     value: T
     bases: list[Basis]
 

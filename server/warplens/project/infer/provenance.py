@@ -1,13 +1,12 @@
 """Where a file's flags came from."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from warplens.code.targets import Target
 from warplens.project.infer.inquiry import Inquiry
 
 
-@dataclass(frozen=True, slots=True)
-class Addition:
+class Addition(Struct, frozen=True):
     """What a compile turned out to need."""
 
     why: str
@@ -18,8 +17,7 @@ class Addition:
     """The file that it makes the compiler find."""
 
 
-@dataclass(frozen=True, slots=True)
-class Provenance:
+class Provenance(Struct, frozen=True):
     inquiry: Inquiry
     origin: str = ""
     """The database, settings or build file; empty if none gave flags."""

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from warplens.project.infer.libraries import find_torch
 from warplens.project.infer.memory import Basis, keep, recall
 from warplens.project.infer.survey import Survey, look_up, new_basis, row_of
 from warplens.project.infer.tree import read_tree, text_of
+from warplens.structs import replace
 
 MAX_SCRIPTS = 500
 """How many of the nearest Python files are looked into."""

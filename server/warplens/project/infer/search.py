@@ -1,8 +1,9 @@
 """The folders of a project that hold a header which the compiler didn't find."""
 
 import os
-from dataclasses import dataclass
 from pathlib import PurePosixPath
+
+from msgspec import Struct
 
 from warplens.project.cache import key_of
 from warplens.project.infer.inquiry import Inquiry
@@ -12,8 +13,7 @@ from warplens.project.infer.tree import read_tree
 _TEMPLATES = (".in", ".cmake", ".cmakein")
 
 
-@dataclass(frozen=True, slots=True)
-class Holders:
+class Holders(Struct, frozen=True):
     folders: list[str]
     """One for each file, however many ways lead to it."""
     templates: list[str]

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 
 from warplens.project.command import CompileCommand
 from warplens.project.infer import cmake, editors, make
@@ -11,6 +10,7 @@ from warplens.project.infer.inquiry import Inferred, Inquiry
 from warplens.project.infer.scripts import from_scripts
 from warplens.project.programs import which
 from warplens.project.settings import HOW_TO_TRUST
+from warplens.structs import replace
 
 _NO_TARGET = re.compile(
     r"(?:--?(?:gencode|generate-code|arch|gpu-architecture|code|gpu-code)=)?(?:arch=)?(?:compute|sm)_(?![1-9]\d).*"

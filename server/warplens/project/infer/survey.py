@@ -5,10 +5,11 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from subprocess import TimeoutExpired
 from typing import Any
+
+from msgspec import Struct, field
 
 from warplens import process
 from warplens.model import UserError
@@ -34,8 +35,7 @@ _CONFINE = Path(process.__file__).with_name("confine.py")
 _OF_A_CALLING_MAKE = ("MAKEFLAGS", "MFLAGS", "GNUMAKEFLAGS", "MAKELEVEL", "MAKEOVERRIDES", "CMAKE_GENERATOR")
 
 
-@dataclass(frozen=True, slots=True)
-class Survey:
+class Survey(Struct, frozen=True):
     basis: Basis
     rows: list[dict[str, Any]] = field(default_factory=list)
     """Those of a compilation database."""
@@ -45,8 +45,7 @@ class Survey:
     """What the tool's own source needs for another try."""
 
 
-@dataclass(frozen=True, slots=True)
-class Lookup:
+class Lookup(Struct, frozen=True):
     """What a survey has to say of one file."""
 
     rows: list[dict[str, Any]]

@@ -4,8 +4,9 @@ import os
 import re
 from collections import deque
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from warplens.encoding import to_text
 from warplens.project.files import NOT_SOURCES
@@ -16,8 +17,7 @@ MAX_ENTRIES = 1_000_000
 _MAX_TEXT_BYTES = 4 << 20
 
 
-@dataclass(frozen=True, slots=True)
-class Tree:
+class Tree(Struct, frozen=True):
     files: dict[str, list[str]]
     """The names in each folder, the shallowest folder first."""
     is_whole: bool

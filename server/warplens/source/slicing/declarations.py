@@ -5,10 +5,10 @@ The head of a PyTorch extension has 18 MB, so this is done by regular expression
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from enum import Enum, auto
 
 import regex
+from msgspec import Struct
 
 _GROUPS = rb"""(?x)(?(DEFINE)
     (?<literal> (?<=R)"(?<delimiter>[^\s()\\]{0,16})\((?s:.*?)\)\g<delimiter>" | "(?:[^"\\\n]++|\\.)*+"
@@ -59,8 +59,7 @@ class Species(Enum):
     OTHER = auto()
 
 
-@dataclass(frozen=True, slots=True)
-class Declaration:
+class Declaration(Struct, frozen=True):
     form: Species
     start: int
     body: int

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Container, Iterator
-from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING
 
+from msgspec import Struct
+
 from warplens.source.slicing.declarations import Declaration, Species, declaration_at, distinguishing
+from warplens.structs import cached_property
 
 if TYPE_CHECKING:
     from warplens.source.slicing.index import Index, Mentions
@@ -28,8 +29,7 @@ _NESTED_NAME = re.compile(rb">\s*::\s*\w")
 _CLASSES = (Species.CLASS, Species.SPECIALIZATION)
 
 
-@dataclass(eq=False)
-class Entity:
+class Entity(Struct, eq=False, dict=True):
     """What it mentions is worked out on first need, and kept."""
 
     declaration: Declaration

@@ -3,8 +3,9 @@
 import re
 from bisect import bisect
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from itertools import accumulate, pairwise
+
+from msgspec import Struct
 
 from warplens.code.ptx import TAG_PREFIX
 from warplens.encoding import to_bytes
@@ -107,8 +108,7 @@ class IndexedUnit:
         return Slice(kept, min((each.anchor for each in own if each.anchor is not None), default=0))
 
 
-@dataclass(frozen=True, slots=True)
-class Slice:
+class Slice(Struct, frozen=True):
     kept: set[Entity]
     cut: int
     """Where in the whole unit the first of the edited file's declarations stands."""

@@ -5,11 +5,11 @@ import math
 import operator
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
 from warplens.source.tuning.types import element_of
+from warplens.structs import Keyed
 
 Number = int | float
 Value = Number | str | tuple["Value", ...]
@@ -21,11 +21,14 @@ _SUFFIX = re.compile(r"(?<![\w.\"'])(?:((?:\d+\.\d*|\.\d+|\d+(?=e))(?:e[+-]?\d+)
 _FROM_C = {"&&": "and", "||": "or", "?": "a if c else b", "!": "not"}
 
 
-@dataclass(frozen=True, slots=True)
-class Expression:
+class Expression(Keyed, frozen=True):
     text: str
-    names: frozenset[str] = field(compare=False)
-    _node: _Node = field(compare=False, repr=False)
+    names: frozenset[str]
+    _node: _Node
+
+    @property
+    def key(self) -> str:
+        return self.text
 
     def value(self, names: Names) -> Value:
         """Raises ValueError with the message for the user."""

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import replace
 from functools import lru_cache
 
 from warplens.source.document import Document
 from warplens.source.items import Item
 from warplens.source.tuning.lines import BUFFERS, TENSOR_MAP, WRITTEN, unknown_word
 from warplens.source.tuning.types import Type, read_type
+from warplens.structs import replace
 
 
 @lru_cache(maxsize=64)

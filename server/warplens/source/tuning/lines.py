@@ -2,7 +2,8 @@
 
 import keyword
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from warplens.source.directives import Directive
 from warplens.source.pairs import split_list
@@ -35,8 +36,7 @@ _KERNEL = re.compile(rf"(?:::)?((?:{_NAME}::)*{_NAME})\s*(<.*>)?")
 _CALL = re.compile(rf"({_NAME})\s*\((.*)\)")
 
 
-@dataclass(frozen=True, slots=True)
-class PythonName:
+class PythonName(Struct, frozen=True):
     """`ref.py:matmul`: a Python function, in a file that is named from the kernel's folder."""
 
     file: str
@@ -46,21 +46,18 @@ class PythonName:
         return f"{self.file}:{self.function}"
 
 
-@dataclass(frozen=True, slots=True)
-class KernelName:
+class KernelName(Struct, frozen=True):
     name: str
     arguments: str
 
 
-@dataclass(frozen=True, slots=True)
-class Sizes:
+class Sizes(Struct, frozen=True):
     directive: Directive
     names: tuple[str, ...]
     shapes: tuple[tuple[Expression, ...], ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Setting:
+class Setting(Struct, frozen=True):
     """`grid = …` of a launch."""
 
     directive: Directive
@@ -68,8 +65,7 @@ class Setting:
     expression: Expression
 
 
-@dataclass(frozen=True, slots=True)
-class Tiling:
+class Tiling(Struct, frozen=True):
     """What a `tensor_map` says."""
 
     buffer: str
@@ -78,8 +74,7 @@ class Tiling:
     l2: Expression
 
 
-@dataclass(frozen=True, slots=True)
-class Given:
+class Given(Struct, frozen=True):
     """One argument of a TUNE-ARGS line."""
 
     directive: Directive
@@ -106,16 +101,14 @@ class Given:
         return [each for each in (self.amount, self.low, self.high, *tiling) if each]
 
 
-@dataclass(frozen=True, slots=True)
-class Mode:
+class Mode(Struct, frozen=True):
     directive: Directive
     name: str
     rtol: Expression
     atol: Expression
 
 
-@dataclass(frozen=True, slots=True)
-class Condition:
+class Condition(Struct, frozen=True):
     """A TUNE-WHERE, or with `mode` a TUNE-APPROVE."""
 
     directive: Directive

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
 from functools import lru_cache
+
+from msgspec import Struct
 
 from warplens.source.attach import Kernel
 from warplens.source.directives import Directive, Mistake, mistake_in
@@ -21,8 +22,7 @@ _QUICK_COMBINATIONS = 100_000
 """Whether a larger space is empty may take seconds to tell, and is left to `tune`."""
 
 
-@dataclass(frozen=True, slots=True)
-class FileSpecs:
+class FileSpecs(Struct, frozen=True):
     specs: tuple[TuneSpec, ...]
     mistakes: Mapping[Directive, Mistake]
 

@@ -3,10 +3,11 @@
 from array import array
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain
 from math import prod
+
+from msgspec import Struct
 
 from warplens.source.directives import Directive
 from warplens.source.tuning.expressions import Names, Number, Value, parameter_value
@@ -29,8 +30,7 @@ class LineError(Exception):
         self.directive = directive
 
 
-@dataclass(frozen=True, slots=True)
-class Config:
+class Config(Struct, frozen=True):
     texts: tuple[tuple[str, str], ...] = ()
     """Each parameter with its value as written."""
 

@@ -3,8 +3,9 @@
 import keyword
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from math import prod
+
+from msgspec import Struct, field
 
 from warplens.code.names import Name, same_arguments
 from warplens.source.attach import Kernel, attach
@@ -37,8 +38,7 @@ DEVICE_NAMES = ("cc", "sms", "smem_limit")
 RESERVED = {"mode", "true", "false", *DEVICE_NAMES, *FUNCTIONS, *keyword.kwlist}
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Instance:
+class Instance(Struct, frozen=True, eq=False):
     """One kernel that can be launched: a plain one, or one INSTANCE line of a template."""
 
     spec: "TuneSpec"
@@ -48,16 +48,14 @@ class Instance:
     """`<float, BX>`, as an INSTANCE or KERNEL line writes them."""
 
 
-@dataclass(frozen=True, slots=True)
-class Other:
+class Other(Struct, frozen=True):
     """A reference or a rival."""
 
     directive: Directive
     what: Instance | PythonName
 
 
-@dataclass(slots=True, eq=False)
-class TuneSpec:
+class TuneSpec(Struct, eq=False):
     """What one kernel's TUNE lines say. It is not changed once `read_specs` has returned it."""
 
     kernel: Kernel

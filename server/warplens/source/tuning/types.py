@@ -1,7 +1,8 @@
 """The C++ types whose values a TUNE-ARGS line can make."""
 
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 _SCALARS = {
     "f64": ("double",),
@@ -26,8 +27,7 @@ _BY_NAME = {name: scalar for scalar, names in _SCALARS.items() for name in names
 _QUALIFIER = re.compile(r"\b(?:const|volatile|restrict|__restrict|__restrict__|__grid_constant__)\b")
 
 
-@dataclass(frozen=True, slots=True)
-class Element:
+class Element(Struct, frozen=True):
     """`float4` is four lanes of `f32`."""
 
     scalar: str
@@ -42,8 +42,7 @@ class Element:
         return self.scalar[0] in "iu" or self.scalar == "bool"
 
 
-@dataclass(frozen=True, slots=True)
-class Type:
+class Type(Struct, frozen=True):
     """Of a parameter or a variable. For a pointer or an array, `element` and `is_const` are those of its items."""
 
     text: str

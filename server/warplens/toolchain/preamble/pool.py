@@ -7,14 +7,16 @@ import time
 from collections import OrderedDict
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
+
+from msgspec import Struct, field
 
 from warplens.process import Cancel, Cancelled
 from warplens.project.cache import DiskCache
 from warplens.project.dependencies import Dependencies
 from warplens.source.preamble import Preamble, find_preambles
+from warplens.structs import replace
 from warplens.toolchain.builder import Job
 from warplens.toolchain.compile import preprocessor_command
 from warplens.toolchain.faults import having_read
@@ -37,8 +39,7 @@ _Editor = tuple[Path, Path, Hashable]
 """An open file, the file that is compiled for it, and the command."""
 
 
-@dataclass(eq=False)
-class _Lease:
+class _Lease(Struct, eq=False):
     compiler: PrimedCompiler
     users: int = 0
     used: float = field(default_factory=time.monotonic)

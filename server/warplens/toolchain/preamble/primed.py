@@ -5,14 +5,16 @@ import re
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
 from pathlib import Path
+
+from msgspec import Struct
 
 from warplens.encoding import to_bytes, to_text
 from warplens.process import Cancel, Finished, scratch_folder
 from warplens.project.dependencies import Dependencies, is_volatile
 from warplens.project.stamps import stamp
 from warplens.source.preamble import Preamble
+from warplens.structs import replace
 from warplens.toolchain import shim
 from warplens.toolchain.compile import (
     cicc_command,
@@ -35,8 +37,7 @@ from warplens.toolchain.unit import Compiled, Unit
 _COMMENT_OR_STRING = rb'(?s)//[^\n]*|/\*.*?\*/|"(?:[^"\\\n]|\\.)*"'
 
 
-@dataclass(frozen=True, slots=True)
-class ExpandedBody:
+class ExpandedBody(Struct, frozen=True):
     text: bytes
     outcome: Compiled
     """Of the whole file, as far as the preprocessor goes."""

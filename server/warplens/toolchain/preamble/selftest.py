@@ -2,12 +2,12 @@
 
 import threading
 from contextlib import closing
-from dataclasses import replace
 
 from warplens.process import Cancel, scratch_folder
 from warplens.project.cache import DiskCache, key_of
 from warplens.project.flags import Flag
 from warplens.source.preamble import find_preambles
+from warplens.structs import replace
 from warplens.toolchain import shim
 from warplens.toolchain.compile import compile_plainly, compile_plan
 from warplens.toolchain.locate import MissingTool, NoToolchain
