@@ -4,7 +4,6 @@ import argparse
 import importlib.util
 import os
 import shlex
-import shutil
 import sysconfig
 import tempfile
 from collections.abc import Iterator
@@ -59,13 +58,17 @@ def inputs(folder: Path) -> Iterator[tuple[str, str, Path, list[str]]]:
 
 
 def command_line(folder: Path, rounds: int) -> None:
-    files = [Path(shutil.copy(INPUTS / "half.cu", folder / f"half{number}.cu")) for number in range(COPIES)]
-    peer = sum(timed([find_nvcc().path, "-ptx", "-arch=sm_80", each, "-o", "-"]) for each in files)
+    files = [folder / f"half{number}.cu" for number in range(COPIES)]
+    for number, file in enumerate(files):  # With other names, so that ptxas has to run for each.
+        file.write_text((INPUTS / "half.cu").read_text().replace("axpy", f"axpy{number}"))
     samples = [
-        [timed([WARPLENS, "check", *files], WARPLENS_CACHE=str(folder / f"cache{number}")) for _ in range(2)]
+        [
+            sum(timed([find_nvcc().path, "-ptx", "-arch=sm_80", each, "-o", "-"]) for each in files),
+            *(timed([WARPLENS, "check", *files], WARPLENS_CACHE=str(folder / f"cache{number}")) for _ in range(2)),
+        ]
         for number in range(rounds)
     ]
-    first, second = map(median, zip(*samples, strict=True))
+    peer, first, second = map(median, zip(*samples, strict=True))
     row(f"first `check` of {COPIES} files with one head, against nvcc on each in turn", peer, None, None, first)
     row("the same, second run", peer, None, None, second)
 

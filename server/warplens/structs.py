@@ -4,8 +4,7 @@ A dataclass compiles its methods at each start of the program, and a hundred of 
 workers use dataclasses, since they run in the user's Python.
 """
 
-import functools
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct, structs
 
@@ -21,20 +20,7 @@ else:
         return dataclasses.replace(record, **changes)
 
 
-__all__ = ["Keyed", "cached_property", "replace"]
-T = TypeVar("T")
-
-
-class cached_property(functools.cached_property[T]):
-    """With no lock: Python 3.11's has one for all instances, under which two files would compile in turn.
-
-    Threads that ask at once may each work out the value, and all get the one that was ready first.
-    """
-
-    if not TYPE_CHECKING:
-
-        def __get__(self, instance: object, owner: type | None = None) -> Any:
-            return self if instance is None else vars(instance).setdefault(self.attrname, self.func(instance))
+__all__ = ["Keyed", "replace"]
 
 
 class Keyed(Struct, frozen=True):

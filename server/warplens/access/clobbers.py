@@ -6,15 +6,16 @@ from collections.abc import Sequence
 from warplens.access.operands import is_predicate, results_of
 from warplens.access.semantics import leading_predicates, predicate_bits
 from warplens.code.instructions import Opcode
+from warplens.lazy import lazy_pattern
 
 _NO_RESULT = frozenset(("BAR", "WARPSYNC", "NANOSLEEP", "BRA", "BRX", "BRXU", "JMP", "JMX", "RET", "CALL", "EXIT"))
-_ONE_VALUE = re.compile(
+_ONE_VALUE = lazy_pattern(
     r"U?(?:F(?:ADD|MUL|FMA|MNMX3?|SEL|SET|RND|SWZADD|2FP?|2IP?)|I2(?:FP?|IP?)|H(?:ADD|MUL|FMA|MNMX|SET)2|MUFU|IDP|"
     r"VABSDIFF4?|MATCH|C?REDUX|MOVM|S2U?R|R2UR|LD[CGSL]?U?|ATOM[GS]?|VIADD|VIMNMX3?|PRMT|BMOV|B2R|SHFL)"
 )
 _PAIRS = frozenset(("DADD", "DMUL", "DFMA", "FADD2", "FMUL2", "FFMA2", "LEPC"))
-_WIDTH = re.compile(r"[FSU]?(64|128|256)|F32x([24])")
-_REGISTER = re.compile("U?R[0-9]+")
+_WIDTH = lazy_pattern(r"[FSU]?(64|128|256)|F32x([24])")
+_REGISTER = lazy_pattern("U?R[0-9]+")
 
 
 def clobbered_by(opcode: Opcode, operands: Sequence[str]) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from math import inf
 
 from warplens.code.cfg import BasicBlock, Loop
-from warplens.structs import cached_property
+from warplens.lazy import cached_property
 
 Turn = tuple[float, ...]
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from warplens.access.operands import TRUE, Operand, UnknownForm, is_predicate, source_of, words_of
 from warplens.code.instructions import Opcode
+from warplens.lazy import lazy_pattern
 
 
 class MemorySpace(StrEnum):
@@ -81,9 +82,9 @@ _KINDS: dict[str, tuple[Way, MemorySpace | None]] = {
     **dict.fromkeys(("LDSM", "STSM"), (Way.MATRIX, MemorySpace.SHARED)),
     "LDGSTS": (Way.COPY, MemorySpace.GLOBAL),
 }
-_SIZE = re.compile(r"[USF]?(8|16|32|64|128|256)|B?F(16|32)x([248])")
-_BRACKETS = re.compile(r"(?:desc\[\w+\])?\[(.*)\]")
-_TERM = re.compile(r"(U?R(?:[0-9]+|Z))(?:\.(64|U32|X4|X8|X16))?")
+_SIZE = lazy_pattern(r"[USF]?(8|16|32|64|128|256)|B?F(16|32)x([248])")
+_BRACKETS = lazy_pattern(r"(?:desc\[\w+\])?\[(.*)\]")
+_TERM = lazy_pattern(r"(U?R(?:[0-9]+|Z))(?:\.(64|U32|X4|X8|X16))?")
 
 
 def access_of(opcode: Opcode, operands: Sequence[str]) -> MemoryAccess | None:

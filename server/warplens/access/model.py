@@ -16,7 +16,7 @@ from warplens.access.tally import Doubt, Tally
 from warplens.access.trials import BlockStart, trials
 from warplens.code.function import Function
 from warplens.code.instructions import Instruction, Origin
-from warplens.structs import cached_property
+from warplens.lazy import cached_property
 
 EXACT_STEPS = 200_000
 """What one loop may take when every trip is counted."""

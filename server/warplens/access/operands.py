@@ -1,21 +1,21 @@
 """Operands of SASS as slots: the names under which the interpreter keeps registers, constants and immediates."""
 
-import re
 import struct
 from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
 from warplens.access.alu import WORD, Value
+from warplens.lazy import lazy_pattern
 
 ZERO, TRUE, UNKNOWN = "#0", "PT", "?"
 DISCARDED = "_"
-_REGISTER = re.compile(r"(U?R)([0-9]+)")
-_PREDICATE = re.compile(r"!?U?P(?:[0-9]|T)")
-_CONSTANT = re.compile(r"c\[(0x\w+)\] ?\[(0x\w+|U?RZ)\]")
-_INTEGER = re.compile(r"-?0x[0-9a-f]+")
-_DECIMAL = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?(?:e[-+]?[0-9]+)?|INF)")
-_SYMBOL = re.compile(r"(32@lo|32@hi|`)\(([\w$]+)\)")
+_REGISTER = lazy_pattern(r"(U?R)([0-9]+)")
+_PREDICATE = lazy_pattern(r"!?U?P(?:[0-9]|T)")
+_CONSTANT = lazy_pattern(r"c\[(0x\w+)\] ?\[(0x\w+|U?RZ)\]")
+_INTEGER = lazy_pattern(r"-?0x[0-9a-f]+")
+_DECIMAL = lazy_pattern(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?(?:e[-+]?[0-9]+)?|INF)")
+_SYMBOL = lazy_pattern(r"(32@lo|32@hi|`)\(([\w$]+)\)")
 
 
 class UnknownForm(Exception):

@@ -1,6 +1,5 @@
 """A kernel's SASS, decoded once into steps for the interpreter."""
 
-import re
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
@@ -13,10 +12,10 @@ from warplens.access.semantics import Operation, operation_of
 from warplens.code.cfg import BasicBlock, is_branch
 from warplens.code.function import Function
 from warplens.code.instructions import Instruction, Opcode, split_operands
-from warplens.structs import cached_property
+from warplens.lazy import cached_property, lazy_pattern
 
 ALWAYS, NEVER = Operand(TRUE), Operand(TRUE, opposite)
-_STACK_SLOT = re.compile(r"\[R1(?:\+(0x\w+))?\]")
+_STACK_SLOT = lazy_pattern(r"\[R1(?:\+(0x\w+))?\]")
 
 
 class Step(NamedTuple):

@@ -1,6 +1,5 @@
 """What a block starts from: a launch, with typical values wherever it leaves one open."""
 
-import re
 import struct
 from collections.abc import Iterator, Mapping
 from math import prod
@@ -17,6 +16,7 @@ from warplens.access.program import SassProgram
 from warplens.access.registers import Mask
 from warplens.code.function import Function
 from warplens.code.instructions import Storage
+from warplens.lazy import lazy_pattern
 from warplens.source.selectors import split_commas
 
 # For each trial, the values that integer parameters take in turn. Some must be large while others are small.
@@ -26,11 +26,11 @@ _GRIDS = (8, 32, 4, 8, 33, 3)
 _ROWS = (256, 128, 256, 256, 128, 128)
 _TILES = ((16, 16, 1), (32, 8, 1), (32, 32, 1), (32, 4, 1), (16, 16, 1), (32, 8, 1))
 _BOXES = ((8, 8, 4), (32, 4, 2), (16, 8, 2), (32, 4, 4), (8, 8, 8), (32, 2, 2))
-_OFTEN_ONE = re.compile(r"(?i)stride|^inc|step|chan|^s[a-z]?$|_s[a-z]?$|dilat|^cn$|comp")
-_SMALL = re.compile(r"(?i)log|shift|bits")
+_OFTEN_ONE = lazy_pattern(r"(?i)stride|^inc|step|chan|^s[a-z]?$|_s[a-z]?$|dilat|^cn$|comp")
+_SMALL = lazy_pattern(r"(?i)log|shift|bits")
 _THREAD_ID = ("SR_TID.X", "SR_TID.Y", "SR_TID.Z")
 _ZEROS = ("SR_CTAID.X", "SR_CTAID.Y", "SR_CTAID.Z", "SR_CgaCtaId")
-_WHOLE = re.compile(r"(?:(?:un)?signed |long |const )*(?:bool|char|short|int|long)(?: const)?")
+_WHOLE = lazy_pattern(r"(?:(?:un)?signed |long |const )*(?:bool|char|short|int|long)(?: const)?")
 
 
 class BlockStart(Struct, frozen=True, eq=False):

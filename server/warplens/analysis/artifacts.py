@@ -13,11 +13,12 @@ from warplens.code.linking import linked_registers, with_linked_shared
 from warplens.code.occupancy import MAX_STATIC_SHARED
 from warplens.code.ptx import Module
 from warplens.code.resources import Resources
+from warplens.lazy import cached_property
 from warplens.model import Severity
 from warplens.project.flags import Flag
 from warplens.source.instances import Instantiated, instantiate
 from warplens.source.text import Unreadable
-from warplens.structs import cached_property, replace
+from warplens.structs import replace
 from warplens.toolchain.builder import Builder, Job, NotCached
 from warplens.toolchain.locate import MissingTool
 from warplens.toolchain.messages import Message, read_ptxas_messages

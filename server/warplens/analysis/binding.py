@@ -12,19 +12,19 @@ from warplens.analysis.regions import regions_in
 from warplens.analysis.stubs import is_stub
 from warplens.code.function import Function
 from warplens.code.names import Name
+from warplens.lazy import cached_property, lazy_pattern
 from warplens.source.attach import Attached, Kernel, attach
 from warplens.source.document import Document
 from warplens.source.instances import Tag
 from warplens.source.items import Item, Role
 from warplens.source.outline import ItemKind
 from warplens.source.tokens import Token
-from warplens.structs import cached_property
 from warplens.toolchain.unit import Compiled, Variant
 
 _GLOBAL = "((global))"
-_INSTANTIATION = re.compile(r"(?:extern\s+|(?<![\w.>:])(?<![.>:] ))template\s+(?!class\b|struct\b|<)\w")
-_SPECIALIZATION = re.compile(r"\btemplate\s*<\s*>")
-_FUNCTION_BODY = re.compile(r"\)[\w\s&]*\{")
+_INSTANTIATION = lazy_pattern(r"(?:extern\s+|(?<![\w.>:])(?<![.>:] ))template\s+(?!class\b|struct\b|<)\w")
+_SPECIALIZATION = lazy_pattern(r"\btemplate\s*<\s*>")
+_FUNCTION_BODY = lazy_pattern(r"\)[\w\s&]*\{")
 
 
 class Binding:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from warplens.analysis.artifacts import Artifacts
 from warplens.analysis.inputs import Inputs
+from warplens.lazy import lazy_pattern
 from warplens.model import Diagnostic, Note
 from warplens.project.files import is_installed
 from warplens.project.infer.headers import missing_header, places_of, why_missing
@@ -12,7 +13,7 @@ from warplens.project.infer.tree import read_tree, text_of
 from warplens.structs import replace
 from warplens.toolchain.compile import cuda_version
 
-_UNDEFINED = re.compile(r'identifier "(\w+)" is undefined')
+_UNDEFINED = lazy_pattern(r'identifier "(\w+)" is undefined')
 _SCRIPTS = (".py", ".sh", ".mk", ".cmake", ".txt", ".md", ".json", "akefile")
 _MOST_READ = 200
 _MOST_NOTES = 8

@@ -18,6 +18,7 @@ from warplens.analysis.result import Analysis, Result, Status
 from warplens.checks.judge import needs_sass
 from warplens.checks.mistakes import mistakes
 from warplens.code.ptx import TAG_PREFIX
+from warplens.lazy import lazy_pattern
 from warplens.model import Code
 from warplens.source.attach import FILE_KINDS, Kernel
 from warplens.source.document import Document
@@ -30,7 +31,7 @@ from warplens.toolchain.sliced import Wanted
 from warplens.toolchain.unit import Variant
 
 MOST_KERNELS = 3
-_FUNCTION_ADDRESS = re.compile(r"(&[\w:]+)\([^()]*\)")
+_FUNCTION_ADDRESS = lazy_pattern(r"(&[\w:]+)\([^()]*\)")
 """As an argument of a template, it is demangled with its parameters."""
 _LEAST_PTX_BYTES = 12_000
 _LEAST_INCLUDES = 300

@@ -12,6 +12,7 @@ from warplens.analysis.artifacts import Artifacts, assemble
 from warplens.analysis.inputs import Inputs
 from warplens.analysis.stubs import only_complains
 from warplens.code.targets import DEFAULT_TARGET, Target, parse_target
+from warplens.lazy import cached_property
 from warplens.model import Severity
 from warplens.project.cache import key_of
 from warplens.project.files import is_installed
@@ -23,7 +24,7 @@ from warplens.project.infer.provenance import Addition
 from warplens.project.infer.standard import later_standard
 from warplens.project.infer.tree import text_of
 from warplens.source.tokens import PreprocessorLine
-from warplens.structs import cached_property, replace
+from warplens.structs import replace
 from warplens.toolchain.builder import Builder, Job
 from warplens.toolchain.compile import cuda_version
 from warplens.toolchain.messages import Message

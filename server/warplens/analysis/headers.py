@@ -1,7 +1,6 @@
 """Find the project's headers whose kernels or checks a compiled file answers for."""
 
 import os
-import re
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
@@ -11,6 +10,7 @@ from warplens.analysis.artifacts import Artifacts
 from warplens.analysis.inputs import Inputs
 from warplens.analysis.places import plain_path
 from warplens.encoding import to_bytes
+from warplens.lazy import lazy_pattern
 from warplens.model import Code
 from warplens.project.build import filecheck_suite
 from warplens.project.files import is_installed, project_root, read_source
@@ -24,7 +24,7 @@ from warplens.toolchain.unit import Compiled, Variant
 if TYPE_CHECKING:
     from warplens.project.include_graph import IncludeGraph
 
-_THREE_WORDS = re.compile(r"[A-Za-z']+,? +[A-Za-z']+,? +[A-Za-z]")
+_THREE_WORDS = lazy_pattern(r"[A-Za-z']+,? +[A-Za-z']+,? +[A-Za-z]")
 
 
 def project_headers(inputs: Inputs, artifacts: Mapping[Variant, Artifacts]) -> Iterator[Document]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from warplens.analysis.inputs import Request, load
 from warplens.analysis.pipeline import analyse
 from warplens.analysis.result import Analysis, Result, Status
+from warplens.lazy import lazy_pattern
 from warplens.model import Code, Severity
 from warplens.project.infer.headers import missing_header
 from warplens.source.body import Body, bodies_on
@@ -26,7 +27,7 @@ from warplens.toolchain.messages import Message
 MAX_ROUNDS = 6
 _BY_STATEMENT = 3
 """After so many rounds, a function with an error is emptied whole."""
-_MAY_REACH_THE_DEVICE = re.compile(r"__(?:global|device|constant|managed|shared)__|const(?:expr|eval)")
+_MAY_REACH_THE_DEVICE = lazy_pattern(r"__(?:global|device|constant|managed|shared)__|const(?:expr|eval)")
 
 
 def despite_host_errors(

@@ -8,6 +8,7 @@ from msgspec import Struct, field
 from warplens.analysis.file_options import FileOptions, read_file_options
 from warplens.code.targets import Target
 from warplens.encoding import to_bytes
+from warplens.lazy import cached_property
 from warplens.project.build import Build, Choices, build_for
 from warplens.project.entries import Recipe
 from warplens.project.files import read_source
@@ -15,7 +16,7 @@ from warplens.project.flags import Flag
 from warplens.source.document import Document, read_document
 from warplens.source.instances import Instantiated, instantiate
 from warplens.source.text import decode
-from warplens.structs import cached_property, replace
+from warplens.structs import replace
 from warplens.toolchain.locate import Nvcc, find_nvcc
 from warplens.toolchain.unit import Variant
 

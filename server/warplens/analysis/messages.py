@@ -8,12 +8,13 @@ from warplens.analysis.binding import Binding
 from warplens.analysis.inputs import Inputs
 from warplens.analysis.places import Places
 from warplens.code.names import name_of
+from warplens.lazy import lazy_pattern
 from warplens.model import Code, Diagnostic, Note, Severity, Span
 from warplens.structs import replace
 from warplens.toolchain.steps import UnknownTarget
 from warplens.toolchain.unit import Compiled, Variant
 
-_MANGLED = re.compile(r"\b(?:__nv_static_\w+|_Z\w+)")
+_MANGLED = lazy_pattern(r"\b(?:__nv_static_\w+|_Z\w+)")
 _MOST_NOTES = 12
 
 

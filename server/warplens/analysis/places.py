@@ -1,21 +1,21 @@
 """Put a compiler's message, or a line of generated code, at its place in the source."""
 
 import os
-import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from warplens.code.instructions import Origin
 from warplens.code.ptx import TAG_PREFIX
 from warplens.encoding import to_bytes, to_text
+from warplens.lazy import lazy_pattern
 from warplens.model import Note, Span
 from warplens.project.files import read_source
 from warplens.source.document import Document
 from warplens.source.text import Lines, Unreadable
 from warplens.toolchain.messages import Message
 
-_TOKEN = re.compile(r'(?:\\U[0-9a-f]{8}|\w)+|"(?:[^"\\]|\\.)*"?|\S')
-_UNIVERSAL = re.compile(r"\\U(000[0-9a-f]{5})")
+_TOKEN = lazy_pattern(r'(?:\\U[0-9a-f]{8}|\w)+|"(?:[^"\\]|\\.)*"?|\S')
+_UNIVERSAL = lazy_pattern(r"\\U(000[0-9a-f]{5})")
 _MAX_ALIGNED_TOKENS = 600
 
 

@@ -16,6 +16,7 @@ from warplens.code.names import Name
 from warplens.code.ptx import Module
 from warplens.code.resources import Resources
 from warplens.code.targets import DEFAULT_TARGET, Target
+from warplens.lazy import cached_property
 from warplens.model import Code, Diagnostic
 from warplens.project.build import Build
 from warplens.scopes.regions import Regions
@@ -24,7 +25,7 @@ from warplens.source.directives import Directive
 from warplens.source.document import Document
 from warplens.source.items import Item
 from warplens.source.selectors import Selector
-from warplens.structs import cached_property, replace
+from warplens.structs import replace
 from warplens.toolchain.messages import Message
 from warplens.toolchain.unit import Variant
 

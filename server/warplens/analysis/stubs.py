@@ -1,17 +1,17 @@
 """Tell a kernel from the stub that `#if` leaves of it where a target lacks what it needs."""
 
-import re
 from bisect import bisect_left
 from collections.abc import Collection, Sequence
 
 from warplens.code.function import Function
 from warplens.code.instructions import Instruction
 from warplens.code.ptx import Module
+from warplens.lazy import lazy_pattern
 from warplens.source.document import Document
 from warplens.source.items import Item
 from warplens.source.tokens import PreprocessorLine, Token
 
-_ASSIGNMENT = re.compile(r"(?<![=<>!])=(?!=)")
+_ASSIGNMENT = lazy_pattern(r"(?<![=<>!])=(?!=)")
 _REPORTS = ("vprintf", "__assertfail")
 _FAILURES = ("trap;", "brkpt;", "__assertfail")
 _WAITS = frozenset({"volatile", "acquire", "relaxed"})

@@ -1,16 +1,16 @@
 """Judge CHECK-EQUALS."""
 
-import re
 from collections.abc import Iterator
 from itertools import islice
 
 from warplens.checks.verdict import Evidence, Subject, Verdict
 from warplens.code.canonical import CanonicalLine, canonical
+from warplens.lazy import lazy_pattern
 from warplens.source.directives import Directive
 
 _MOST_LINES = 8
 _WINDOW = 400
-_NUMBER = re.compile(r" [0-9]+>")
+_NUMBER = lazy_pattern(r" [0-9]+>")
 
 
 def judge_equals(check: Directive, subject: Subject) -> Verdict:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from warplens.checks.verdict import Evidence
 from warplens.code.function import Function
 from warplens.code.instructions import Instruction
+from warplens.lazy import lazy_pattern
 from warplens.source.spelling import distance
 
 MOST = 3
@@ -21,8 +22,8 @@ _FAMILIES = [
     {"mma", "wmma", "wgmma", "tcgen05", "fma", "hmma", "hgmma", "ffma"},
     {"min", "max", "selp", "setp"},
 ]
-_FLOAT = re.compile(r"[bt]?f(?:16|32|64)(?:x2)?")
-_INTEGER = re.compile(r"[su](?:16|32|64)")
+_FLOAT = lazy_pattern(r"[bt]?f(?:16|32|64)(?:x2)?")
+_INTEGER = lazy_pattern(r"[su](?:16|32|64)")
 _ROUTINE = ("ld.param", "cvta", "mov", "ret", "NOP", "BRA", "EXIT", "MOV")
 
 

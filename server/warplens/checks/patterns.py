@@ -12,13 +12,14 @@ from typing import Any
 from msgspec import Struct
 
 from warplens.code.function import Function
+from warplens.lazy import lazy_pattern
 
 MAX_PATTERN_SECONDS = 2.0
 """Of the processor time of the thread that matches."""
 MAX_REPEATS = 100_000
 
-_PART = re.compile(r"\\N\{[^}]*\}|\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\{[0-9]*,?[0-9]*\}| +|.", re.DOTALL)
-_BRACES = re.compile(r"\{([0-9]+)|\{,")
+_PART = lazy_pattern(r"\\N\{[^}]*\}|\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\{[0-9]*,?[0-9]*\}| +|.", re.DOTALL)
+_BRACES = lazy_pattern(r"\{([0-9]+)|\{,")
 _BLANK = r"[ \t]"
 
 

@@ -9,20 +9,21 @@ from warplens.code.function import Function
 from warplens.code.instructions import Opcode, opcode_of
 from warplens.code.opcodes import PTX_MODIFIERS, PTX_OPCODES, PTX_TYPES, SASS_OPCODES
 from warplens.code.targets import Target
+from warplens.lazy import lazy_pattern
 from warplens.model import Fix
 from warplens.source.directives import Directive, Mistake
 from warplens.source.spelling import closest
 from warplens.source.table import PATTERN_KINDS, Kind
 
-_PLAIN = re.compile(r"(?:\\b|\^\\s[*+])?((?:\w|\\?\.)++)(?:\\b|(?:\\s| )[^|]*)?")
-_REMARK = re.compile(r"(?<=\S)\s+(?://(?! *(?:begin|end|callseq|demoted))|/\*|#|--\s)")
+_PLAIN = lazy_pattern(r"(?:\\b|\^\\s[*+])?((?:\w|\\?\.)++)(?:\\b|(?:\\s| )[^|]*)?")
+_REMARK = lazy_pattern(r"(?<=\S)\s+(?://(?! *(?:begin|end|callseq|demoted))|/\*|#|--\s)")
 _ADDRESS = r"%SPL?|%[a-z]+(?:[0-9]+|\\d\+)|U?R[0-9]+(?:\.64|\.X[0-9]+)?|0x[0-9a-f]+|\w+_param_[0-9]+"
-_SPECIAL = re.compile(rf"(?<!\\)(?:\[(?:{_ADDRESS})(?:\+[\w-]+)?\]|\$(?=[A-Za-z_]))")
-_SYMBOL = re.compile(r"(?<![\w.:%$])[A-Za-z_$][\w$]*")
-_ANOTHER_INSTRUCTION = re.compile(r"v[248]|64|128|256|global|shared|local|const|param")
-_GROUP = re.compile(r"(?<!\\)\((?:\?:)?((?:[\w.|]|\\\.)+)\)(?![?*+{])")
+_SPECIAL = lazy_pattern(rf"(?<!\\)(?:\[(?:{_ADDRESS})(?:\+[\w-]+)?\]|\$(?=[A-Za-z_]))")
+_SYMBOL = lazy_pattern(r"(?<![\w.:%$])[A-Za-z_$][\w$]*")
+_ANOTHER_INSTRUCTION = lazy_pattern(r"v[248]|64|128|256|global|shared|local|const|param")
+_GROUP = lazy_pattern(r"(?<!\\)\((?:\?:)?((?:[\w.|]|\\\.)+)\)(?![?*+{])")
 _MOST_ALTERNATIVES = 64
-_CUDA_WORD = re.compile(r"double|float|atomic[A-Z]\w*|__(?:sync|shfl|ballot|ldg|threadfence|shared)\w*")
+_CUDA_WORD = lazy_pattern(r"double|float|atomic[A-Z]\w*|__(?:sync|shfl|ballot|ldg|threadfence|shared)\w*")
 _DOTTED = r"[A-Za-z]\w*(?:\\?\.\w+)+"
 _PTX_WORDS = PTX_OPCODES | PTX_MODIFIERS | PTX_TYPES
 _SASS_MODIFIERS = "RCP RSQ SQRT EX2 LG2 SIN COS TANH CONSTANT STRONG SYNC WIDE HI FTZ"

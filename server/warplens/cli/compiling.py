@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import re
 import shlex
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, TypeVar
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 from warplens.cli.progress import progress_bar
 from warplens.commands.context import Context, Json
 from warplens.commands.options import read_options
+from warplens.lazy import lazy_pattern
 from warplens.model import FINDINGS, Code, Diagnostic, Note, Severity
 from warplens.project.schema import S
 from warplens.structs import replace
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from warplens.analysis.result import Analysis
 
 _R = TypeVar("_R")
-_CONTROL = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f]")
+_CONTROL = lazy_pattern("[\x00-\x08\x0a-\x1f\x7f-\x9f]")
 
 
 def add_compile_arguments(parser: argparse.ArgumentParser) -> None:

@@ -16,11 +16,12 @@ def parse(words: list[str], subcommands: Mapping[str, str]) -> argparse.Namespac
     parser = argparse.ArgumentParser(prog="warplens", description="Check, inspect, test and tune CUDA kernels.")
     parser.add_argument("--version", action="version", version=f"warplens {__version__}")
     choices = parser.add_subparsers(dest="subcommand", metavar="COMMAND", required=True)
+    is_named = bool(words) and words[0] in subcommands
     parsers = {
-        name: choices.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        for name, summary in subcommands.items()
+        name: choices.add_parser(name, help=subcommands[name], description=subcommands[name], allow_abbrev=False)
+        for name in (words[:1] if is_named else subcommands)
     }
-    if not words or words[0] not in parsers:
+    if not is_named:
         return parser.parse_args(words)
     chosen = parsers[words[0]]
     module = import_module(f"warplens.cli.{words[0]}")

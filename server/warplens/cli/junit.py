@@ -1,13 +1,14 @@
 """Write JUnit XML."""
 
-import re
 from collections.abc import Iterable
 from typing import Literal
 from xml.etree import ElementTree
 
 from msgspec import Struct
 
-_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+from warplens.lazy import lazy_pattern
+
+_NOT_XML = lazy_pattern("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 class Case(Struct, frozen=True):

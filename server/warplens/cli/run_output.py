@@ -1,7 +1,6 @@
 """Report `test` and `collectives` as text while they run, or as JSON or JUnit when they end."""
 
 import argparse
-import re
 import textwrap
 from collections import Counter
 from collections.abc import Iterator
@@ -12,13 +11,14 @@ from warplens.cli.progress import progress_bar
 from warplens.commands.context import Context, counted
 from warplens.commands.options import read_options
 from warplens.commands.run_report import NO_HOOKS, RunHooks, RunReport, bandwidths_of, to_json
+from warplens.lazy import lazy_pattern
 from warplens.runs.results import Place, RankResult, TestResult, name_ranks
 from warplens.structs import replace
 
 SHOWN_LINES = 40
 _WORDS = {"passed": "OK", "failed": "FAIL", "timeout": "TIMEOUT", "skipped": "SKIP", "listed": "LIST"}
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m|\r(?=\n)")
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_COLOUR = lazy_pattern(r"\x1b\[[0-9;]*m|\r(?=\n)")
+_CONTROL = lazy_pattern(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def add_shared_arguments(parser: argparse.ArgumentParser) -> None:

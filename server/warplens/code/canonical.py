@@ -8,13 +8,14 @@ from msgspec import Struct
 from warplens.code.function import Function
 from warplens.code.instructions import Form, Instruction, Origin
 from warplens.code.ptx import Module
+from warplens.lazy import lazy_pattern
 
-_WORD = re.compile(r'"[^"]*"|(?<![\w.:$%])[A-Za-z_$%][\w$]*')
-_STORAGE = re.compile(r"\.(?:reg|param|local|shared|const|global)\b")
-_LINKAGE = re.compile(r"\.(?:visible|weak) +")
-_REGISTERS = re.compile(r"([A-Za-z_$%][\w$]*)(<[0-9]+>)?\s*[,;]")
-_SPACING = re.compile(r"\s*([,;\[\]{}()+])\s*")
-_WRITTEN_OPCODE = re.compile(r"(?:@!?[\w%$]+\s+)?((?:[\w.]|::)+)")
+_WORD = lazy_pattern(r'"[^"]*"|(?<![\w.:$%])[A-Za-z_$%][\w$]*')
+_STORAGE = lazy_pattern(r"\.(?:reg|param|local|shared|const|global)\b")
+_LINKAGE = lazy_pattern(r"\.(?:visible|weak) +")
+_REGISTERS = lazy_pattern(r"([A-Za-z_$%][\w$]*)(<[0-9]+>)?\s*[,;]")
+_SPACING = lazy_pattern(r"\s*([,;\[\]{}()+])\s*")
+_WRITTEN_OPCODE = lazy_pattern(r"(?:@!?[\w%$]+\s+)?((?:[\w.]|::)+)")
 _Scope = tuple[int, ...]
 
 

@@ -1,17 +1,16 @@
 """The control-flow graph of a function's PTX or SASS, and its loops."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 
 from msgspec import Struct, field
 
 from warplens.code.instructions import AsmStatement, Form, Instruction
-from warplens.structs import cached_property
+from warplens.lazy import cached_property, lazy_pattern
 
 BRANCHES = frozenset(("bra", "brx", "BRA", "BRX", "BRXU", "JMP", "JMX", "JMXU"))
 _EXITS = frozenset(("ret", "exit", "trap", "EXIT", "RET", "KILL", "BPT"))
-_LABEL = re.compile(r"[\w$%.]+")
+_LABEL = lazy_pattern(r"[\w$%.]+")
 
 
 class BasicBlock(Struct, eq=False):

@@ -18,11 +18,11 @@ from warplens.code.instructions import (
     read_storage,
 )
 from warplens.code.names import Name, name_of
-from warplens.structs import cached_property
+from warplens.lazy import cached_property, lazy_pattern
 
 SYMBOL = re.compile(r"[A-Za-z_$%][\w$]*")
-_MANGLED_PREFIX = re.compile(r"_ZZ?[0-9]*\Z")
-_PARAMETER_SUFFIX = re.compile(r"_param_[0-9]+")
+_MANGLED_PREFIX = lazy_pattern(r"_ZZ?[0-9]*\Z")
+_PARAMETER_SUFFIX = lazy_pattern(r"_param_[0-9]+")
 
 
 class Function(Struct, frozen=True, eq=False, dict=True):

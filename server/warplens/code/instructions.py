@@ -9,10 +9,10 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from warplens.code.opcodes import PTX_TYPES
-from warplens.structs import cached_property
+from warplens.lazy import cached_property, lazy_pattern
 
-COMMENT = re.compile(r"//[^\n]*|/\*(?s:.*?)\*/")
-_STATEMENT = re.compile(
+COMMENT = lazy_pattern(r"//[^\n]*|/\*(?s:.*?)\*/")
+_STATEMENT = lazy_pattern(
     r"""
       //[^\n]* | /\*(?s:.*?)(?:\*/|\Z)
     | (?P<brace>[{}])
@@ -22,11 +22,11 @@ _STATEMENT = re.compile(
     re.VERBOSE,
 )
 # Inline assembly may break an opcode before any of its dots.
-_INSTRUCTION = re.compile(r"(?:@ ?(!?) ?([\w%$]+) )?((?:\w|::| ?\.)*+) ?(.*?) ?;?")
-_OPERAND_MARK = re.compile(r"[,()\[\]{}]")
-_NUMBER = re.compile(r"-?(?:0[xXfFdD][0-9a-fA-F]+|[0-9][0-9.]*(?:e[+-]?[0-9]+)?)U?")
-_STORAGE = re.compile(r"\.([bsuf])(8|16|32|64|128)\s[^,()=]*?([\w$]+)(?:\[([0-9]*)\])?\s*(?:[,)=;]|\Z)")
-_ALIGNMENT = re.compile(r"\.align ([0-9]+)\s+\.[bsuf][0-9]")
+_INSTRUCTION = lazy_pattern(r"(?:@ ?(!?) ?([\w%$]+) )?((?:\w|::| ?\.)*+) ?(.*?) ?;?")
+_OPERAND_MARK = lazy_pattern(r"[,()\[\]{}]")
+_NUMBER = lazy_pattern(r"-?(?:0[xXfFdD][0-9a-fA-F]+|[0-9][0-9.]*(?:e[+-]?[0-9]+)?)U?")
+_STORAGE = lazy_pattern(r"\.([bsuf])(8|16|32|64|128)\s[^,()=]*?([\w$]+)(?:\[([0-9]*)\])?\s*(?:[,)=;]|\Z)")
+_ALIGNMENT = lazy_pattern(r"\.align ([0-9]+)\s+\.[bsuf][0-9]")
 _SPACES = frozenset(("global", "shared", "local", "const", "param"))
 
 

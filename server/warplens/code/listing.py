@@ -1,13 +1,12 @@
 """A function's code as it is shown: SASS gets the labels that its branches name."""
 
-import re
-
 from msgspec import Struct
 
 from warplens.code.function import Function
 from warplens.code.instructions import Origin
+from warplens.lazy import lazy_pattern
 
-_TARGET = re.compile(r"`\(([^()\s]+)\)|BRANCH_TARGETS ([^\"]+)")
+_TARGET = lazy_pattern(r"`\(([^()\s]+)\)|BRANCH_TARGETS ([^\"]+)")
 
 
 class Listing(Struct, frozen=True):

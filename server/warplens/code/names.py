@@ -1,15 +1,16 @@
 """Kernel names as people spell them."""
 
-import re
 from functools import lru_cache
 
 from msgspec import Struct
 from pycxxfilt import demangle
 
-_INTEGER_SUFFIX = re.compile(r"(?<![\w.])([0-9]+)[uUlL]+\b")
-_PRIVATE = re.compile(r"__nv_static_([0-9]+)_")
+from warplens.lazy import lazy_pattern
+
+_INTEGER_SUFFIX = lazy_pattern(r"(?<![\w.])([0-9]+)[uUlL]+\b")
+_PRIVATE = lazy_pattern(r"__nv_static_([0-9]+)_")
 """Relocatable code puts this, and so many characters more, before a static function's name."""
-_CAST = re.compile(r"\([\w:]+\)(?=-?[0-9])")
+_CAST = lazy_pattern(r"\([\w:]+\)(?=-?[0-9])")
 
 
 class Name(Struct, frozen=True):

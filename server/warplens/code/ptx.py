@@ -8,19 +8,20 @@ from msgspec import Struct, field
 
 from warplens.code.function import SYMBOL, Function
 from warplens.code.instructions import Origin
+from warplens.lazy import lazy_pattern
 
 TAG_PREFIX = "warplens_instance_"
 
-_FILE = re.compile(r'^\t\.file\s+([0-9]+) "((?:[^"\\\n]|\\.)*)".*', re.MULTILINE)
-_TAG = re.compile(rf"^[^\n/]*\b({TAG_PREFIX}[0-9]+) = (?:generic\()?([\w$]+)\)?;$", re.MULTILINE)
-_HEADER = re.compile(
+_FILE = lazy_pattern(r'^\t\.file\s+([0-9]+) "((?:[^"\\\n]|\\.)*)".*', re.MULTILINE)
+_TAG = lazy_pattern(rf"^[^\n/]*\b({TAG_PREFIX}[0-9]+) = (?:generic\()?([\w$]+)\)?;$", re.MULTILINE)
+_HEADER = lazy_pattern(
     r"(?:\.(?:visible|weak|extern) +)*\.(entry|func)\s+(?:\.attribute\(.*?\)\) *)?(?:\(.*?\) *)?([\w$]+)"
 )
-_VARIABLE = re.compile(r"(?:\.\w+ +)*\.(?:global|const|shared)\s[^=]*?([\w$]+)(?:\[[0-9]*\])*\s*(?:=|;)")
-_LOC = re.compile(r"\s*\.loc\s+([0-9]+ [0-9]+ [0-9]+)(?:.*inlined_at ([0-9]+ [0-9]+ [0-9]+))?")
-_PADS_ASSEMBLY = re.compile(r"// (?:Based on NVVM (?:2[3-9]|[3-9][0-9])\.|begin inline asm\n\t\.loc)")
+_VARIABLE = lazy_pattern(r"(?:\.\w+ +)*\.(?:global|const|shared)\s[^=]*?([\w$]+)(?:\[[0-9]*\])*\s*(?:=|;)")
+_LOC = lazy_pattern(r"\s*\.loc\s+([0-9]+ [0-9]+ [0-9]+)(?:.*inlined_at ([0-9]+ [0-9]+ [0-9]+))?")
+_PADS_ASSEMBLY = lazy_pattern(r"// (?:Based on NVVM (?:2[3-9]|[3-9][0-9])\.|begin inline asm\n\t\.loc)")
 """The compilers that put line info inside inline assembly also end it with a blank line."""
-_ESCAPE = re.compile(rb"\\([0-7]{1,3}|.)", re.DOTALL)
+_ESCAPE = lazy_pattern(rb"\\([0-7]{1,3}|.)", re.DOTALL)
 _ESCAPES = {b"n": b"\n", b"t": b"\t", b"r": b"\r", b"f": b"\f", b"b": b"\b"}
 
 _Chain = tuple[tuple[Origin, ...], tuple[int, ...]]

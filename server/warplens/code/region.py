@@ -10,7 +10,8 @@ from warplens.code.function import Function
 from warplens.code.instructions import Instruction
 from warplens.code.names import name_of
 from warplens.code.ptx import Module
-from warplens.structs import cached_property, replace
+from warplens.lazy import cached_property
+from warplens.structs import replace
 
 
 class Region(Struct, frozen=True, eq=False, dict=True):

@@ -4,11 +4,13 @@ import re
 
 from msgspec import Struct
 
-_ENTRY = re.compile(r"Compiling entry function '([^']+)'")
-_PROPERTIES = re.compile(
+from warplens.lazy import lazy_pattern
+
+_ENTRY = lazy_pattern(r"Compiling entry function '([^']+)'")
+_PROPERTIES = lazy_pattern(
     r"Function properties for (\S+)\s+([0-9]+) bytes stack frame, ([0-9]+) bytes spill stores, ([0-9]+) bytes spill l"
 )
-_USED = re.compile(r"Used ([0-9]+) registers.*")
+_USED = lazy_pattern(r"Used ([0-9]+) registers.*")
 
 
 class Resources(Struct, frozen=True):

@@ -5,9 +5,10 @@ import re
 from warplens.code.function import Function
 from warplens.code.instructions import Origin
 from warplens.code.ptx import Module
+from warplens.lazy import lazy_pattern
 
-_SECTION = re.compile(r"^\s*\.section\s+\.text\.([\w$]+),", re.MULTILINE)
-_LINE = re.compile(
+_SECTION = lazy_pattern(r"^\s*\.section\s+\.text\.([\w$]+),", re.MULTILINE)
+_LINE = lazy_pattern(
     r'^\s*(?://## File "(?:[^"]*/)?([0-9]+|\.nv_debug_ptx_txt)", line ([0-9]+)|([\w$.]+):$'
     r"|/\*[0-9a-f]{4,}\*/\s+(\S.*?)\s*(?:/\* 0x\w+ \*/)?$)",
     re.MULTILINE,

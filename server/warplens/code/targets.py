@@ -4,7 +4,9 @@ import re
 
 from msgspec import Struct
 
-_TARGET = re.compile(r"sm_([1-9][0-9]{1,2})([af]?)")
+from warplens.lazy import lazy_pattern
+
+_TARGET = lazy_pattern(r"sm_([1-9][0-9]{1,2})([af]?)")
 
 
 class Target(Struct, frozen=True, order=True):

@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import chain, count, starmap
 from pathlib import Path
@@ -33,7 +34,7 @@ from warplens.source.document import Document, may_hold_a_directive, read_docume
 from warplens.source.items import Role
 from warplens.source.text import MAX_SOURCE_BYTES, Unreadable, decode
 from warplens.structs import replace
-from warplens.toolchain.builder import Builder, Job
+from warplens.toolchain.builder import Builder, Job, NotCached
 
 _MOST_NAMES = 40
 
@@ -89,11 +90,11 @@ def run(asked: CheckOptions, context: Context) -> CheckReport:
         (path, partial(_read, options.request(path, context), named, headers)) for path, named in options.files(context)
     )
     files = list(filter(None, starmap(guarded, read)))
-    builder, job = options.builder(context), Job(context.cancel)
+    builder, job = options.builder(context, one_pass=True), Job(context.cancel)
     real_paths = set(map(os.path.realpath, options.paths))
     finished, lock = count(1), threading.Lock()
 
-    def check(file: Document | Analysis) -> Analysis:
+    def check(file: Document | Analysis, job: Job = job) -> Analysis:
         if isinstance(file, Document):
             request, is_named = options.request(file.path, context), os.path.realpath(file.path) in real_paths
             file = guarded(file.path, partial(_check, request, file, is_named, headers, builder, job))
@@ -102,8 +103,14 @@ def run(asked: CheckOptions, context: Context) -> CheckReport:
         return file
 
     context.progress(0, len(files), "compiling")
+    each_file: list[Analysis] = []
+    with suppress(NotCached):  # With no compiler to wait for, threads would only get in each other's way.
+        for file in files if len(files) > 1 and not options.no_cache else ():
+            each_file.append(check(file, replace(job, cached_only=True)))
+    rest = files[len(each_file) :]
+    builder.expect({each.path: each.text for each in rest if isinstance(each, Document)})
     # More threads than compilers, so that one file is read and judged while the next compile.
-    each_file = in_parallel(check, files, builder.jobs + 1)
+    each_file += in_parallel(check, rest, builder.jobs + 1)
     analyses = tuple(_skips_failed(each) if asked.fail_on_skip else each for each in reported(each_file))
     report = CheckReport(analyses, tuple(_problems(options, analyses, context)))
     return replace(report, denied=denied(report.diagnostics, asked.deny, options.paths))

@@ -35,9 +35,9 @@ class Compiling(Struct, frozen=True):
             path, texts.get(path), self.choices, self.kernels, texts=texts, folder=folder, variants=self.variants
         )
 
-    def builder(self, context: Context) -> Builder:
+    def builder(self, context: Context, one_pass: bool = False) -> Builder:
         shared = None if self.no_cache else context.builder
-        return shared or Builder(self.jobs, disk=not self.no_cache, primed=True)
+        return shared or Builder(self.jobs, disk=not self.no_cache, primed=True, one_pass=one_pass)
 
     def files(self, context: Context) -> Iterator[tuple[Path, bool]]:
         """Each file once, and whether it was named rather than found in a folder."""

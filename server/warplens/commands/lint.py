@@ -58,7 +58,7 @@ def run(asked: CheckOptions, context: Context) -> LintReport:
     options = asked.resolve(context)
     if not options.paths:
         raise UserError("name a file or a folder to lint")
-    builder, job = options.builder(context), Job(context.cancel)
+    builder, job = options.builder(context, one_pass=True), Job(context.cancel)
     targets = options.choices.command_line.arch if options.choices.command_line else ()
     paths = [(path, is_named) for path, is_named in options.files(context) if is_named or _may_have_kernels(path)]
     finished, lock = count(1), threading.Lock()

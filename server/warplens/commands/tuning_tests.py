@@ -13,6 +13,7 @@ from warplens.commands.context import Context
 from warplens.commands.run_report import RunReport
 from warplens.commands.tune_devices import local_gpus, stand_in
 from warplens.devices import Device
+from warplens.lazy import cached_property
 from warplens.model import Code, Diagnostic, UserError
 from warplens.project.files import cuda_files
 from warplens.project.stamps import read_limited
@@ -21,7 +22,7 @@ from warplens.runs.selection import Agenda, Selection
 from warplens.source.table import Kind
 from warplens.source.text import MAX_SOURCE_BYTES, Unreadable
 from warplens.source.tuning.space import LineError
-from warplens.structs import cached_property, replace
+from warplens.structs import replace
 from warplens.tune.planning import file_key, rows_of
 from warplens.tune.results import Row, RowKey
 from warplens.tune.store import store_path

@@ -9,12 +9,15 @@ from rapidfuzz.distance import LCSseq, Levenshtein
 
 from warplens.code.canonical import CanonicalLine
 from warplens.code.instructions import Origin
+from warplens.lazy import lazy_pattern
 
-_NUMBERED = re.compile(r"<(\S+) [0-9]+>")
-_PTX_WORD = re.compile(r"(?<![\w.:$%])[A-Za-z_$%][\w$]*")
-_SASS_NAME = re.compile(r"\b(?:U?[RP]|B)[0-9]+\b|\.L_\w+|(?<![\w$])(?:_Z|\$)[\w$]+")
-_FIRST_OPERANDS = re.compile(r"(?:@\S+ +)?([\w.:]+)\s+(\{[^}]*\}|[^,]*(?:, U?P[0-9]\b|(?<=PT), R[0-9]+)?)")
-_WRITES_NOTHING = re.compile(r"(?:bra|brx|call|bar(?!\S*\.red)|nanosleep|BRA|BRX|BSYNC|BREAK|CALL|RET|WARPSYNC|BAR)\b")
+_NUMBERED = lazy_pattern(r"<(\S+) [0-9]+>")
+_PTX_WORD = lazy_pattern(r"(?<![\w.:$%])[A-Za-z_$%][\w$]*")
+_SASS_NAME = lazy_pattern(r"\b(?:U?[RP]|B)[0-9]+\b|\.L_\w+|(?<![\w$])(?:_Z|\$)[\w$]+")
+_FIRST_OPERANDS = lazy_pattern(r"(?:@\S+ +)?([\w.:]+)\s+(\{[^}]*\}|[^,]*(?:, U?P[0-9]\b|(?<=PT), R[0-9]+)?)")
+_WRITES_NOTHING = lazy_pattern(
+    r"(?:bra|brx|call|bar(?!\S*\.red)|nanosleep|BRA|BRX|BSYNC|BREAK|CALL|RET|WARPSYNC|BAR)\b"
+)
 _LARGEST_TABLE = 1 << 30
 """In bits. Beyond it, an alignment that needs less memory and is slightly worse is used."""
 

@@ -20,6 +20,7 @@ from warplens.diff.kernel import MachineCode, SideKernel
 from warplens.diff.layout import BadPtx, in_nvccs_layout
 from warplens.diff.linking import exports
 from warplens.encoding import to_text
+from warplens.lazy import lazy_pattern
 from warplens.model import UserError
 from warplens.process import run, scratch_folder
 from warplens.project.cache import DiskCache, key_of
@@ -34,7 +35,7 @@ MAX_IMAGE_BYTES = 512 << 20
 """Of one PTX file or cubin."""
 _SECONDS = 1800
 _CUDA_MACHINE = 190
-_TARGET = re.compile(r"^\s*\.target\s+(sm_\w+)", re.MULTILINE)
+_TARGET = lazy_pattern(r"^\s*\.target\s+(sm_\w+)", re.MULTILINE)
 
 
 class BuiltFiles(Struct, frozen=True):

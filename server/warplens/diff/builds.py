@@ -16,6 +16,7 @@ from pathlib import Path
 from warplens.diff.roles import is_build_file, is_code, is_for_people, is_generator
 from warplens.diff.sides import BUILD_FOLDER_MARKS, Side
 from warplens.encoding import to_bytes, to_text
+from warplens.lazy import cached_property
 from warplens.project.build import Build, Choices, build_for
 from warplens.project.cache import cache_folder, key_of
 from warplens.project.command import CompileCommand
@@ -27,7 +28,7 @@ from warplens.project.flags import Flag
 from warplens.project.includers import entries_through, entry_for_header
 from warplens.project.settings import Settings, find_settings
 from warplens.project.stamps import stamp
-from warplens.structs import cached_property, replace
+from warplens.structs import replace
 
 MAX_COPIES = 8
 """How many the cache keeps."""

@@ -13,7 +13,7 @@ from warplens.diff.kernel import SideKernel, side_kernel
 from warplens.diff.ptx_form import named_variables, switches_variable, written
 from warplens.diff.regressions import Regression, regressions
 from warplens.diff.sass_form import depends_on_layout
-from warplens.structs import cached_property
+from warplens.lazy import cached_property
 
 if TYPE_CHECKING:
     from warplens.diff.align import DiffLine

@@ -12,7 +12,7 @@ from elftools.elf.sections import SymbolTableSection
 from msgspec import Struct
 
 from warplens.code.resources import Resources
-from warplens.structs import cached_property
+from warplens.lazy import cached_property
 
 _IS_ENTRY = 0x10
 _REGISTERS, _FRAME, _STACK, _MOST_THREADS, _EXACT_THREADS = 0x2F, 0x11, 0x12, 0x05, 0x10

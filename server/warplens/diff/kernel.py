@@ -18,7 +18,7 @@ from warplens.code.resources import Resources
 from warplens.code.targets import Target
 from warplens.diff.ptx_form import ptx_form, variable_form
 from warplens.diff.sass_form import SassForm, instruction_form
-from warplens.structs import cached_property
+from warplens.lazy import cached_property
 
 if TYPE_CHECKING:
     from warplens.diff.cubin import Cubin

@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterator
 
-_COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*")|//[^\n]*|/\*(?s:.*?)\*/')
-_PIECE = re.compile(
+from warplens.lazy import lazy_pattern
+
+_COMMENT = lazy_pattern(r'("(?:[^"\\\n]|\\.)*")|//[^\n]*|/\*(?s:.*?)\*/')
+_PIECE = lazy_pattern(
     r"""\s*(?:
       (?P<line>\.(?:version|target|address_size|file|loc)\b[^\n]*)
     | (?P<section>\.section\b[^{]*\{[^}]*\})

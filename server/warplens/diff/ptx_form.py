@@ -10,13 +10,14 @@ from warplens.code.function import SYMBOL, Function
 from warplens.code.instructions import COMMENT, AsmStatement, Form, Instruction, read_storage
 from warplens.code.names import name_of
 from warplens.code.ptx import TAG_PREFIX, Module
+from warplens.lazy import lazy_pattern
 from warplens.structs import replace
 
 ASSERTS = ("__assertfail", "__assert_fail")
 """Their second to fourth arguments are the file, the line and the function."""
-_COMPILERS_OWN = re.compile(r"\$str|__unnamed_|__const|_\$_|__cudart_|__T[0-9]|_ZZ|_ZT[VIS]|\$|.*\$__")
+_COMPILERS_OWN = lazy_pattern(r"\$str|__unnamed_|__const|_\$_|__cudart_|__T[0-9]|_ZZ|_ZT[VIS]|\$|.*\$__")
 """Variables that no other code can name, so that only their contents count."""
-_LABEL_STEM = re.compile(r"\$L__BB[0-9]+_")
+_LABEL_STEM = lazy_pattern(r"\$L__BB[0-9]+_")
 """Holds the function's number in its file."""
 _ENTRIES_A_LINE = 16
 _COPIES = ("mov", "cvta", "selp")

@@ -11,8 +11,8 @@ from itertools import filterfalse
 
 from warplens.diff.roles import SOURCE_SUFFIXES, is_build_file, is_code, is_for_people, is_of_other_tools
 from warplens.diff.sides import Side
+from warplens.lazy import cached_property, lazy_pattern
 from warplens.project.entries import FLAG_VARIABLES
-from warplens.structs import cached_property
 
 _GAP = rb"(?:[ \t(]|\\\r?\n|/\*.*?\*/)*+"
 _DIRECTIVES = [
@@ -24,12 +24,12 @@ _DIRECTIVES = [
 """Apart, since a pattern that starts with a literal is found many times sooner."""
 _DATA_SUFFIXES = (".txt", ".csv", ".dat", ".bin")
 _MOST_SEARCHED = 20
-_FLAGS_LINE = re.compile(rb"//[/ \t]*(?:FLAGS|VARIANT)\b.*")
-_READS_A_FILE = re.compile(
+_FLAGS_LINE = lazy_pattern(rb"//[/ \t]*(?:FLAGS|VARIANT)\b.*")
+_READS_A_FILE = lazy_pattern(
     rb"(?m)^[ \t]*[-s]?include\b.*|\$[({](?:shell|file) .*"
     rb"|(?i:file\s*\(\s*(?:READ|STRINGS)|configure_file\s*\()[^)]{0,400}"
 )
-_LOADS_CUDA = re.compile(rb"cpp_extension|extra_cuda_cflags|extra_compile_args")
+_LOADS_CUDA = lazy_pattern(rb"cpp_extension|extra_cuda_cflags|extra_compile_args")
 
 
 class Includes:

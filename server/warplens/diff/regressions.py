@@ -11,8 +11,9 @@ from msgspec import Struct
 from warplens.code.function import Function
 from warplens.code.instructions import Instruction, Origin
 from warplens.diff.kernel import SideKernel
+from warplens.lazy import lazy_pattern
 
-_MATRIX = re.compile(r"w?mma\.(?!load|store)|wgmma\.mma|tcgen05\.mma|(?:UTC|[UO])?[HIDBQO]?G?MMA\b")
+_MATRIX = lazy_pattern(r"w?mma\.(?!load|store)|wgmma\.mma|tcgen05\.mma|(?:UTC|[UO])?[HIDBQO]?G?MMA\b")
 _SASS_ACCESSES = {
     **dict.fromkeys(("LDG", "LD", "LDGSTS"), "global loads"),
     **dict.fromkeys(("STG", "ST"), "global stores"),

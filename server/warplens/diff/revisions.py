@@ -14,18 +14,19 @@ from warplens.diff.builds import SideBuilds, generators_among, recipes_of, with_
 from warplens.diff.reach import Includes
 from warplens.diff.roles import is_code, is_for_people
 from warplens.diff.sides import Side, changed_files
+from warplens.lazy import cached_property, lazy_pattern
 from warplens.model import Code, Diagnostic, Progress, Severity, Span, UserError
 from warplens.project.build import Build, Choices
 from warplens.project.files import is_header
-from warplens.structs import cached_property, replace
+from warplens.structs import replace
 
 if TYPE_CHECKING:
     from warplens.diff.changes import Change
     from warplens.diff.compiling import SideCode
     from warplens.toolchain.builder import Builder, Job
 
-_NOT_SOURCES = re.compile(r"(?:^|/)(?:\.[^/]*|node_modules|site-packages|CMakeFiles|_deps)/")
-_ASKS_FOR_INSTANCES = re.compile(rb"//[/ \t]*(?:INSTANCE|KERNEL):")
+_NOT_SOURCES = lazy_pattern(r"(?:^|/)(?:\.[^/]*|node_modules|site-packages|CMakeFiles|_deps)/")
+_ASKS_FOR_INSTANCES = lazy_pattern(rb"//[/ \t]*(?:INSTANCE|KERNEL):")
 
 
 class SourcePair(Struct, frozen=True):

@@ -11,15 +11,16 @@ from warplens.code.canonical import CanonicalLine
 from warplens.code.function import Function
 from warplens.code.ptx import Module
 from warplens.diff.ptx_form import is_named
+from warplens.lazy import lazy_pattern
 from warplens.structs import replace
 
 if TYPE_CHECKING:
     from warplens.diff.cubin import Cubin, ElfSymbol
 
-_REFERENCE = re.compile(r"(?:`|32@(?:lo|hi))\(.*\)")
-_NAME = re.compile(r"(?<![\w@])(?:\.L|[A-Za-z_$])[\w$.]*")
-_BANKED = re.compile(r"c\[0x([34])\] ?\[([^\]]*)\]")
-_SLOT = re.compile(r"MOV (R[0-9]+), (0x[0-9a-f]+)\b")
+_REFERENCE = lazy_pattern(r"(?:`|32@(?:lo|hi))\(.*\)")
+_NAME = lazy_pattern(r"(?<![\w@])(?:\.L|[A-Za-z_$])[\w$.]*")
+_BANKED = lazy_pattern(r"c\[0x([34])\] ?\[([^\]]*)\]")
+_SLOT = lazy_pattern(r"MOV (R[0-9]+), (0x[0-9a-f]+)\b")
 _CONSTANTS, _ADDRESSES = ".nv.constant3", ".nv.constant4"
 _BYTES_A_LINE = 16
 _INSTRUCTION_BYTES = 16

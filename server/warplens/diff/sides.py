@@ -10,10 +10,10 @@ from msgspec import Struct, field
 from warplens.diff.git import LINK, MAX_BLOB_BYTES, SUBMODULE, Blob, Repository, TreeListing, blob_id
 from warplens.diff.roles import is_build_file, is_code
 from warplens.encoding import to_bytes, to_text
+from warplens.lazy import cached_property
 from warplens.model import UserError
 from warplens.project.database import FILE_NAME as DATABASE
 from warplens.project.stamps import read_limited
-from warplens.structs import cached_property
 
 BUILD_FOLDER_MARKS = ("CMakeCache.txt", "build.ninja", DATABASE)
 _NOT_OURS = ("node_modules", "site-packages", "CMakeFiles", "__pycache__", ".git")

@@ -18,6 +18,7 @@ from warplens.ide.markdown import code
 from warplens.ide.opcodes import meaning, opcodes
 from warplens.ide.tuning import other_kernels, words_after
 from warplens.ide.view import View
+from warplens.lazy import lazy_pattern
 from warplens.model import FINDINGS, Span
 from warplens.scopes.regions import NoRegion
 from warplens.source.budgets import COUNTED, EXAMPLES, HELP, SCOPED
@@ -29,11 +30,11 @@ from warplens.source.table import PATTERN_KINDS, SPECS, Kind
 from warplens.source.text import Position
 from warplens.structs import replace
 
-_NAME = re.compile(r"[\w+-]*")
-_IN_SELECTOR = re.compile(r"CHECK[\w+-]*\[(?:[^\]<]*(?:<[^\]]*>)?, *)?((?:<[^\]]*|[\w+-]*))")
+_NAME = lazy_pattern(r"[\w+-]*")
+_IN_SELECTOR = lazy_pattern(r"CHECK[\w+-]*\[(?:[^\]<]*(?:<[^\]]*>)?, *)?((?:<[^\]]*|[\w+-]*))")
 _WELL_FORMED = {"VARIANT": "x =", "LAUNCH": "x = 1", "ALLOW": FINDINGS[0]}
 """With any other argument, these are prose."""
-_HEAD = re.compile(r"[\w+-]+(?:\[.*?\])?: *")
+_HEAD = lazy_pattern(r"[\w+-]+(?:\[.*?\])?: *")
 _OLDEST_TARGET = 75
 _FLAGS = ("--use_fast_math", "-maxrregcount=64", "-std=c++20", "-fmad=false", "-ftz=true", "-rdc=true", "-DNAME=1")
 

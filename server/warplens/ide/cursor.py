@@ -1,18 +1,18 @@
 """Read single lines of the text as it is now, which is quick however large the file."""
 
-import re
 from collections.abc import Iterator
 from itertools import takewhile
 
 from warplens.ide.linemap import line_map
 from warplens.ide.view import Snapshot, View
+from warplens.lazy import lazy_pattern
 from warplens.model import Span
 from warplens.source.attach import Kernel
 from warplens.source.directives import Directive, read_directive
 from warplens.source.text import Lines
 from warplens.source.tokens import lex
 
-_SLASHES = re.compile(r"///?(?![/!])<?\s*")
+_SLASHES = lazy_pattern(r"///?(?![/!])<?\s*")
 _MOST_NEIGHBOURS = 100
 
 

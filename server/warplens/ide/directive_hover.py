@@ -12,11 +12,12 @@ from warplens.ide.markdown import code, counted, fenced, listing
 from warplens.ide.opcodes import meaning
 from warplens.ide.tuning import tune_hover
 from warplens.ide.view import Snapshot, View
+from warplens.lazy import lazy_pattern
 from warplens.source.budgets import HELP
 from warplens.source.directives import Directive
 from warplens.source.table import PATTERN_KINDS, Kind
 
-_OPCODE = re.compile(r"\\[a-zA-Z]|((?:\w|\\?\.|::)+)")
+_OPCODE = lazy_pattern(r"\\[a-zA-Z]|((?:\w|\\?\.|::)+)")
 _MOST_BLOCKS = 4
 _MOST_LINES = 12
 

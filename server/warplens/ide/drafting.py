@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from msgspec import Struct
 
+from warplens.lazy import lazy_pattern
 from warplens.source.attach import Kernel
 from warplens.source.constants import Constants
 from warplens.source.document import Document
@@ -20,12 +21,12 @@ from warplens.source.tuning.spec import RESERVED
 from warplens.source.tuning.types import Type, element_of, read_type
 
 _MODES = {"e4m3": "fp8", "e5m2": "fp8", "bf16": "bf16", "f16": "fp16", "f32": "fp32", "f64": "fp64"}
-_WHOLE = re.compile(r"\b(?:u?int\w*|unsigned|long|short|\w*size_t|index_t|auto)\b")
-_CAST = re.compile(
+_WHOLE = lazy_pattern(r"\b(?:u?int\w*|unsigned|long|short|\w*size_t|index_t|auto)\b")
+_CAST = lazy_pattern(
     r"(?<!\w)\((?:unsigned|u?int\w*|long|size_t| )+\)|static_cast<[^<>]*>|\b(?:u?int|size_t)(?=\()|\w+::"
 )
-_CEILING = re.compile(r"(?i)\b\w*(?:ceil_?div|div_?(?:round_?)?up|div_?ceil|cdiv)\w*(?=\()")
-_ROUNDED_UP = re.compile(r"\(([\w *]+) \+ (\w+)( - 1)?\) // (\w+)")
+_CEILING = lazy_pattern(r"(?i)\b\w*(?:ceil_?div|div_?(?:round_?)?up|div_?ceil|cdiv)\w*(?=\()")
+_ROUNDED_UP = lazy_pattern(r"\(([\w *]+) \+ (\w+)( - 1)?\) // (\w+)")
 _MOST_STEPS = 200
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from warplens.analysis.result import Analysis, Result
 from warplens.code.names import Name
+from warplens.lazy import lazy_pattern
 from warplens.source.attach import Kernel
 from warplens.source.launches import LaunchSite, launches_of
 from warplens.source.parameters import parameters_in
@@ -14,7 +15,7 @@ from warplens.source.table import Kind
 _MOST_OFFERS = 4
 _MOST_GUESSED_NUMBERS = 2
 """More than so many depend on each other, as a tile's sizes do, and no guess would compile."""
-_NUMBER_TYPE = re.compile(r"const|unsigned|signed|long|short|char|auto|std|u?int\w*|\w*size_t")
+_NUMBER_TYPE = lazy_pattern(r"const|unsigned|signed|long|short|char|auto|std|u?int\w*|\w*size_t")
 
 
 def instance_offers(analysis: Analysis, kernel: Kernel, results: Sequence[Result]) -> list[tuple[str, str]]:

@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterable, Sequence
 
 from warplens.code.function import Function
+from warplens.lazy import lazy_pattern
 
 _MOST_CHARACTERS = 300
-_BRACES = re.compile(r"^\{\s*(?=[a-z.@]|$)|(?<=;)\s*\}$|^\}$")
+_BRACES = lazy_pattern(r"^\{\s*(?=[a-z.@]|$)|(?<=;)\s*\}$|^\}$")
 """Those of a scope, as inline assembly has them, and not those of a vector operand."""
-_INSTRUCTION = re.compile(r"((?:@\S+\s+)?\w[\w.:]*)\s+(\S.*)")
+_INSTRUCTION = lazy_pattern(r"((?:@\S+\s+)?\w[\w.:]*)\s+(\S.*)")
 
 
 def code(text: str) -> str:

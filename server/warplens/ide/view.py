@@ -12,11 +12,11 @@ from warplens.analysis.result import PARTIAL, Analysis, BuiltKernel, Result
 from warplens.checks.verdict import Subject, Verdict
 from warplens.code.function import Function
 from warplens.code.instructions import Origin
+from warplens.lazy import cached_property
 from warplens.scopes.regions import Regions
 from warplens.source.attach import Kernel
 from warplens.source.body import statement_lines
 from warplens.source.text import Lines
-from warplens.structs import cached_property
 
 if TYPE_CHECKING:
     from warplens.diff.changes import Change

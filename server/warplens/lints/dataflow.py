@@ -1,13 +1,13 @@
 """Which instructions of PTX write each register."""
 
-import re
 from collections import defaultdict
 from functools import lru_cache
 
 from warplens.code.function import Function
 from warplens.code.instructions import Instruction, is_constant
+from warplens.lazy import lazy_pattern
 
-_REGISTER = re.compile(r"%[a-z]+[0-9]+|%SPL?")
+_REGISTER = lazy_pattern(r"%[a-z]+[0-9]+|%SPL?")
 
 
 def registers_in(operand: str) -> list[str]:

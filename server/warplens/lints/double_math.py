@@ -8,6 +8,7 @@ from itertools import pairwise
 from warplens.analysis.result import BuiltKernel
 from warplens.code.function import Function
 from warplens.code.instructions import Instruction, Origin
+from warplens.lazy import lazy_pattern
 from warplens.lints.dataflow import definitions, is_fixed, registers_in
 from warplens.lints.rule import Finding, Rule, ptx_functions
 from warplens.lints.sources import SourceLine, Sources
@@ -17,11 +18,11 @@ from warplens.source.constants import Constants
 from warplens.source.text import Position
 from warplens.source.tokens import Token, is_macro_name, is_name
 
-_LITERAL = re.compile(r"(?<![\w.])(?:(?:[0-9]+\.[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|[0-9]+[eE][-+]?[0-9]+)(?![\w.])")
-_CONSTANT = re.compile(r"M_(?:[12]_)?[A-Z0-9_]+|DBL_\w+|CUDART_\w+(?<!_F)")
-_CAST = re.compile(r"(?:(?<!\w)(?:float|[A-Z]\w*|\w+_t|real)|>)\s*\(\s*-?$|\(\s*\w+\s*\)\s*\(?-?$")
+_LITERAL = lazy_pattern(r"(?<![\w.])(?:(?:[0-9]+\.[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|[0-9]+[eE][-+]?[0-9]+)(?![\w.])")
+_CONSTANT = lazy_pattern(r"M_(?:[12]_)?[A-Z0-9_]+|DBL_\w+|CUDART_\w+(?<!_F)")
+_CAST = lazy_pattern(r"(?:(?<!\w)(?:float|[A-Z]\w*|\w+_t|real)|>)\s*\(\s*-?$|\(\s*\w+\s*\)\s*\(?-?$")
 # These take doubles if any argument is an integer.
-_FUNCTIONS = re.compile(r"pow|r?sqrt|cbrt|exp2?|log(?:2|10)?|sin|cos|tanh?|atan2|fmod|hypot|fmax|fmin")
+_FUNCTIONS = lazy_pattern(r"pow|r?sqrt|cbrt|exp2?|log(?:2|10)?|sin|cos|tanh?|atan2|fmod|hypot|fmax|fmin")
 _NARROW = frozenset(("f32", "f16", "bf16", "s32", "u32", "s16", "u16"))
 _MOVES = frozenset(("mov", "ld", "st", "cvt", "selp"))
 

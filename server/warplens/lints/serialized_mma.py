@@ -1,14 +1,14 @@
 """wgmma instructions that ptxas made wait for one another."""
 
-import re
 from collections.abc import Iterator
 
 from warplens.analysis.result import BuiltKernel
+from warplens.lazy import lazy_pattern
 from warplens.lints.rule import Finding, Rule, ptx_functions
 from warplens.lints.sources import Sources
 from warplens.model import Code
 
-_SAID = re.compile(r"instructions are serialized due to (.*?)(?: (?:in|for) (?:the )?function '|$)")
+_SAID = lazy_pattern(r"instructions are serialized due to (.*?)(?: (?:in|for) (?:the )?function '|$)")
 
 
 def check(kernel: BuiltKernel, sources: Sources) -> Iterator[Finding]:

@@ -11,13 +11,13 @@ from warplens.analysis.headers import read_header
 from warplens.analysis.places import plain_path
 from warplens.analysis.result import BuiltKernel
 from warplens.code.instructions import Origin
+from warplens.lazy import cached_property
 from warplens.model import Span
 from warplens.project.files import is_installed
 from warplens.scopes.ties import Atlas
 from warplens.source.body import Body, bodies_on, statement_lines
 from warplens.source.document import Document
 from warplens.source.tokens import Token
-from warplens.structs import cached_property
 
 
 class SourceLine(Struct, frozen=True, dict=True):

@@ -1,6 +1,5 @@
 """The lines whose accesses cost a multiple of what they need, however the kernel may be launched."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -11,11 +10,12 @@ from warplens.access.pattern import summary
 from warplens.access.tally import WarpRequest
 from warplens.analysis.result import BuiltKernel
 from warplens.code.instructions import Origin
+from warplens.lazy import lazy_pattern
 from warplens.lints.sources import SourceLine, Sources
 
 _LEAST_FOR_A_LINE = 1.5
 """A line that is mostly served well is left alone."""
-_LIBRARY = re.compile(r"/(?:cub|thrust|cooperative_groups)/")
+_LIBRARY = lazy_pattern(r"/(?:cub|thrust|cooperative_groups)/")
 _Key = tuple[tuple[Origin, ...], str]
 
 

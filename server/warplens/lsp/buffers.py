@@ -9,11 +9,11 @@ from msgspec import Struct
 from msgspec.structs import force_setattr
 
 from warplens.ide.view import Snapshot, View
+from warplens.lazy import cached_property, lazy_pattern
 from warplens.lsp.positions import Columns, path_of
 from warplens.source.text import Lines, normalise
-from warplens.structs import cached_property
 
-_HALF_PAIR = re.compile("[\ud800-\udc7f\udd00-\udfff]")
+_HALF_PAIR = lazy_pattern("[\ud800-\udc7f\udd00-\udfff]")
 
 
 class Text(Struct, frozen=True, eq=False, dict=True):

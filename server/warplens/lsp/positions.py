@@ -1,7 +1,6 @@
 """Places as the protocol spells them: URIs, and positions in the encoding that was agreed on."""
 
 import os
-import re
 from itertools import islice
 from pathlib import Path
 from urllib.parse import unquote_to_bytes, urlsplit
@@ -9,11 +8,12 @@ from urllib.parse import unquote_to_bytes, urlsplit
 from lsprotocol import types
 from msgspec import Struct
 
+from warplens.lazy import lazy_pattern
 from warplens.model import Span
 from warplens.source.text import Lines
 
 _CODECS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}
-_LINE_END = re.compile(r"\r\n?|\n")
+_LINE_END = lazy_pattern(r"\r\n?|\n")
 
 
 def path_of(uri: str) -> Path | None:

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import re
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
@@ -15,11 +14,12 @@ from lsprotocol import types
 from pygls.protocol import JsonRPCRequestMessage, LanguageServerProtocol
 
 from warplens.encoding import to_text
+from warplens.lazy import lazy_pattern
 from warplens.model import UserError
 from warplens.process import Cancel, Cancelled
 
 MAX_MESSAGE_BYTES = 128 << 20
-_LENGTH = re.compile(rb"(?i)content-length: *([0-9]{1,15})\s*\Z")
+_LENGTH = lazy_pattern(rb"(?i)content-length: *([0-9]{1,15})\s*\Z")
 _FIELDS = ("id", "method", "params", "result", "error")
 log = logging.getLogger("warplens")
 

@@ -9,11 +9,13 @@ from pathlib import Path
 
 from msgspec import Struct
 
-_NVCC = re.compile(r"nvcc(?:[-_.][\w.]+)?")
+from warplens.lazy import lazy_pattern
+
+_NVCC = lazy_pattern(r"nvcc(?:[-_.][\w.]+)?")
 _BAZELS_NVCC = "crosstool_wrapper_driver_is_not_gcc"
 _LAUNCHERS = ("ccache", "sccache", "distcc", "icecc", "buildcache", "env")
-_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
-_TOKEN = re.compile(r"""\d?>[>&]?|[;&|]+|(?:\\.|'[^']*'|"(?:\\.|[^"\\])*"|[^\s;&|>])+""", re.DOTALL | re.ASCII)
+_ASSIGNMENT = lazy_pattern(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
+_TOKEN = lazy_pattern(r"""\d?>[>&]?|[;&|]+|(?:\\.|'[^']*'|"(?:\\.|[^"\\])*"|[^\s;&|>])+""", re.DOTALL | re.ASCII)
 
 
 class CompileCommand(Struct, frozen=True):

@@ -2,22 +2,21 @@
 
 import json
 import os
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from warplens.lazy import cached_property, lazy_pattern
 from warplens.model import UserError
 from warplens.project.command import CompileCommand as CompileCommand
 from warplens.project.command import parse_command
 from warplens.project.stamps import read_limited, version
-from warplens.structs import cached_property
 
 FILE_NAME = "compile_commands.json"
 MAX_BYTES = 512 << 20
-_MAY_BE_CUDA = re.compile(r"nvcc|hipcc|-x[ =',]*(?:cu|hip)")
+_MAY_BE_CUDA = lazy_pattern(r"nvcc|hipcc|-x[ =',]*(?:cu|hip)")
 
 
 class Database:

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import re
 import stat
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -11,11 +10,12 @@ from typing import Self
 
 from msgspec import Struct, field
 
+from warplens.lazy import lazy_pattern
 from warplens.project.stamps import Stamp, is_settled, read_limited, stamp, version
 
 Stamps = Callable[[str], Stamp | None]
 _MAX_HEADER_BYTES = 256 << 20
-_VOLATILE = re.compile(rb"__(?:TIME|DATE|TIMESTAMP|INCLUDE_LEVEL)__")
+_VOLATILE = lazy_pattern(rb"__(?:TIME|DATE|TIMESTAMP|INCLUDE_LEVEL)__")
 _UNKNOWN: Stamp = (0, 0, 0, 0)
 
 

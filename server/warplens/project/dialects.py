@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from warplens.lazy import lazy_pattern
+
 ALWAYS_ON = ("-expt-relaxed-constexpr", "-extended-lambda")
 """What clang allows with no flag."""
 _SAME = {
@@ -18,14 +20,14 @@ _SAME = {
 }
 _WRAPPERS = ("-Xclang", "-Xarch_device")
 _WITH_A_VALUE = ("-Xarch_host", "-include-pch", "-target", "-resource-dir", "-Xcuda-fatbinary")
-_CLANGS_OWN = re.compile(
+_CLANGS_OWN = lazy_pattern(
     r"""--(?:no-)?cuda-(?:path|include-ptx|feature|version-check|device-only|host-only|compile-host-device).*
       | --(?:rocm|hip|gcc)-[\w-]+=.* | --target=.* | -stdlib=.* | -nocudalib | -nogpulib | --cuda_log
       | --(?:no-)?offload-(?:new-driver|compress) | -Qunused-arguments | -fno-pch-timestamp
       | -D__HIP_(?:PLATFORM_(?:AMD|HCC)|ROCclr)__(?:=1)?""",
     re.VERBOSE,
 )
-_TARGETS = re.compile(r"--(?:offload-arch|cuda-gpu-arch|amdgpu-target)=(.*)")
+_TARGETS = lazy_pattern(r"--(?:offload-arch|cuda-gpu-arch|amdgpu-target)=(.*)")
 
 
 def in_nvccs_words(words: Iterable[str]) -> Iterator[str]:

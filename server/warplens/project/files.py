@@ -1,13 +1,13 @@
 """Find and read a project's CUDA files."""
 
 import os
-import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from warplens.encoding import to_text
+from warplens.lazy import lazy_pattern
 from warplens.model import UserError
 from warplens.project.database import databases_above, load_database
 from warplens.project.settings import find_settings
@@ -17,8 +17,8 @@ from warplens.source.tokens import PreprocessorLine, lex
 
 HEADER_SUFFIXES = (".cuh", ".h", ".hh", ".hpp", ".hxx", ".inl", ".inc", ".ipp", ".tcc")
 HOST_SUFFIXES = (".cpp", ".cc", ".cxx", ".c++", ".c", ".hip")
-_HIP = re.compile(rb'(?m)^#include ?[<"]hip/')
-_CUDA_SYNTAX = re.compile(rb"__global__|\w>?\s*<<<[^<>;]+,.*>>>\s*\(")
+_HIP = lazy_pattern(rb'(?m)^#include ?[<"]hip/')
+_CUDA_SYNTAX = lazy_pattern(rb"__global__|\w>?\s*<<<[^<>;]+,.*>>>\s*\(")
 NOT_SOURCES = ("node_modules", "site-packages", "CMakeFiles", "_deps", "__pycache__")
 _INSTALLED = ("/usr/include/", "/usr/lib/", "/usr/local/include/", "/usr/local/cuda")
 _SYSTEM_FOLDERS = ("/", "/usr", "/usr/local", "/opt", "/tmp")

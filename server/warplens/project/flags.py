@@ -11,6 +11,7 @@ from msgspec import Struct, field
 
 from warplens.code.targets import Target, not_a_target, parse_target
 from warplens.encoding import to_text
+from warplens.lazy import lazy_pattern
 from warplens.model import Severity
 from warplens.project import quoting
 from warplens.project.dialects import in_nvccs_words
@@ -30,14 +31,14 @@ from warplens.structs import Keyed
 
 MAX_OPTIONS_FILES = 64
 MAX_OPTIONS_FILE_BYTES = 1 << 20
-_MACRO = re.compile(r"[^\W\d][\w$]*(?:\([\w\s,.]*\))?(?:=[^\n\r]*)?")
-_PREPROCESSOR = re.compile(
+_MACRO = lazy_pattern(r"[^\W\d][\w$]*(?:\([\w\s,.]*\))?(?:=[^\n\r]*)?")
+_PREPROCESSOR = lazy_pattern(
     r"(-[DUI]|-isystem|-iquote|-idirafter|-include|-imacros|-isysroot|--sysroot)=?(.*)", re.DOTALL
 )
 _RELOCATABLE = {"-dc": "true", "--device-c": "true", "-dw": "false", "--device-w": "false"}
 _DRAFTS = {"gnu": "c", "0x": "11", "1y": "14", "1z": "17", "2a": "20", "2b": "23"}
 _NO_ONE_TARGET = ("native", "all", "all-major")
-_GLUED = re.compile(r"-(isystem|[DUIOLl])(.+)", re.DOTALL)
+_GLUED = lazy_pattern(r"-(isystem|[DUIOLl])(.+)", re.DOTALL)
 
 
 class Route(Enum):

@@ -12,13 +12,13 @@ from itertools import islice
 from pathlib import Path
 
 from warplens.encoding import to_bytes
+from warplens.lazy import cached_property
 from warplens.model import UserError
 from warplens.project.database import databases_above, load_database
 from warplens.project.files import HEADER_SUFFIXES, HOST_SUFFIXES, cuda_among, is_header, project_root, walk
 from warplens.project.includers import includes_in, includes_of
 from warplens.project.settings import find_settings
 from warplens.project.stamps import version
-from warplens.structs import cached_property
 
 MAX_FOLDERS = 5000
 """How many of a project's folders are searched, the nearest first."""

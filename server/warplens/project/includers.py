@@ -1,13 +1,13 @@
 """Find the entry of a compilation database whose flags a header should borrow."""
 
 import os
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from warplens.lazy import lazy_pattern
 from warplens.model import UserError
 from warplens.project.database import CompileCommand, Database
 from warplens.project.files import HEADER_SUFFIXES
@@ -17,11 +17,11 @@ from warplens.source.text import MAX_SOURCE_BYTES
 
 MAX_ENTRIES = 1000
 """How many of the nearest entries are searched."""
-_INCLUDE = re.compile(
+_INCLUDE = lazy_pattern(
     rb'#[ \t]*(?:include(?:_next)?[ \t]*|define[ \t]+\w+[ \t]+(?=["<][\w./+-]+\.[a-z]+[">]))(["<])([^">\r\n\0]+)'
 )
 """A macro that holds a file's name is likely there to be included."""
-_OPENS_LINE = re.compile(rb"(?:\A|[\r\n]|\xef\xbb\xbf|\*/)[ \t]*\Z")
+_OPENS_LINE = lazy_pattern(rb"(?:\A|[\r\n]|\xef\xbb\xbf|\*/)[ \t]*\Z")
 
 
 def entry_for_header(header: Path, database: Database) -> tuple[CompileCommand, bool] | None:

@@ -5,6 +5,8 @@ from enum import Enum, auto
 
 from msgspec import Struct
 
+from warplens.lazy import lazy_pattern
+
 
 class Use(Enum):
     SAFE = auto()
@@ -83,10 +85,10 @@ def _options() -> dict[str, Option]:
 
 OPTIONS = _options()
 PATH_OPTIONS = ("-I", "-isystem", "-iquote", "-idirafter", "-include")
-LINK_TIME = re.compile(r"--?(?:d?lto|dlink-time-opt)|.*\blto_[0-9].*")
+LINK_TIME = lazy_pattern(r"--?(?:d?lto|dlink-time-opt)|.*\blto_[0-9].*")
 """With these, the linker makes the machine code."""
 
-SAFE_FOR_PTXAS = re.compile(
+SAFE_FOR_PTXAS = lazy_pattern(
     r"""-O[0-3] | -v | --verbose | -w | --?(?:
         (?:opt-level|maxrregcount|maxntid|minnctapersm|regUsageLevel|register-usage-level)=[0-9,]+
       | (?:dlcm|dscm|flcm|fscm|def-load-cache|def-store-cache|force-load-cache|force-store-cache)=[a-z]{2}
@@ -96,7 +98,7 @@ SAFE_FOR_PTXAS = re.compile(
       | dont-merge-basicblocks | no-bb-merge | return-at-end | ret-end )""",
     re.VERBOSE,
 )
-SHAPING_HOST_FLAG = re.compile(
+SHAPING_HOST_FLAG = lazy_pattern(
     r"""-pthread | -m(?:arch|cpu)=[\w.+-]+ | -m(?:no-)?(?:avx|s?sse|fma|f16c|bmi|amx|popcnt|lzcnt)[\w.-]*
       | -O(?:[0-3sgz]|fast)? | -std=(?:c|gnu)\+\+\w\w | -nostdinc(?:\+\+)? | -Wno-builtin-macro-redefined
       | -f(?:no-)?(?:signed-char|unsigned-char|short-wchar|short-enums|exceptions|rtti|openmp|permissive|char8_t
@@ -104,7 +106,7 @@ SHAPING_HOST_FLAG = re.compile(
     re.VERBOSE,
 )
 """Host compiler flags that change types or predefined macros, which device code sees too."""
-HOST_ONLY_FLAG = re.compile(
+HOST_ONLY_FLAG = lazy_pattern(
     r"""-W.* | -g.* | -M.* | -[lL].* | -w | -E | -S | -pipe | -pedantic.* | -m64 | -mtune=.* | -mcmodel=.* | -rdynamic
       | -static.* | -shared.* | -pie | -no-canonical-prefixes | --?coverage | --param.* | -m(?:no-)?omit-leaf-.*
       | -f(?:no-)?(?:PI[CE]|pi[ce]|plt|common|visibility.*|stack-.*|cf-protection.*|diagnostics-.*|color-diagnostics
@@ -116,5 +118,5 @@ HOST_ONLY_FLAG = re.compile(
     re.VERBOSE,
 )
 """Those that device code never notices."""
-PLAIN_VALUE = re.compile(r"[\w+.,:=/-]+", re.ASCII)
+PLAIN_VALUE = lazy_pattern(r"[\w+.,:=/-]+", re.ASCII)
 """No shell makes anything else of these."""

@@ -3,9 +3,11 @@
 import re
 import shlex
 
-_WORD = re.compile(r'(?:\\.|"(?:\\.|[^"\\])*"|[^\s"])+|"', re.DOTALL | re.ASCII)
-_ITEM = re.compile(r'(?:\\.|"(?:\\.|[^"\\])*"|[^,])+', re.DOTALL)
-_PATH = re.compile(r'(?:"[^"]*"|[^,])+')
+from warplens.lazy import lazy_pattern
+
+_WORD = lazy_pattern(r'(?:\\.|"(?:\\.|[^"\\])*"|[^\s"])+|"', re.DOTALL | re.ASCII)
+_ITEM = lazy_pattern(r'(?:\\.|"(?:\\.|[^"\\])*"|[^,])+', re.DOTALL)
+_PATH = lazy_pattern(r'(?:"[^"]*"|[^,])+')
 
 
 def _unescaped(text: str) -> str:

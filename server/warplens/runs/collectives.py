@@ -5,6 +5,7 @@ import re
 
 from msgspec import Struct
 
+from warplens.lazy import lazy_pattern
 from warplens.model import UserError
 from warplens.runs.python import START
 from warplens.runs.requirements import Requirement
@@ -16,7 +17,7 @@ OPS = ("all_reduce", "all_gather", "reduce_scatter", "broadcast", "alltoall", "b
 BACKENDS = {"mpi": ("mpi4py", "numpy"), "gloo": ("torch", "numpy"), "nccl": ("torch", "numpy")}
 """Each with the modules that it needs."""
 LEAST_BYTES, MOST_BYTES = 4, 4 << 30
-_SIZE = re.compile(r"([0-9]{1,12})\s*(?:([KMG])i?)?B?", re.IGNORECASE)
+_SIZE = lazy_pattern(r"([0-9]{1,12})\s*(?:([KMG])i?)?B?", re.IGNORECASE)
 _UNITS = {"": 0, "K": 10, "M": 20, "G": 30}
 
 

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from msgspec import Struct
 
 from warplens.devices import Device, find_devices
+from warplens.lazy import cached_property
 from warplens.model import UserError
 from warplens.process import Cancel
 from warplens.runs.confirm import LibraryChecks, check_size
@@ -21,7 +22,7 @@ from warplens.runs.selection import Selection
 from warplens.runs.suites import Suite
 from warplens.runs.verdicts import judge
 from warplens.runs.world import LOST_SECONDS, World, WorldSpec, open_world
-from warplens.structs import cached_property, replace
+from warplens.structs import replace
 
 
 class SuiteRun(Struct, dict=True):

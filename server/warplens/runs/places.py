@@ -5,16 +5,17 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from warplens.lazy import lazy_pattern
 from warplens.runs.results import Place
 
-_THREAD = re.compile(r"^(?=(?:Current thread|Thread|Stack) .*most recent call first)", re.MULTILINE)
-_STACK_FRAME = re.compile(r'File "(.+)", line (\d{1,9}) in ')
-_TRACEBACK_FRAME = re.compile(r'File "(.+)", line (\d{1,9})(?:, in |$)', re.MULTILINE)
-_PYTEST_FRAME = re.compile(r"^(\S.*\.py):(\d{1,9}): ", re.MULTILINE)
-_ALARMING = re.compile(r"assert|panicked|error|fail|^#\d| --> ", re.IGNORECASE)
-_FILE_LINE = re.compile(r"(?<![^\s:'\"(\[])([^\s:'\"(\[]+\.\w+)[:(](\d{1,9})")
-_ESCAPE = re.compile(r"\\(x[0-9a-f]{2}|u[0-9a-f]{4}|U000[0-9a-f]{5})")
-_HARNESS = re.compile(
+_THREAD = lazy_pattern(r"^(?=(?:Current thread|Thread|Stack) .*most recent call first)", re.MULTILINE)
+_STACK_FRAME = lazy_pattern(r'File "(.+)", line (\d{1,9}) in ')
+_TRACEBACK_FRAME = lazy_pattern(r'File "(.+)", line (\d{1,9})(?:, in |$)', re.MULTILINE)
+_PYTEST_FRAME = lazy_pattern(r"^(\S.*\.py):(\d{1,9}): ", re.MULTILINE)
+_ALARMING = lazy_pattern(r"assert|panicked|error|fail|^#\d| --> ", re.IGNORECASE)
+_FILE_LINE = lazy_pattern(r"(?<![^\s:'\"(\[])([^\s:'\"(\[]+\.\w+)[:(](\d{1,9})")
+_ESCAPE = lazy_pattern(r"\\(x[0-9a-f]{2}|u[0-9a-f]{4}|U000[0-9a-f]{5})")
+_HARNESS = lazy_pattern(
     r'^(  File ".*/(_pytest|pluggy|warplens/runs/workers)/.*|  File "<frozen .*|Extension modules: .*)\n?', re.MULTILINE
 )
 MAX_LINE = 2000

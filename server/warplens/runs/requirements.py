@@ -1,16 +1,16 @@
 """What a test needs of the GPUs, and whether a job has it."""
 
-import re
 from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
 from warplens.code.targets import TargetRange, parse_range
 from warplens.devices import Device, describe
+from warplens.lazy import lazy_pattern
 
 SPELLINGS = "nvidia, amd, gpu, gpu-per-rank, gpus>=2, sm_80+, sm_90a|sm_100f or gfx942"
-_COUNT = re.compile(r"gpus\s*>=\s*([0-9]{1,6})")
-_GFX = re.compile(r"gfx[0-9a-f]{3,4}")
+_COUNT = lazy_pattern(r"gpus\s*>=\s*([0-9]{1,6})")
+_GFX = lazy_pattern(r"gfx[0-9a-f]{3,4}")
 _VENDORS = ("nvidia", "amd")
 
 

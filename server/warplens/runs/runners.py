@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
+from warplens.lazy import lazy_pattern
 from warplens.model import UserError
 from warplens.process import Cancel
 from warplens.project.python import OURS, Python
@@ -15,7 +16,7 @@ from warplens.runs.python import ISOLATED, START
 from warplens.runs.suites import Suite
 from warplens.structs import replace
 
-_IMPORT = re.compile(rb"^(?:import|from) (mpi4py|torch)\b", re.MULTILINE)
+_IMPORT = lazy_pattern(rb"^(?:import|from) (mpi4py|torch)\b", re.MULTILINE)
 
 
 class Harness(Struct, frozen=True):

@@ -1,14 +1,13 @@
 """Which of a suite's tests were asked for."""
 
-import re
 from pathlib import Path
 
 from msgspec import Struct
 
+from warplens.lazy import cached_property, lazy_pattern
 from warplens.runs.results import Test, TestResult, TestVerdict
-from warplens.structs import cached_property
 
-_NUMBER = re.compile(r" #\d+$")
+_NUMBER = lazy_pattern(r" #\d+$")
 
 
 class Selection(Struct, frozen=True):

@@ -2,13 +2,13 @@
 
 import glob
 import os
-import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from msgspec import Struct, field
 
+from warplens.lazy import lazy_pattern
 from warplens.model import UserError
 from warplens.project.schema import convert
 from warplens.project.settings import Settings
@@ -17,8 +17,8 @@ from warplens.runs.launchers import LauncherChoice
 from warplens.runs.requirements import SPELLINGS, Requirement, parse_requirement
 from warplens.runs.results import Place
 
-_HEADER = re.compile(rb"(\xef\xbb\xbf)?\s*\[\[\s*suite\s*\]\]")
-_VARIABLE = re.compile(r"\$\{(\w+)\}")
+_HEADER = lazy_pattern(rb"(\xef\xbb\xbf)?\s*\[\[\s*suite\s*\]\]")
+_VARIABLE = lazy_pattern(r"\$\{(\w+)\}")
 
 
 class TestRule(Struct, frozen=True):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from warplens.lazy import lazy_pattern
 from warplens.runs.places import find_place, without_harness
 from warplens.runs.results import Place, RankResult, RankStatus, Test, TestVerdict, Timing, name_ranks
 from warplens.runs.workers.mailbox import Message
@@ -12,12 +13,12 @@ from warplens.runs.world import Rank, World
 from warplens.structs import replace
 
 # What gloo, NCCL and MPI raise in a rank whose peer has died. Such a rank only waited.
-_LOST_PEER = re.compile(
+_LOST_PEER = lazy_pattern(
     r"Connection (closed|reset) by (remote )?peer|Broken pipe|remote process exited|ncclRemoteError|MPI_ERR_PROC_FAILED"
 )
-_OPEN_MPI_ABORT = re.compile(r"(?:MPI_ABORT|SHMEM_ABORT) was invoked on rank (\d+)")
-_INIT_FAILED = re.compile(r"MPI_Init\w*\(argc.{0,200} failed|error occurred in MPI_Init")
-_TROUBLE = re.compile(r"error|assert|fail|fatal", re.IGNORECASE)
+_OPEN_MPI_ABORT = lazy_pattern(r"(?:MPI_ABORT|SHMEM_ABORT) was invoked on rank (\d+)")
+_INIT_FAILED = lazy_pattern(r"MPI_Init\w*\(argc.{0,200} failed|error occurred in MPI_Init")
+_TROUBLE = lazy_pattern(r"error|assert|fail|fatal", re.IGNORECASE)
 _ABORTED = "called MPI_Abort"
 _BLAMED = ("failed", "crashed")
 

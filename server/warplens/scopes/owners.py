@@ -5,7 +5,6 @@ call within a call may be put down to another caller. And code that is moved out
 the code that it is put after. Here such an instruction has several owners, unless the flow of its value picks one.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
@@ -13,6 +12,7 @@ from itertools import groupby
 from warplens.code.function import Function
 from warplens.code.instructions import Instruction, Origin
 from warplens.code.opcodes import words
+from warplens.lazy import lazy_pattern
 
 Chain = tuple[int, ...]
 """The lines of one file that an instruction was made through, the outermost first."""
@@ -21,7 +21,7 @@ Owners = frozenset[Chain]
 UNKNOWN: Chain = (-1,)
 """Among the owners of an instruction that any line may have made."""
 
-_REGISTER = re.compile(r"%[a-z]+[0-9]+")
+_REGISTER = lazy_pattern(r"%[a-z]+[0-9]+")
 _WRITES_NOTHING = words("st red bra brx call bar barrier cp ret exit trap stmatrix sust membar fence")
 _IS_PLUMBING = frozenset(("mov", "cvta"))
 

@@ -4,7 +4,6 @@ The compiler names lines, and gives all statements of a line one place. A loop i
 leave it, which stand on the line of its head. A loop of SASS is known by the PTX that its branches were made of.
 """
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
@@ -16,6 +15,7 @@ from warplens.code.cfg import Loop, falls_through, is_branch
 from warplens.code.function import Function
 from warplens.code.instructions import Instruction, Origin
 from warplens.code.region import exits
+from warplens.lazy import lazy_pattern
 from warplens.scopes.unrolling import copies_by_ptxas, estimated_factor, kinds_of_work, weights
 from warplens.scopes.versions import Paths
 from warplens.source.body import SourceLoop, bodies_on
@@ -25,8 +25,8 @@ from warplens.structs import replace
 Documents = Callable[[str], Document | None]
 """The source of a path that line info names, if it can be read."""
 
-_ENDLESS = re.compile(r"while\s*\(\s*(?:true|1)\s*\)|for\s*\([^;]*;\s*(?:true)?\s*;")
-_LOOPS_INSIDE = re.compile(r"\b(?:fmod|remainder|remquo|[lt]gamma|[jy]n|r?norm|memcpy|memset)f?\s*\(")
+_ENDLESS = lazy_pattern(r"while\s*\(\s*(?:true|1)\s*\)|for\s*\([^;]*;\s*(?:true)?\s*;")
+_LOOPS_INSIDE = lazy_pattern(r"\b(?:fmod|remainder|remquo|[lt]gamma|[jy]n|r?norm|memcpy|memset)f?\s*\(")
 """Library functions that have loops and no lines of their own."""
 TABLE_OF_SINE = "__cudart_i2opi"
 

@@ -9,6 +9,7 @@ from warplens.code.cfg import Loop
 from warplens.code.function import Function
 from warplens.code.instructions import Instruction
 from warplens.code.opcodes import PTX_TYPES, words
+from warplens.lazy import lazy_pattern
 
 _EFFECTS = words("st atom red cp bar barrier mbarrier shfl call mma wmma wgmma tcgen05 stmatrix sust")
 _LOADS = frozenset(("ld", "ldu", "ldmatrix", "tex", "suld"))
@@ -16,7 +17,7 @@ _BOOKKEEPING = frozenset(["mov", "cvt", "cvta", "setp", "selp", "bra", "add", "s
 """On integers: unrolling folds these together."""
 _ONE_FOR_ONE = words("LDG STG STS LDS ATOMG ATOMS RED REDG FFMA FADD FMUL DFMA DADD DMUL HFMA2 BAR SHFL")
 _PLAIN = frozenset(["ld", "st", "atom", "red", "fma", "add", "sub", "mul", "bar", "barrier", "shfl"])
-_STEP = re.compile(r"(?:\+\+|--)\s*\w+\s*\)$|\w+\s*(?:\+\+|--)\s*\)$|[+-]=\s*([0-9]{1,9})[uUlL]*\s*\)$")
+_STEP = lazy_pattern(r"(?:\+\+|--)\s*\w+\s*\)$|\w+\s*(?:\+\+|--)\s*\)$|[+-]=\s*([0-9]{1,9})[uUlL]*\s*\)$")
 _MOST = 1024
 
 

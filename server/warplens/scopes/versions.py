@@ -5,7 +5,7 @@ from graphlib import TopologicalSorter
 from itertools import zip_longest
 
 from warplens.code.cfg import BasicBlock, FlowGraph, Loop
-from warplens.structs import cached_property
+from warplens.lazy import cached_property
 
 
 class Paths:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
+from warplens.lazy import cached_property
 from warplens.model import Code, Diagnostic
 from warplens.source.directives import Directive, Mistake
 from warplens.source.document import Document
@@ -12,7 +13,6 @@ from warplens.source.outline import ItemKind
 from warplens.source.scopes import DeviceBody, device_body_at
 from warplens.source.table import Kind
 from warplens.source.text import Position
-from warplens.structs import cached_property
 
 FILE_KINDS = (Kind.ARCH, Kind.FLAGS, Kind.VARIANT)
 _UNATTACHED = (*FILE_KINDS, Kind.ALLOW)

@@ -10,6 +10,7 @@ from functools import lru_cache
 from msgspec import Struct
 from tree_sitter import Node
 
+from warplens.lazy import cached_property
 from warplens.source.document import Document
 from warplens.source.items import Item
 from warplens.source.outline import MAX_SIGNATURE_TOKENS, ItemKind, opens_body
@@ -18,7 +19,6 @@ from warplens.source.signature import read_signature
 from warplens.source.syntax import captured, parse
 from warplens.source.text import Position, Range
 from warplens.source.tokens import PreprocessorLine, Token, is_macro_name, lex
-from warplens.structs import cached_property
 
 _PREFIX = "void f()"
 

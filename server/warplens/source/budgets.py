@@ -6,6 +6,7 @@ from fractions import Fraction
 
 from msgspec import Struct
 
+from warplens.lazy import lazy_pattern
 from warplens.source.spelling import Misspelling, closest
 
 HELP = {
@@ -34,8 +35,8 @@ EXAMPLES = {
     "bank_conflicts": "bank_conflicts == 0",
 }
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, "==": operator.eq, ">=": operator.ge, ">": operator.gt}
-_LIMIT = re.compile(r"(\w+)\s*(?:\(([^()]*)\))?\s*([<>=!]+)\s*(.*)")
-_AMOUNT = re.compile(r"([0-9]{1,12}(?:\.[0-9]{1,6})?)\s*([K%]?)")
+_LIMIT = lazy_pattern(r"(\w+)\s*(?:\(([^()]*)\))?\s*([<>=!]+)\s*(.*)")
+_AMOUNT = lazy_pattern(r"([0-9]{1,12}(?:\.[0-9]{1,6})?)\s*([K%]?)")
 
 
 class Limit(Struct, frozen=True):

@@ -8,6 +8,7 @@ from functools import lru_cache
 
 from tree_sitter import Node
 
+from warplens.lazy import lazy_pattern
 from warplens.source.body import Body, body_at
 from warplens.source.document import Document
 from warplens.source.syntax import captured, parse, text_of
@@ -15,8 +16,8 @@ from warplens.source.text import Position
 from warplens.source.tokens import Token
 
 _MOST_STEPS = 400
-_INTEGER = re.compile(r"(0x[0-9a-f]+|0b[01]+|[0-9]+)[ulz]*")
-_WHOLE = re.compile(r"(?:(?:const|unsigned|signed|long|short|int|auto|uint|std::|size_t|u?int(?:16|32|64)_t)\s*)+")
+_INTEGER = lazy_pattern(r"(0x[0-9a-f]+|0b[01]+|[0-9]+)[ulz]*")
+_WHOLE = lazy_pattern(r"(?:(?:const|unsigned|signed|long|short|int|auto|uint|std::|size_t|u?int(?:16|32|64)_t)\s*)+")
 _SIZES = {
     **dict.fromkeys(("char", "bool", "int8_t", "uint8_t"), 1),
     **dict.fromkeys(("short", "half", "__half", "__nv_bfloat16", "int16_t", "uint16_t"), 2),

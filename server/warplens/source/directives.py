@@ -7,6 +7,7 @@ from functools import lru_cache
 from msgspec import Struct
 
 from warplens.code.opcodes import PTX_OPCODES
+from warplens.lazy import lazy_pattern
 from warplens.model import FINDINGS, Fix, Span
 from warplens.source.pairs import read_pairs
 from warplens.source.selectors import Selector, parse_selector
@@ -16,11 +17,11 @@ from warplens.structs import replace
 
 MAX_DIRECTIVE_CHARACTERS = 4000
 _LONGEST_NAME = 64
-_NAME = re.compile(
+_NAME = lazy_pattern(
     r"[A-Z]{2}[\w+-]*(?:(?:(?: |-| - ?)(?:SASS|NOT|THEN|NEXT|BUDGET|EQUALS|COUNT|[0-9]+\+?))+(?=[:\[]))?"
 )
-_COUNT = re.compile(r"(.*COUNT)-([0-9]{1,9})(\+?)")
-_TRAILING_NUMBER = re.compile(r"[-_ ]?([0-9]+\+?)$")
+_COUNT = lazy_pattern(r"(.*COUNT)-([0-9]{1,9})(\+?)")
+_TRAILING_NUMBER = lazy_pattern(r"[-_ ]?([0-9]+\+?)$")
 # A near miss of any other name is taken for one only if the rest of the line looks the part: "MARCH: …" is prose.
 _LOOKS_THE_PART = {
     Kind.ARCH: re.compile(r"sm_"),

@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from warplens.code.names import Name
+from warplens.lazy import lazy_pattern
 from warplens.model import Code, Diagnostic, Fix, Severity, Span
 from warplens.source.directives import Directive, Mistake, lacks_its_form, looks_like_a_pattern, read_directive
 from warplens.source.items import Item, Role, read_item
@@ -22,14 +23,14 @@ from warplens.structs import replace
 
 _SLASHES = re.compile(r"\s*(//+!?)<?\s*")
 _BLOCK_MARGIN = re.compile(r"[\s/*!]*")
-_LOWER_CASE_NAME = re.compile(r"(?i)(check[\w+-]*(?=[:\[])|arch(?=: *sm_)|instance(?=: *<)|flags(?=: *-))")
-_BULLET = re.compile(r"(?:[-*+@>\u2022]|[0-9]+[.)])\s*(?=CHECK)")
-_DIRECTIVE = re.compile(
+_LOWER_CASE_NAME = lazy_pattern(r"(?i)(check[\w+-]*(?=[:\[])|arch(?=: *sm_)|instance(?=: *<)|flags(?=: *-))")
+_BULLET = lazy_pattern(r"(?:[-*+@>\u2022]|[0-9]+[.)])\s*(?=CHECK)")
+_DIRECTIVE = lazy_pattern(
     rb"//[/ \t<\x80-\xff]{0,80}(?:[A-Z]{2}|[A-Z\x80-\xff]{4}[^\n]{0,60}:|[Cc]heck[-:\[])|CHECK[-:\[]"
 )
-_NAMES_ONE = re.compile(r"(?i)check|arch|instance|flags|variant|TUNE|LAUNCH|ALLOW")
+_NAMES_ONE = lazy_pattern(r"(?i)check|arch|instance|flags|variant|TUNE|LAUNCH|ALLOW")
 _SUBJECTS = {"VARIANT": "a variant", "LAUNCH": "a launch", "ALLOW": "a finding to allow"}
-_KERNEL_NAME = re.compile(r"((?:::)?(?:[^\W\d]\w*::)*[^\W\d]\w*)\s*(<.*>)?")
+_KERNEL_NAME = lazy_pattern(r"((?:::)?(?:[^\W\d]\w*::)*[^\W\d]\w*)\s*(<.*>)?")
 
 
 class Document(Struct, frozen=True, eq=False):

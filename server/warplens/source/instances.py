@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from warplens.code.names import Name
 from warplens.code.ptx import TAG_PREFIX
+from warplens.lazy import lazy_pattern
 from warplens.source.attach import Kernel, attach
 from warplens.source.directives import Directive
 from warplens.source.document import Document
@@ -22,7 +23,7 @@ from warplens.source.selectors import is_argument_list
 from warplens.source.table import Kind
 from warplens.source.tokens import PreprocessorLine
 
-_WORD = re.compile(r"\w+")
+_WORD = lazy_pattern(r"\w+")
 
 
 class Tag(Struct, frozen=True):

@@ -1,11 +1,11 @@
 """The definitions of a file: each one's name, place, and what it appears to be."""
 
-import re
 from enum import Enum, auto
 
 from msgspec import Struct
 
 from warplens.code.names import Name
+from warplens.lazy import lazy_pattern
 from warplens.model import Span
 from warplens.source.macros import Macros
 from warplens.source.outline import ItemKind, Piece, outermost
@@ -13,7 +13,7 @@ from warplens.source.signature import Signature, read_signature
 from warplens.source.text import Lines
 from warplens.source.tokens import is_macro_name, is_name
 
-_SOUNDS_LIKE_A_KERNEL = re.compile("GLOBAL|KERNEL(?:_ATTRIBUTES)?$")
+_SOUNDS_LIKE_A_KERNEL = lazy_pattern("GLOBAL|KERNEL(?:_ATTRIBUTES)?$")
 
 
 class Role(Enum):

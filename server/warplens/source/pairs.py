@@ -2,7 +2,9 @@
 
 import re
 
-_PAIR = re.compile(r"([^\W\d]\w*)\s*=(?!=)\s*(.+)")
+from warplens.lazy import lazy_pattern
+
+_PAIR = lazy_pattern(r"([^\W\d]\w*)\s*=(?!=)\s*(.+)")
 
 
 def split_list(text: str) -> list[str]:

@@ -5,10 +5,11 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
+from warplens.lazy import lazy_pattern
 from warplens.source.directives import Directive
 from warplens.source.selectors import is_argument_list, split_commas
 
-_PARAMETER = re.compile(r"([A-Za-z_]\w*)\s*=(?!=)\s*(.*)", re.ASCII)
+_PARAMETER = lazy_pattern(r"([A-Za-z_]\w*)\s*=(?!=)\s*(.*)", re.ASCII)
 
 
 class TuneParameter(Struct, frozen=True):

@@ -1,10 +1,10 @@
 """Rid a body of what tree-sitter's grammar stumbles on, with each character kept in its place."""
 
-import re
 from collections.abc import Collection, Sequence
 
 from msgspec import Struct
 
+from warplens.lazy import lazy_pattern
 from warplens.source.tokens import PreprocessorLine, Token, is_macro_name, is_name
 
 _QUALIFIERS = frozenset({"__device__", "__host__", "__shared__", "__restrict__", "__restrict", "__forceinline__"})
@@ -12,7 +12,7 @@ _ATTRIBUTES = frozenset({"_Pragma", "__pragma", "__attribute__", "__align__", "a
 _BEFORE_A_STATEMENT = frozenset({"{", "}", ";", ")", ":", "else", "do"})
 _CONTROL = frozenset({"for", "while", "do", "if", "switch"})
 _KEYWORDS = _CONTROL | {"else", "catch", "return", "constexpr"}
-_SOUNDS_LIKE_A_LOOP = re.compile(r"LOOP|(?:^|_)(?:FOR|FORALL|FOREACH|EACH|REP|REPEAT|WHILE)(?:_|$)")
+_SOUNDS_LIKE_A_LOOP = lazy_pattern(r"LOOP|(?:^|_)(?:FOR|FORALL|FOREACH|EACH|REP|REPEAT|WHILE)(?:_|$)")
 
 
 class Plain(Struct, frozen=True):

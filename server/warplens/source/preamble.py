@@ -1,22 +1,22 @@
 """Where a file can be split after an `#include`: what comes before is slow to compile, and rarely changes."""
 
 import hashlib
-import re
 from functools import lru_cache
 
 from msgspec import Struct
 
 from warplens.encoding import to_bytes
+from warplens.lazy import lazy_pattern
 from warplens.source.tokens import PreprocessorLine, lex
 
 _INCLUDES = ("include", "include_next", "import")
-_INCLUDE_LINE = re.compile(r"#[ \t]*(?:include|import)")
+_INCLUDE_LINE = lazy_pattern(r"#[ \t]*(?:include|import)")
 _LOOK_ON = 2000
 """Characters past the last `#include`, for the `#endif` that may follow it."""
 # What would mean something else, or nothing, in a file that is included from the preamble.
-_BOUND_TO_ITS_FILE = re.compile(r"include_next|GCC[\s\\]+(?:system_header|dependency)")
+_BOUND_TO_ITS_FILE = lazy_pattern(r"include_next|GCC[\s\\]+(?:system_header|dependency)")
 _PLACELESS = (*_INCLUDES, "define", "undef", "if", "ifdef", "ifndef", "elif", "else", "endif")
-_ASKS_FOR_ITS_PLACE = re.compile(r"__(?:LINE|FILE|FILE_NAME)__")
+_ASKS_FOR_ITS_PLACE = lazy_pattern(r"__(?:LINE|FILE|FILE_NAME)__")
 
 
 class Preamble(Struct, frozen=True):

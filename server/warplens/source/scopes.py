@@ -1,12 +1,12 @@
 """What a `[loop]` or a `[here]` covers, and the device function or lambda that a check stands in."""
 
-import re
 from bisect import bisect_left
 from collections.abc import Sequence
 from functools import lru_cache
 
 from msgspec import Struct
 
+from warplens.lazy import lazy_pattern
 from warplens.source.body import Body, SourceLoop, Statement, body_at
 from warplens.source.directives import Directive
 from warplens.source.document import Document
@@ -15,7 +15,7 @@ from warplens.source.text import Position, Range
 from warplens.source.tokens import Token, is_macro_name
 
 _MAKES_NO_CODE = frozenset(("{", "}", ";", "else", "do"))
-_HINT = re.compile(r"\s*(?:#\s*pragma\b.*|_Pragma\(.*\)|[A-Z_]*(?:UNROLL|PRAGMA|LOOP)[A-Z_]*)\s*")
+_HINT = lazy_pattern(r"\s*(?:#\s*pragma\b.*|_Pragma\(.*\)|[A-Z_]*(?:UNROLL|PRAGMA|LOOP)[A-Z_]*)\s*")
 
 
 class Extent(Struct, frozen=True):

@@ -8,9 +8,10 @@ from msgspec import Struct
 
 from warplens.code.names import Name, same_arguments
 from warplens.code.targets import Target, TargetRange, guess_target, not_a_target, parse_range
+from warplens.lazy import lazy_pattern
 from warplens.source.spelling import Misspelling
 
-_LIKE_A_TARGET = re.compile(r"(?i)(?:sm|compute)[_-]?[0-9]")
+_LIKE_A_TARGET = lazy_pattern(r"(?i)(?:sm|compute)[_-]?[0-9]")
 
 
 class CheckScope(StrEnum):

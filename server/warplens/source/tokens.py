@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-_TOKEN = re.compile(
+from warplens.lazy import lazy_pattern
+
+_TOKEN = lazy_pattern(
     r"""
       (?P<newline>\n)
     | (?P<splice>\\[ \t]*\n)

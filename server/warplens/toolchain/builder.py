@@ -4,8 +4,9 @@ import json
 import os
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar
 
@@ -16,12 +17,13 @@ from warplens.code.ptx import Module, for_assembler
 from warplens.code.sass import read_sass
 from warplens.process import Cancel
 from warplens.project.cache import DiskCache, cache_folder, key_of
+from warplens.project.dependencies import Stamps
 from warplens.project.stamps import stamp
 from warplens.toolchain import assemble, shim
 from warplens.toolchain.compile import compile_plainly, compile_plan
 from warplens.toolchain.locate import MissingTool, NoToolchain, find_tool
-from warplens.toolchain.memo import Memo
-from warplens.toolchain.steps import Refused
+from warplens.toolchain.memo import Memo, Turns
+from warplens.toolchain.steps import Refused, plan_ahead
 from warplens.toolchain.unit import Assembled, Compiled, Unit
 
 if TYPE_CHECKING:
@@ -55,11 +57,22 @@ def cores() -> int:
 class Builder:
     """Safe to share between threads. Its methods raise Refused, MissingTool, NotCached and Cancelled."""
 
-    def __init__(self, jobs: int | None = None, disk: bool = True, primed: bool = False, tuning: bool = False) -> None:
-        """`primed` reuses preambles. `tuning` does so whatever the values of TUNE parameters."""
+    def __init__(
+        self,
+        jobs: int | None = None,
+        disk: bool = True,
+        primed: bool = False,
+        tuning: bool = False,
+        one_pass: bool = False,
+    ) -> None:
+        """`primed` reuses preambles. `tuning` does so whatever the values of TUNE parameters.
+
+        `one_pass` is for a command that judges each file once: a header that they share is looked at once.
+        """
         self.jobs = jobs or cores()
         self._slots = threading.Semaphore(self.jobs)
-        self._memo = Memo(_MEMO_BYTES)
+        self._memo, self._turns = Memo(_MEMO_BYTES), Turns()
+        self._stamps: Stamps = cache(stamp) if one_pass else stamp
         self._disk = DiskCache(cache_folder()) if disk else None
         self._is_primed, self._is_tuning = primed or tuning, tuning
         self._made_pool: PrimedPool | None = None
@@ -102,6 +115,7 @@ class Builder:
         self._pool.reserve(*self.slicer.usage())
 
     def compile(self, unit: Unit, job: Job) -> Compiled:
+        plan_ahead(unit.nvcc, assemble.ptxas_words(unit))
         steps = compile_plan(unit)
 
         def make() -> Compiled:
@@ -117,6 +131,11 @@ class Builder:
         texts = [unit.cache_text, *(str(part) for overlay in unit.overlays for part in overlay), repr(unit.links)]
         key = key_of("ptx", space, steps.identity, str(unit.path), str(unit.folder), flags, *texts)
         return self._cached(key, job, make, Compiled)
+
+    def expect(self, texts: Mapping[Path, str]) -> None:
+        """These files are about to be compiled, so what they have in common is read only once."""
+        if self._is_primed and len(texts) > 1:
+            self._pool.expect(texts)
 
     def prime(self, unit: Unit, compiled: Compiled, editing: Path) -> None:
         """Get ready, in the background, for the next edit of the open file that this unit was compiled for."""
@@ -164,7 +183,7 @@ class Builder:
             return known
         if job.cached_only:
             raise NotCached
-        with self._memo.working_on(key, job.cancel):
+        with self._turns.working_on(key, job.cancel):
             if (known := self._known(key, kind)) is not None:
                 return known
             with self._slot(job.cancel):
@@ -179,11 +198,11 @@ class Builder:
             return value
 
     def _known(self, key: str, kind: type[T]) -> T | None:
-        if isinstance(value := self._memo.get(key), kind) and _is_current(value):
+        if isinstance(value := self._memo.get(key), kind) and _is_current(value, stamp):
             return value
         if self._disk and (packed := self._disk.get(key)) is not None:
             with suppress(msgspec.ValidationError):
-                if _is_current(stored := msgspec.convert(json.loads(packed), kind, str_keys=True)):
+                if _is_current(stored := msgspec.convert(json.loads(packed), kind, str_keys=True), self._stamps):
                     self._memo.put(key, stored, len(packed) * _PARSED_GROWTH)
                     return stored
         return None
@@ -205,5 +224,5 @@ def _is_repeatable(value: Compiled | Assembled | str) -> bool:
     return isinstance(value, str) or value.dependencies.is_repeatable
 
 
-def _is_current(value: Compiled | Assembled | str) -> bool:
-    return not isinstance(value, Compiled) or value.dependencies.are_current()
+def _is_current(value: Compiled | Assembled | str, stamps: Stamps) -> bool:
+    return not isinstance(value, Compiled) or value.dependencies.are_current(stamps)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import IO
 
 from warplens.encoding import to_bytes, to_text
+from warplens.lazy import lazy_pattern
 from warplens.process import Cancel, Finished, run, scratch_folder
 from warplens.project.dependencies import Dependencies, is_volatile
 from warplens.project.files import is_saved
@@ -24,7 +25,7 @@ from warplens.toolchain.unit import Compiled, Unit
 _LISTS = ("-D", "-I", "-isystem", "-include")
 _HOST_PATHS = ("-iquote", "-idirafter")
 _HOST = "-DWARPLENS_HOST"
-_PLACEHOLDER = re.compile(r"(?:-I)?WARPLENS_LIST([0-9])")
+_PLACEHOLDER = lazy_pattern(r"(?:-I)?WARPLENS_LIST([0-9])")
 
 
 def nvcc_words(flags: Sequence[Flag]) -> list[str]:

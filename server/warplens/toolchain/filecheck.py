@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from warplens.encoding import to_bytes, to_text
+from warplens.lazy import lazy_pattern
 from warplens.model import UserError
 from warplens.process import Cancel, run, scratch_folder
 from warplens.toolchain.locate import find_filecheck
@@ -14,14 +15,14 @@ from warplens.toolchain.steps import Refused
 
 MAX_SECONDS = 60
 # Any other could make it exit 0 without judging, as --version does, or judge another input.
-_OPTION = re.compile(
+_OPTION = lazy_pattern(
     r"""--?(?: match-full-lines | strict-whitespace | ignore-case | enable-var-scope | allow-empty
              | allow-unused-prefixes | allow-deprecated-dag-overlap )(?:=true|=false)?
       | --?(?: implicit-check-not | comment-prefixes | check-prefix | check-prefixes )=.+ | -D.+=.*""",
     re.VERBOSE,
 )
-_TAKES_VALUE = re.compile(r"--?(?:implicit-check-not|comment-prefixes|check-prefix|check-prefixes)")
-_REPORT = re.compile(
+_TAKES_VALUE = lazy_pattern(r"--?(?:implicit-check-not|comment-prefixes|check-prefix|check-prefixes)")
+_REPORT = lazy_pattern(
     r"^(?:(checks|dump|command line):([0-9]+):([0-9]+): )?(?:FileCheck )?(error|note): (.*)(?:\n(.*))?", re.MULTILINE
 )
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from warplens.lazy import lazy_pattern
 from warplens.model import Severity
 from warplens.structs import replace
 
@@ -16,12 +17,12 @@ _FRONT_END = re.compile(
 _PREPROCESSOR = re.compile(
     rf"(?P<path>\S.*?):(?P<line>[0-9]+):(?:(?P<column>[0-9]+):)? (?P<kind>{_KIND}): (?P<text>.*)"
 )
-_PLACELESS = re.compile(
+_PLACELESS = lazy_pattern(
     rf"(?:(?:<command.line>|[\w.+-]+|At end of source) ?: )?(?P<kind>{_KIND})[^:]{{0,12}}: (?P<text>.*)"
 )
-_PTXAS = re.compile(r"ptxas (?:.*?, line (?P<line>[0-9]+); )?(?P<kind>error|fatal|warning|info) *: (?P<text>.*)")
-_CARET = re.compile(r"\s*\^")
-_REFERENCE = re.compile(r"(.*?) (?:\(declared )?at line ([0-9]+)(?: of (.+?))?\)?")
+_PTXAS = lazy_pattern(r"ptxas (?:.*?, line (?P<line>[0-9]+); )?(?P<kind>error|fatal|warning|info) *: (?P<text>.*)")
+_CARET = lazy_pattern(r"\s*\^")
+_REFERENCE = lazy_pattern(r"(.*?) (?:\(declared )?at line ([0-9]+)(?: of (.+?))?\)?")
 _OUR_DOING = ("#pragma once in main file", "Ptx assembly aborted", "#pragma system_header ignored outside")
 
 

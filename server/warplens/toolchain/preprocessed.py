@@ -7,12 +7,13 @@ from msgspec import Struct
 
 from warplens.code.ptx import unescape
 from warplens.encoding import to_text
+from warplens.lazy import lazy_pattern
 
-_MARKER = re.compile(rb'\n# ([0-9]+) "((?:[^"\\\n]++|\\.)*+)"( 1| 2)?[^\n]*')
-_SEARCH_LIST = re.compile(
+_MARKER = lazy_pattern(rb'\n# ([0-9]+) "((?:[^"\\\n]++|\\.)*+)"( 1| 2)?[^\n]*')
+_SEARCH_LIST = lazy_pattern(
     r'^#include "\.\.\." search starts here:\n(.*?)^End of search list\.\n', re.MULTILINE | re.DOTALL
 )
-_IGNORED = re.compile(r'^ignoring (?:nonexistent|duplicate) directory "(.*)"\n(?:  as it is .*\n)?', re.MULTILINE)
+_IGNORED = lazy_pattern(r'^ignoring (?:nonexistent|duplicate) directory "(.*)"\n(?:  as it is .*\n)?', re.MULTILINE)
 
 
 class Preprocessed(Struct, frozen=True):

@@ -9,25 +9,28 @@ import re
 import shlex
 import threading
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
 
 from warplens.encoding import to_text
-from warplens.process import run, scratch_folder
+from warplens.lazy import lazy_pattern
+from warplens.process import Cancel, run, scratch_folder
 from warplens.process.child import no_room
 from warplens.project.dependencies import Dependencies
 from warplens.project.entries import FLAG_VARIABLES
 from warplens.project.programs import absolute_only, which
 from warplens.project.stamps import Stamp, stamp
 from warplens.toolchain.locate import HOW_TO_INSTALL, MissingTool, NoToolchain, Nvcc
+from warplens.toolchain.memo import Turns
 
 STEM = "WARPLENS_FILE"
 """The placeholder for the input's name."""
 _DRY_RUN_SECONDS = 60
 _MOST_PLANS = 256
-_SETTING = re.compile(r"(\w+)=(.*)")
-_TEMPORARY = re.compile(r"(?:\./)?tmpxft_[0-9a-f]+_[0-9a-f]+-")
+_SETTING = lazy_pattern(r"(\w+)=(.*)")
+_TEMPORARY = lazy_pattern(r"(?:\./)?tmpxft_[0-9a-f]+_[0-9a-f]+-")
 _SCRATCH = "WARPLENS_SCRATCH/"
 _NVCC_VARIABLES = ("PATH", "NVCC_CCBIN")
 _GCC_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH", "GCC_EXEC_PREFIX", "COMPILER_PATH", "LD_LIBRARY_PATH")
@@ -70,19 +73,33 @@ class Plan(Struct, frozen=True):
 
 
 _plans: dict[tuple[object, ...], Plan] = {}
-_lock = threading.Lock()
+_asking = Turns()
 
 
 def plan(nvcc: Nvcc, words: Sequence[str]) -> Plan:
     """`words` must be safe in a shell. Raises Refused and NoToolchain."""
-    key = (nvcc.path, *words, *map(os.environ.get, _NVCC_VARIABLES + _GCC_VARIABLES))
-    with _lock:
+    with _asking.working_on(key := _key(nvcc, words), Cancel()):
         known = _plans.get(key)
         if known is None or any(stamp(path) != taken for path, taken in known.stamps):
             if len(_plans) >= _MOST_PLANS:
                 _plans.clear()
             known = _plans[key] = _dry_run(nvcc, words)
         return known
+
+
+def plan_ahead(nvcc: Nvcc, words: Sequence[str]) -> None:
+    """Start on a plan that will be asked for soon. Whoever asks then hears of any problem."""
+
+    def work() -> None:
+        with suppress(Refused, NoToolchain, OSError):
+            plan(nvcc, words)
+
+    if (key := _key(nvcc, words)) not in _plans and key not in _asking:
+        threading.Thread(target=work, daemon=False).start()
+
+
+def _key(nvcc: Nvcc, words: Sequence[str]) -> tuple[object, ...]:
+    return nvcc.path, *words, *map(os.environ.get, _NVCC_VARIABLES + _GCC_VARIABLES)
 
 
 def _environment(settings: Mapping[str, str]) -> dict[str, str]:

@@ -9,9 +9,9 @@ from msgspec import Struct, field
 from warplens.code.ptx import Module, read_ptx
 from warplens.code.resources import Resources, read_resources
 from warplens.code.targets import Target
+from warplens.lazy import cached_property
 from warplens.project.dependencies import Dependencies
 from warplens.project.flags import Flag
-from warplens.structs import cached_property
 from warplens.toolchain.locate import Nvcc
 from warplens.toolchain.messages import Message, read_messages
 

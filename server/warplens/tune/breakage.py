@@ -5,13 +5,14 @@ from collections.abc import Callable, Sequence
 from itertools import islice
 from random import Random
 
+from warplens.lazy import lazy_pattern
 from warplens.source.document import Document
 from warplens.tune.planning import Entrant, KernelSpace
 from warplens.tune.screening import Screen, Screened
 
 FEWEST, MOST = 8, 16
 _LOOKED_AT = 2000
-_LIMIT = re.compile(r"static assertion|uses too much|Insufficient registers")
+_LIMIT = lazy_pattern(r"static assertion|uses too much|Insufficient registers")
 
 
 def sample_of(team: KernelSpace, can_launch: Callable[[Entrant], bool]) -> list[Entrant]:

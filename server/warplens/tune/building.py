@@ -1,7 +1,6 @@
 """Compile one configuration through the pipeline of `check`, and keep only what tuning needs of it."""
 
 import hashlib
-import re
 import zlib
 from collections.abc import Mapping
 from itertools import count
@@ -17,6 +16,7 @@ from warplens.code.names import Name
 from warplens.code.ptx import Module, read_ptx
 from warplens.code.resources import Resources
 from warplens.encoding import to_bytes, to_text
+from warplens.lazy import lazy_pattern
 from warplens.model import Code, Diagnostic
 from warplens.source.table import Kind
 from warplens.structs import replace
@@ -25,7 +25,7 @@ from warplens.tune.formats import arithmetic_formats
 from warplens.tune.limits import Bounds
 from warplens.tune.signatures import Probe, Slot, next_probe, slots_of
 
-_REDEFINED = re.compile(r"""["'](\w+)["'] (?:macro )?redefined""")
+_REDEFINED = lazy_pattern(r"""["'](\w+)["'] (?:macro )?redefined""")
 _MOST_ROUNDS = 8
 """Of questions about members, and so how deep structs may nest."""
 _settled: dict[tuple[Path, int, tuple[str, ...]], Probe] = {}

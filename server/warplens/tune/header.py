@@ -4,12 +4,13 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
+from warplens.lazy import lazy_pattern
 from warplens.source.selectors import is_argument_list
 from warplens.source.tuning.expressions import Number
 from warplens.tune.store import Winner
 
 OPENING = "// Written by `warplens tune --header`"
-_IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_IDENTIFIER = lazy_pattern(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
 def header_text(winners: Iterable[Winner]) -> str:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from warplens.lazy import lazy_pattern
 from warplens.project.files import read_source
 from warplens.project.stamps import version
 from warplens.source.selectors import split_commas
@@ -65,8 +66,8 @@ _KEYWORDS = frozenset(
     return short signed sizeof static struct switch template this throw true try typedef typename union unsigned using
     virtual void volatile wchar_t while xor""".split()  # noqa: SIM905
 )
-_NOT_CODE = re.compile(r"""//[^\n]*|/\*.*?\*/|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)'""", re.DOTALL)
-_DECLARED = re.compile(r"\b(?!__)([A-Za-z_]\w*+)(?=\s*(?:[;,\[{)]|=(?!=)|:(?!:)|__attribute__|alignas|[A-Z_]{3}|\Z))")
+_NOT_CODE = lazy_pattern(r"""//[^\n]*|/\*.*?\*/|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)'""", re.DOTALL)
+_DECLARED = lazy_pattern(r"\b(?!__)([A-Za-z_]\w*+)(?=\s*(?:[;,\[{)]|=(?!=)|:(?!:)|__attribute__|alignas|[A-Z_]{3}|\Z))")
 
 
 class Member(Struct, frozen=True):

@@ -6,14 +6,15 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from warplens.encoding import to_text
+from warplens.lazy import lazy_pattern
 from warplens.model import UserError
 from warplens.process import Cancel, run
 from warplens.toolchain.locate import MissingTool, Nvcc, find_tool
 from warplens.tune.worker.messages import LAUNCHED
 
 SECONDS = 1800
-_SUMMARY = re.compile(r"RACECHECK SUMMARY: .*\(([0-9]+) errors?, ([0-9]+) warnings?\)")
-_ACCESS = re.compile(r"(Read|Write) access at .*?(?: in (\S+):([0-9]+))?(?: \[.*\])?$", re.MULTILINE)
+_SUMMARY = lazy_pattern(r"RACECHECK SUMMARY: .*\(([0-9]+) errors?, ([0-9]+) warnings?\)")
+_ACCESS = lazy_pattern(r"(Read|Write) access at .*?(?: in (\S+):([0-9]+))?(?: \[.*\])?$", re.MULTILINE)
 
 
 def find_sanitizer(nvcc: Nvcc) -> str:

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from warplens.analysis.inputs import Request
 from warplens.devices import Device
+from warplens.lazy import cached_property
 from warplens.model import Code, Diagnostic, Note
 from warplens.source.directives import Directive
 from warplens.source.document import Document
@@ -15,7 +16,7 @@ from warplens.source.tuning.expressions import Names
 from warplens.source.tuning.lines import WRITTEN, PythonName
 from warplens.source.tuning.space import Config, LineError, empty_space, first_config
 from warplens.source.tuning.spec import Instance, TuneSpec, name_of_other
-from warplens.structs import cached_property, replace
+from warplens.structs import replace
 from warplens.tune.arguments import Scope, Unlaunchable, bind, function_of, launch_shape
 from warplens.tune.building import Built, KernelCode, Order
 from warplens.tune.compilers import Compilers

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from warplens.encoding import to_text
+from warplens.lazy import lazy_pattern
 from warplens.process import Cancel
 from warplens.project.cache import cache_folder, key_of
 from warplens.project.database import FILE_NAME
@@ -23,7 +24,7 @@ NAME = "CMakeLists.txt"
 MAX_FOLDERS = 32
 """How many configured folders the cache keeps."""
 MAX_PROJECTS = 60
-_PROJECT = re.compile(r"(?im)^[ \t]*project[ \t]*\(")
+_PROJECT = lazy_pattern(r"(?im)^[ \t]*project[ \t]*\(")
 _ALWAYS = (
     "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON",
     "-DFETCHCONTENT_FULLY_DISCONNECTED=ON",
@@ -34,11 +35,11 @@ _ALWAYS = (
     "-DCUTLASS_ENABLE_PROFILER=OFF",
 )
 _VARIABLES = ("CUDAARCHS", "CUDAFLAGS", "CUDAHOSTCXX", "CXX", "CXXFLAGS", "CMAKE_BUILD_TYPE", "CMAKE_PREFIX_PATH")
-_ENTRY = re.compile(r"^([\w.+-]+):(\w+)=(.*)$", re.MULTILINE)
-_ASKS_FOR_CUDA = re.compile(
+_ENTRY = lazy_pattern(r"^([\w.+-]+):(\w+)=(.*)$", re.MULTILINE)
+_ASKS_FOR_CUDA = lazy_pattern(
     r"(?:[^_]+_)*?(?:(?:USE|WITH|ENABLE|BUILD)_)?(?:CUDA|GPU)(?:_(?:ENABLED?|SUPPORT|BACKEND))?"
 )
-_NEGATED = re.compile(r"(?:^|_)(?:NO|DISABLE|WITHOUT|SKIP|SYSTEM|ONLY|STATIC|DEBUG|CLANG)(?:_|$)|^CMAKE_")
+_NEGATED = lazy_pattern(r"(?:^|_)(?:NO|DISABLE|WITHOUT|SKIP|SYSTEM|ONLY|STATIC|DEBUG|CLANG)(?:_|$)|^CMAKE_")
 _PARTS = {"TEST": "TEST|TESTS|TESTING", "EXAMPLE": "EXAMPLES?", "SAMPLE": "SAMPLES?", "BENCH": "BENCH|BENCHMARKS?"}
 
 

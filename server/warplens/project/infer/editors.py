@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from warplens.lazy import lazy_pattern
 from warplens.model import UserError
 from warplens.project.cache import key_of
 from warplens.project.command import CompileCommand
@@ -20,13 +21,13 @@ from warplens.project.infer.tree import text_of
 from warplens.project.options import OPTIONS, Use
 from warplens.structs import replace
 
-_WITH_A_VALUE = re.compile(r"(-[DUI]|-isystem|-iquote|-idirafter|-include)=?(.*)", re.DOTALL)
-_FOR_THE_INDEXER = re.compile(r"__(?!CUDA_NO_)|(?:thread|block)Idx|(?:block|grid)Dim")
+_WITH_A_VALUE = lazy_pattern(r"(-[DUI]|-isystem|-iquote|-idirafter|-include)=?(.*)", re.DOTALL)
+_FOR_THE_INDEXER = lazy_pattern(r"__(?!CUDA_NO_)|(?:thread|block)Idx|(?:block|grid)Dim")
 """Macros that make an editor take the file for device code. The compiler defines its own."""
-_COMPILERS_OWN = re.compile(r"/usr/(?:local/)?include(?:/c\+\+.*|/[\w-]+-linux-gnu.*)?/?|.*/lib/(?:gcc|clang)/.*")
+_COMPILERS_OWN = lazy_pattern(r"/usr/(?:local/)?include(?:/c\+\+.*|/[\w-]+-linux-gnu.*)?/?|.*/lib/(?:gcc|clang)/.*")
 _DATABASE = "--compile-commands="
 """Among the words that are read, this stands before the path of a database."""
-_OLD_STANDARD = re.compile(r"--?std=(?!(?:c|gnu)\+\+(?:17|2))")
+_OLD_STANDARD = lazy_pattern(r"--?std=(?!(?:c|gnu)\+\+(?:17|2))")
 
 
 class _Configuration(msgspec.Struct, rename="camel"):

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from warplens.lazy import lazy_pattern
 from warplens.project.files import include_folder
 from warplens.project.flags import Flag, Route
 from warplens.project.infer.inquiry import Inquiry
@@ -21,7 +22,7 @@ from warplens.project.infer.search import Holders, holders_of
 from warplens.project.infer.tree import MAX_ENTRIES, MAX_FOLDERS, empty_submodules
 from warplens.project.settings import HOW_TO_TRUST
 
-_MISSING = re.compile(r"(.+): No such file or directory|'(.+)' file not found")
+_MISSING = lazy_pattern(r"(.+): No such file or directory|'(.+)' file not found")
 _MOST_NAMED = 6
 
 

@@ -10,6 +10,7 @@ from glob import escape, glob
 
 from msgspec import Struct
 
+from warplens.lazy import lazy_pattern
 from warplens.model import UserError
 from warplens.process import run
 from warplens.project.cache import key_of
@@ -21,7 +22,7 @@ from warplens.project.python import project_python
 TORCHS_GENERATED = "c10/cuda/impl/cuda_cmake_macros.h"
 _PYTHON_SECONDS = 20
 _ASK = "import json, sys, sysconfig; print(json.dumps([sysconfig.get_path('include'), *sys.path]))"
-_TORCH_HEADER = re.compile(r"(?:torch|ATen|c10|caffe2)/")
+_TORCH_HEADER = lazy_pattern(r"(?:torch|ATen|c10|caffe2)/")
 _WHEELS = {
     r"cublas|nvblas": "nvidia-cublas",
     r"curand": "nvidia-curand",

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from warplens.encoding import to_text
+from warplens.lazy import lazy_pattern
 from warplens.process import Cancel
 from warplens.project.command import parse_command
 from warplens.project.files import HOST_SUFFIXES, is_header
@@ -24,14 +25,14 @@ SECONDS = 30
 MAX_GOALS = 200
 _MOST_SUBSTITUTIONS, _SUBSTITUTION_SECONDS = 8, 10
 NAMES = ("GNUmakefile", "makefile", "Makefile")
-_SOURCE = re.compile(rf"""(?<![^\s/"'])[^\s/"']+(?:\.cu|{"|".join(map(re.escape, HOST_SUFFIXES))})(?![\w.])""")
-_FOLDER = re.compile(r"(?:# )?\S*make(?:\[\d+\])?: (Entering|Leaving) directory [`'](.*)'")
-_RULES = re.compile(r"^# Make data base, printed on .*?^# Finished Make data base on ", re.MULTILINE | re.DOTALL)
-_RULE = re.compile(r"^([^\s#:=]+)::? ([^=\n]*\.cu\b[^=\n]*)$", re.MULTILINE)
-_VARIABLE = re.compile(r"\$+[({]?(\w+)|\b(\w+)[ \t]*[?+]=|\bifn?def[ \t]+(\w+)")
-_DEFAULT = re.compile(r"^(\w+)[ \t]*\?=[ \t]*(\S*)[ \t\r]*$", re.MULTILINE)
-_NAME_WITH_VARIABLE = re.compile(r"(?<![^\s=])([\w./-]*)\$[({](\w+)[)}]([\w./-]*\.cu)\b")
-_REQUEST = re.compile(r"\b[Ss]et ([A-Z]\w*)(?: to(?: one of:?)? |=)((?:[A-Z\d]|sm_)\w*(?:(?:,? or |, | ?\| ?)\w+)*)")
+_SOURCE = lazy_pattern(rf"""(?<![^\s/"'])[^\s/"']+(?:\.cu|{"|".join(map(re.escape, HOST_SUFFIXES))})(?![\w.])""")
+_FOLDER = lazy_pattern(r"(?:# )?\S*make(?:\[\d+\])?: (Entering|Leaving) directory [`'](.*)'")
+_RULES = lazy_pattern(r"^# Make data base, printed on .*?^# Finished Make data base on ", re.MULTILINE | re.DOTALL)
+_RULE = lazy_pattern(r"^([^\s#:=]+)::? ([^=\n]*\.cu\b[^=\n]*)$", re.MULTILINE)
+_VARIABLE = lazy_pattern(r"\$+[({]?(\w+)|\b(\w+)[ \t]*[?+]=|\bifn?def[ \t]+(\w+)")
+_DEFAULT = lazy_pattern(r"^(\w+)[ \t]*\?=[ \t]*(\S*)[ \t\r]*$", re.MULTILINE)
+_NAME_WITH_VARIABLE = lazy_pattern(r"(?<![^\s=])([\w./-]*)\$[({](\w+)[)}]([\w./-]*\.cu)\b")
+_REQUEST = lazy_pattern(r"\b[Ss]et ([A-Z]\w*)(?: to(?: one of:?)? |=)((?:[A-Z\d]|sm_)\w*(?:(?:,? or |, | ?\| ?)\w+)*)")
 _OF_THE_MOMENT = ("_", "PWD", "OLDPWD", "SHLVL", "PATH", "TERM", "MAKEFLAGS", "MAKELEVEL")
 
 

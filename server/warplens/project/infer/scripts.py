@@ -1,11 +1,11 @@
 """Flags from setup.py, or from another Python script near the file that builds it."""
 
 import os
-import re
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+from warplens.lazy import lazy_pattern
 from warplens.process import Cancel
 from warplens.project.cache import key_of
 from warplens.project.infer.inquiry import Inferred, Inquiry, Waiter
@@ -17,7 +17,7 @@ from warplens.structs import replace
 
 MAX_SCRIPTS = 500
 """How many of the nearest Python files are looked into."""
-_VARIABLE = re.compile(r"""["']([A-Z][A-Z0-9_]+)["']""")
+_VARIABLE = lazy_pattern(r"""["']([A-Z][A-Z0-9_]+)["']""")
 
 
 def from_scripts(inquiry: Inquiry) -> Iterator[Inferred]:

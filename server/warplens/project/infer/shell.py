@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterable
 from itertools import islice
 from pathlib import Path
 
+from warplens.lazy import lazy_pattern
 from warplens.project.files import HEADER_SUFFIXES, HOST_SUFFIXES
 from warplens.project.infer.tree import text_of
 
 MAX_FILES = 200
-_EXPANSION = re.compile(r"'[^']*'|\\.|`([^`]*)`|\$\(((?:[^()]|\([^()]*\))*)\)|\$(\w+|\{\w+\})")
-_LOOKS_AROUND = re.compile(r"(?m)^.*(?:\$[({](?:shell|file|wildcard)\b|!=|`|\$\$\().*")
-_WORD = re.compile(r"[\w./*+-]*\w[\w./*+-]*")
+_EXPANSION = lazy_pattern(r"'[^']*'|\\.|`([^`]*)`|\$\(((?:[^()]|\([^()]*\))*)\)|\$(\w+|\{\w+\})")
+_LOOKS_AROUND = lazy_pattern(r"(?m)^.*(?:\$[({](?:shell|file|wildcard)\b|!=|`|\$\$\().*")
+_WORD = lazy_pattern(r"[\w./*+-]*\w[\w./*+-]*")
 _UNKNOWN = "$unknown"
 
 

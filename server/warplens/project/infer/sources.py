@@ -1,9 +1,9 @@
 """Ask the sources of flags in turn, until one builds the file."""
 
 import os
-import re
 from collections.abc import Iterator
 
+from warplens.lazy import lazy_pattern
 from warplens.project.command import CompileCommand
 from warplens.project.infer import cmake, editors, make
 from warplens.project.infer.inquiry import Inferred, Inquiry
@@ -12,7 +12,7 @@ from warplens.project.programs import which
 from warplens.project.settings import HOW_TO_TRUST
 from warplens.structs import replace
 
-_NO_TARGET = re.compile(
+_NO_TARGET = lazy_pattern(
     r"(?:--?(?:gencode|generate-code|arch|gpu-architecture|code|gpu-code)=)?(?:arch=)?(?:compute|sm)_(?![1-9]\d).*"
 )
 """What is left of a target that a build file asks the GPU for, where there is none."""

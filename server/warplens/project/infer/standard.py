@@ -3,9 +3,11 @@
 import re
 from collections.abc import Sequence
 
+from warplens.lazy import lazy_pattern
+
 LATER = 20
-_ASKS = re.compile(r"(?i)(?:#error|static assertion).*c\+\+ ?(17|20)")
-_OF_THE_LATER = re.compile(
+_ASKS = lazy_pattern(r"(?i)(?:#error|static assertion).*c\+\+ ?(17|20)")
+_OF_THE_LATER = lazy_pattern(
     r"""\b(?:concept|requires|consteval|constinit|char8_t|using\ enum|nontype|non-type|lambda|auto|virtual)\b | <=>
       | [cC]\+\+ ?20 | __cplusplus | "(?:\w+::)*std(?:::\w+)*"\ has\ no\ member | std::(?:numbers|ranges|views)""",
     re.VERBOSE,

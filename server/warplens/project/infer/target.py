@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 
 from warplens.code.targets import DEFAULT_TARGET, Target, TargetRange
+from warplens.lazy import lazy_pattern
 
 MAX_TARGETS = 4
 """Of a build file that names more, only those that the code calls for are compiled."""
@@ -22,7 +23,7 @@ _FEATURES = {
     Target(80): r"cp\.async|\.bf16|\.tf32|redux\.sync|__reduce_\w+_sync|mbarrier|m16n8k16|\bS[Mm]80|__nv_bfloat16|tf32",
 }
 """As PTX, CUDA and CUTLASS spell them."""
-_STRING = re.compile(r"\$str\w*(?:\$\w+)?\[\d+\] = \{([\d, ]+)\}")
+_STRING = lazy_pattern(r"\$str\w*(?:\$\w+)?\[\d+\] = \{([\d, ]+)\}")
 
 
 @cache

@@ -10,6 +10,8 @@ from enum import Enum, auto
 import regex
 from msgspec import Struct
 
+from warplens.lazy import lazy_pattern
+
 _GROUPS = rb"""(?x)(?(DEFINE)
     (?<literal> (?<=R)"(?<delimiter>[^\s()\\]{0,16})\((?s:.*?)\)\g<delimiter>" | "(?:[^"\\\n]++|\\.)*+"
               | '(?:[^'\\\n]|\\.[0-9a-fA-F]*+)' | ' | \#[^\n]*+ )
@@ -26,20 +28,20 @@ _NOISE = regex.compile(
     | \b(?:__attribute__|alignas|(?:__)?asm(?:__)?|decltype|__typeof__|noexcept|throw|explicit|requires)\s*(?&parens)"""
 )
 _NESTED = regex.compile(_GROUPS + rb"\boperator\b\s*(?:\(\s*\))?[^(]*+ | (?&parens) | (?&angles) | (?&braces)")
-_POINTER = re.compile(
+_POINTER = lazy_pattern(
     rb"\(\s*[*&]\s*(\w+)\s*\)\s*(?:\([^()]*\)|(?=[(\[]))|\(\s*(\w+)\s*\)\s*(?=\()"
     rb"|\(\s*[*&]\s*(\w+\s*\([^()]*\))\s*\)\s*(?=[(\[])"
 )
 _NAME = rb"((?:::\s*)?(?:\w++\s*(?:<>\s*)?::\s*)*+~?\w++)"
-_NAMESPACE = re.compile(rb"\s*(?:inline\s+)?namespace\b[\w\s:]*|\s*extern\s*\"C\+*\"\s*")
-_CLASS = re.compile(rb"\b(struct|class|union|enum(?:\s+class|\s+struct)?)\b\s*%b?\s*(<>)?\s*(?::.*)?$" % _NAME, re.S)
-_FUNCTION = re.compile(rb"[^=(]*?(?<![\w:])%b\s*(?:<>\s*)?\(\)" % _NAME)
-_DECLARATOR = re.compile(rb"(?<![\w:])%b\s*(<>)?\s*(?:\[[^\]]*\]\s*)*(?:=[^,]*|\{\}\s*)?(?:,|$)" % _NAME)
-_ENUMERATOR = re.compile(rb"[{,]\s*(?:#[^\n]*\s*)*(\w+)")
-_NAMELESS = re.compile(rb"\s*(?:static_assert|_Static_assert|(?:extern\s+)?template)\b")
-_REQUIREMENT = re.compile(rb"\brequires\s*(?:\([^()]*\)\s*)?$")
-_GOES_ON = re.compile(rb"\s*(?:[{,]|\.\.\.)")
-_TAIL = re.compile(rb"(?:\s|#[^\n]*)*+[-+*/|&?<>=;,.(\[]")
+_NAMESPACE = lazy_pattern(rb"\s*(?:inline\s+)?namespace\b[\w\s:]*|\s*extern\s*\"C\+*\"\s*")
+_CLASS = lazy_pattern(rb"\b(struct|class|union|enum(?:\s+class|\s+struct)?)\b\s*%b?\s*(<>)?\s*(?::.*)?$" % _NAME, re.S)
+_FUNCTION = lazy_pattern(rb"[^=(]*?(?<![\w:])%b\s*(?:<>\s*)?\(\)" % _NAME)
+_DECLARATOR = lazy_pattern(rb"(?<![\w:])%b\s*(<>)?\s*(?:\[[^\]]*\]\s*)*(?:=[^,]*|\{\}\s*)?(?:,|$)" % _NAME)
+_ENUMERATOR = lazy_pattern(rb"[{,]\s*(?:#[^\n]*\s*)*(\w+)")
+_NAMELESS = lazy_pattern(rb"\s*(?:static_assert|_Static_assert|(?:extern\s+)?template)\b")
+_REQUIREMENT = lazy_pattern(rb"\brequires\s*(?:\([^()]*\)\s*)?$")
+_GOES_ON = lazy_pattern(rb"\s*(?:[{,]|\.\.\.)")
+_TAIL = lazy_pattern(rb"(?:\s|#[^\n]*)*+[-+*/|&?<>=;,.(\[]")
 """What may follow braces that are not a function's body."""
 _LARGE = 1 << 20
 """Such a text is read in the background, and lets other threads go first. A smaller one is being waited for."""

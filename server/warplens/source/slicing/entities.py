@@ -1,13 +1,12 @@
 """A declaration in its place: what it needs, and what it is needed for."""
 
-import re
 from collections.abc import Container, Iterator
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from warplens.lazy import cached_property, lazy_pattern
 from warplens.source.slicing.declarations import Declaration, Species, declaration_at, distinguishing
-from warplens.structs import cached_property
 
 if TYPE_CHECKING:
     from warplens.source.slicing.index import Index, Mentions
@@ -16,16 +15,16 @@ Scope = tuple[bytes, ...]
 """A namespace's path, without the inline and the anonymous ones."""
 Symbol = tuple[Scope, bytes]
 
-_ON_DEVICE = re.compile(rb"__attribute__\s*\(\(\s*(?:device|global)\s*\)\)")
-_KERNEL = re.compile(rb"__attribute__\s*\(\(\s*global\s*\)\)")
-_SEEN_INTO = re.compile(rb"\b(?:constexpr|consteval|auto)\b")
-_LABELS = re.compile(rb"(?:(?:public|protected|private)\s*:|\s+|#(?!pragma pack)[^\n]*)*")
-_LABEL = re.compile(rb"(?:public|protected|private)\s*:")
-_SHAPES_ITS_CLASS = re.compile(rb"\b(?:virtual|override|final|friend)\b|\busing\b[^=]*\Z")
-_TAKES_NO_ROOM = re.compile(rb"\b(?:using|typedef|static)\b")
-_COMPUTED = re.compile(rb"\b(?:typename|decltype|sizeof|\w*(?:void_t|enable_if|conditional)\w*)\b|=")
+_ON_DEVICE = lazy_pattern(rb"__attribute__\s*\(\(\s*(?:device|global)\s*\)\)")
+_KERNEL = lazy_pattern(rb"__attribute__\s*\(\(\s*global\s*\)\)")
+_SEEN_INTO = lazy_pattern(rb"\b(?:constexpr|consteval|auto)\b")
+_LABELS = lazy_pattern(rb"(?:(?:public|protected|private)\s*:|\s+|#(?!pragma pack)[^\n]*)*")
+_LABEL = lazy_pattern(rb"(?:public|protected|private)\s*:")
+_SHAPES_ITS_CLASS = lazy_pattern(rb"\b(?:virtual|override|final|friend)\b|\busing\b[^=]*\Z")
+_TAKES_NO_ROOM = lazy_pattern(rb"\b(?:using|typedef|static)\b")
+_COMPUTED = lazy_pattern(rb"\b(?:typename|decltype|sizeof|\w*(?:void_t|enable_if|conditional)\w*)\b|=")
 """From here on, a signature may name a class that no argument has."""
-_NESTED_NAME = re.compile(rb">\s*::\s*\w")
+_NESTED_NAME = lazy_pattern(rb">\s*::\s*\w")
 _CLASSES = (Species.CLASS, Species.SPECIALIZATION)
 
 

@@ -1,26 +1,26 @@
 """Look names up in preprocessed C++, by namespace."""
 
-import re
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from warplens.lazy import lazy_pattern
 from warplens.source.slicing.declarations import Declaration, Species, split
 from warplens.source.slicing.entities import Entity, Scope, Symbol, spare_name
 
-_MARKER = re.compile(rb'\n# ([0-9]+) ("[^\n]*")([ 0-9]*)')
-_NO_CODE = re.compile(rb'# [0-9]+ "[^\n]*|"(?:[^"\\\n]++|\\.)*+"|__attribute__\(\(\w+\)\)')
+_MARKER = lazy_pattern(rb'\n# ([0-9]+) ("[^\n]*")([ 0-9]*)')
+_NO_CODE = lazy_pattern(rb'# [0-9]+ "[^\n]*|"(?:[^"\\\n]++|\\.)*+"|__attribute__\(\(\w+\)\)')
 # These may stand before `::` with no bearing on the name.
-_KEYWORD = re.compile(
+_KEYWORD = lazy_pattern(
     rb"\b(?:return|typename|template|const|constexpr|volatile|static|inline|extern|friend|else|case|do|new|using|typedef"
     rb"|struct|class|enum|union|public|protected|private|virtual|requires|operator|namespace|not|and|or|noexcept"
     rb"|void|bool|char|short|int|long|float|double|unsigned|signed|auto|if|for|while|sizeof|decltype)\b"
 )
-_MENTION = re.compile(rb"(?:(\.(?<!\.\.)|(?<=[\w\]])->)\s*)?((?:::\s*)?\b[A-Za-z_]\w*+(?:\s*::\s*\w++)*+)\s*([(<])?")
-_NOMINATION = re.compile(rb"\b(?:using\s+namespace|namespace\s+(\w+)\s*=)\s*([\w\s:]+)")
+_MENTION = lazy_pattern(rb"(?:(\.(?<!\.\.)|(?<=[\w\]])->)\s*)?((?:::\s*)?\b[A-Za-z_]\w*+(?:\s*::\s*\w++)*+)\s*([(<])?")
+_NOMINATION = lazy_pattern(rb"\b(?:using\s+namespace|namespace\s+(\w+)\s*=)\s*([\w\s:]+)")
 _NOWHERE: frozenset[Scope] = frozenset()
-_WORD = re.compile(rb"\w+")
-_SUFFIX = re.compile(rb'operator\s*""\s*(\w+)')
-_ALIAS = re.compile(rb"\b(?:typedef|using)\b")
+_WORD = lazy_pattern(rb"\w+")
+_SUFFIX = lazy_pattern(rb'operator\s*""\s*(\w+)')
+_ALIAS = lazy_pattern(rb"\b(?:typedef|using)\b")
 
 
 class Mentions(NamedTuple):

@@ -9,18 +9,19 @@ from msgspec import Struct
 
 from warplens.code.ptx import TAG_PREFIX
 from warplens.encoding import to_bytes
+from warplens.lazy import lazy_pattern
 from warplens.source.slicing.entities import Entity
 from warplens.source.slicing.index import Index
 from warplens.source.slicing.slice import reached
 from warplens.source.tokens import PreprocessorLine, lex
 
 _INCLUDES = ("include", "include_next", "import")
-_INCLUDE_LINE = re.compile(r"#[ \t]*(?:include|import)")
+_INCLUDE_LINE = lazy_pattern(r"#[ \t]*(?:include|import)")
 _LONGEST_INCLUDE = 1000
-_STEP = re.compile(rb'\n# ([0-9]+) "([^\n]*)" ([12])[ 34]*(?=\n)')
-_MACRO = re.compile(rb"\n#(?:define|undef) [^\n]*+")
+_STEP = lazy_pattern(rb'\n# ([0-9]+) "([^\n]*)" ([12])[ 34]*(?=\n)')
+_MACRO = lazy_pattern(rb"\n#(?:define|undef) [^\n]*+")
 _TAG = TAG_PREFIX.encode()
-_GAP = re.compile(rb"\n#pragma warplens_include ([0-9]+)")
+_GAP = lazy_pattern(rb"\n#pragma warplens_include ([0-9]+)")
 
 
 class EditedFile:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any
 
+from warplens.lazy import lazy_pattern
 from warplens.source.tuning.types import element_of
 from warplens.structs import Keyed
 
@@ -17,7 +18,7 @@ Names = Mapping[str, Value]
 MAX_DEPTH = 100
 MAX_BITS = 128
 _Node = Callable[[Names], Any]
-_SUFFIX = re.compile(r"(?<![\w.\"'])(?:((?:\d+\.\d*|\.\d+|\d+(?=e))(?:e[+-]?\d+)?)[fF]|(0x[\da-fA-F]+|\d+)[uUlL]+)\b")
+_SUFFIX = lazy_pattern(r"(?<![\w.\"'])(?:((?:\d+\.\d*|\.\d+|\d+(?=e))(?:e[+-]?\d+)?)[fF]|(0x[\da-fA-F]+|\d+)[uUlL]+)\b")
 _FROM_C = {"&&": "and", "||": "or", "?": "a if c else b", "!": "not"}
 
 

@@ -5,6 +5,7 @@ import re
 
 from msgspec import Struct
 
+from warplens.lazy import lazy_pattern
 from warplens.source.directives import Directive
 from warplens.source.pairs import split_list
 from warplens.source.spelling import Misspelling, closest
@@ -27,13 +28,13 @@ LAUNCH_KEYS = ("grid", "block", "smem", "cluster")
 TENSOR_MAP = "tensor_map"
 
 _NAME = r"[^\W\d]\w*"
-_PAIR = re.compile(rf"({_NAME})\s*=(?!=)\s*(.*)")
+_PAIR = lazy_pattern(rf"({_NAME})\s*=(?!=)\s*(.*)")
 _PATH = rf"{_NAME}(?:\.{_NAME}(?:\[[0-9]{{1,9}}\])*)*"
 """A parameter, or a member of one: `p.inputs[0].rows`."""
-_ARGUMENT = re.compile(rf"({_PATH}(?:\.\*)?)\s*=(?!=)\s*(.*)")
-_HOOK = re.compile(rf"(.+\.py)\s*:\s*({_NAME})")
-_KERNEL = re.compile(rf"(?:::)?((?:{_NAME}::)*{_NAME})\s*(<.*>)?")
-_CALL = re.compile(rf"({_NAME})\s*\((.*)\)")
+_ARGUMENT = lazy_pattern(rf"({_PATH}(?:\.\*)?)\s*=(?!=)\s*(.*)")
+_HOOK = lazy_pattern(rf"(.+\.py)\s*:\s*({_NAME})")
+_KERNEL = lazy_pattern(rf"(?:::)?((?:{_NAME}::)*{_NAME})\s*(<.*>)?")
+_CALL = lazy_pattern(rf"({_NAME})\s*\((.*)\)")
 
 
 class PythonName(Struct, frozen=True):

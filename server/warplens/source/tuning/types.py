@@ -4,6 +4,8 @@ import re
 
 from msgspec import Struct
 
+from warplens.lazy import lazy_pattern
+
 _SCALARS = {
     "f64": ("double",),
     "f32": ("float",),
@@ -21,10 +23,12 @@ _SCALARS = {
     "i64": ("long", "long long", "int64_t", "ptrdiff_t"),
     "u64": ("unsigned long", "unsigned long long", "uint64_t", "size_t"),
 }
-_VECTOR = re.compile(r"(u?)(char|short|int|longlong|long|float|double|(?:__)?half|(?:__)?nv_bfloat16)([1-4])(?:_\d+a)?")
-_FP8_VECTOR = re.compile(r"__nv_fp8x([24])_(e4m3|e5m2)")
+_VECTOR = lazy_pattern(
+    r"(u?)(char|short|int|longlong|long|float|double|(?:__)?half|(?:__)?nv_bfloat16)([1-4])(?:_\d+a)?"
+)
+_FP8_VECTOR = lazy_pattern(r"__nv_fp8x([24])_(e4m3|e5m2)")
 _BY_NAME = {name: scalar for scalar, names in _SCALARS.items() for name in names}
-_QUALIFIER = re.compile(r"\b(?:const|volatile|restrict|__restrict|__restrict__|__grid_constant__)\b")
+_QUALIFIER = lazy_pattern(r"\b(?:const|volatile|restrict|__restrict|__restrict__|__grid_constant__)\b")
 
 
 class Element(Struct, frozen=True):

@@ -4,8 +4,8 @@ import math
 import os
 import threading
 import time
-from collections import OrderedDict
-from collections.abc import Hashable, Iterator
+from collections import Counter, OrderedDict
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
@@ -42,6 +42,7 @@ _Editor = tuple[Path, Path, Hashable]
 class _Lease(Struct, eq=False):
     compiler: PrimedCompiler
     users: int = 0
+    is_started: bool = False
     used: float = field(default_factory=time.monotonic)
     editors: set[_Editor] = field(default_factory=set)
 
@@ -53,7 +54,7 @@ class PrimedPool:
     """Safe to share between threads.
 
     A file that is being edited or tuned gets its longest preamble at once. Any other gets the longest that it has in
-    common with an earlier file, so a lone file pays nothing.
+    common with an earlier or expected file, so a lone file pays nothing.
     """
 
     def __init__(self, disk: DiskCache | None, is_tuning: bool = False) -> None:
@@ -62,11 +63,17 @@ class PrimedPool:
         self._changed = threading.Condition()
         self._leases: OrderedDict[Hashable, _Lease] = OrderedDict()
         self._seen: dict[Hashable, None] = {}
+        self._expected: set[tuple[Path, bytes | None]] = set()
         self._failed: dict[Hashable, tuple[float, Dependencies]] = {}
         self._include_lines: dict[_Editor, int] = {}
         self._reserved = 0, 0
         self._turns = threading.Semaphore(_AT_ONCE)
         self._closed, self._is_watched = Cancel(), False
+
+    def expect(self, texts: Mapping[Path, str]) -> None:
+        """These files are about to be compiled, likely with the same flags."""
+        heads = Counter((path.parent, each.digest) for path, text in texts.items() for each in find_preambles(text))
+        self._expected = {head for head, count in heads.items() if count > 1 and head[1] is not None}
 
     def compile(self, unit: Unit, steps: Plan, job: Job) -> Compiled | None:
         """None whenever plain nvcc must answer. Raises Refused and Cancelled."""
@@ -75,9 +82,12 @@ class PrimedPool:
             replace(unit, flags=tuple(flag for flag in unit.flags if flag not in late)),
             [flag.value or "" for flag in late],
         )
-        with self._using(self._choose(unit, steps, job)) as found:
-            if found:
+        with self._using(chosen := self._choose(unit, steps, job)) as found:
+            if chosen and found:
                 compiler, preamble = found
+                if chosen[1].is_started:  # While another thread reads the preamble.
+                    self_test(unit, steps, self._disk, job.cancel)
+                chosen[1].is_started = True
                 if macros and compiler.mentions([macro.partition("=")[0] for macro in macros], job.cancel):
                     raise Unsuited
                 if not (body := compiler.expand(unit, preamble, job.cancel, macros)):
@@ -142,7 +152,8 @@ class PrimedPool:
             preambles = [each for each in preambles if max(each.includes, default=0) < line]
         keys = {(command, _identity(unit, each)): each for each in reversed(preambles)}
         with self._changed:
-            wanted = [key for key in keys if editor or self._is_tuning or key in self._seen]
+            expected = {key for key, each in keys.items() if (unit.folder, each.digest) in self._expected}
+            wanted = [key for key in keys if editor or self._is_tuning or key in self._seen or key in expected]
             for each in keys:
                 _remember(self._seen, each, None)
             usable = (key for key in wanted if not self._has_failed(key))
