@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 from tests.kernels import VERSIONS, analysed, nvcc, statuses, write
+from warplens.analysis.artifacts import in_parallel
 from warplens.analysis.inputs import Request
 from warplens.analysis.pipeline import analyse
 from warplens.process import Cancelled
@@ -171,6 +172,27 @@ def test_files_with_one_preamble_share_a_compiler(version, flags, more, builder,
         assert "_GLOBAL__N_" in observed(each)[0][0][0]
 
 
+def test_files_that_are_expected_all_share_their_longest_common_preamble(builder, primed_answers, tmp_path):
+    files = {f"{name}.cu": f'#include "v.h"\n#include "{name}.h"\n{kernel("VALUE")}' for name in "ab"}
+    write(tmp_path, files | {"v.h": "#define VALUE V\n", "a.h": "#define V 1\n", "b.h": "#define V 2\n"})
+    builder.expect({tmp_path / name: text for name, text in files.items()})
+    found = [statuses(analysed(tmp_path / name, builder=builder))[0][1] for name in files]
+    assert (found, primed_answers) == (["passed", "failed"], ["a.cu", "b.cu"])
+    assert [each.compiler.preamble.includes for each in builder._pool._leases.values()] == [(1,)]
+
+
+def test_files_with_inferred_flags_compile_side_by_side(tmp_path, monkeypatch):
+    both, original = threading.Barrier(2, timeout=60), Builder.compile
+
+    def once_both_are_here(*arguments):
+        both.wait()
+        return original(*arguments)
+
+    monkeypatch.setattr(Builder, "compile", once_both_are_here)
+    found = in_parallel(lambda name: analysed(tmp_path / name, kernel(1)), ["a.cu", "b.cu"], 2)
+    assert [(statuses(each), each.build.provenance.may_add) for each in found] == [([("k", "passed")], True)] * 2
+
+
 def test_files_share_what_their_preambles_have_in_common(builder, primed_answers, tmp_path):
     files = {f"{name}.cu": f'#include <cassert>\n#include "{name}.h"\n{kernel("VALUE")}' for name in "abc"}
     write(tmp_path, files | {"a.h": "#define VALUE 1\n", "b.h": "#define VALUE 2\n", "c.h": "#define VALUE 1\n"})
@@ -274,3 +296,22 @@ def test_a_lone_file_and_a_setting_leave_it_off(builder, tmp_path):
     analysed(tmp_path / "lone.cu", kernel(1), builder)
     edited(write(tmp_path, {"a.cu": kernel(1), "warplens.toml": "primed = false"}), None, builder)
     assert process_ids(builder) == []
+
+
+TEMPLATES = """\
+#define HALVED(x) ((x) / 0)
+template <class T> __device__ T warns(T x) {   return HALVED(x); }
+template <class T> __device__ T fails(T x) {   return HALVED(x.member); }
+"""
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_message_quotes_a_line_of_the_preamble_as_plain_nvcc_does(version, builder, primed_answers, tmp_path):
+    write(tmp_path, {"templates.h": TEMPLATES})
+    choices = Choices(read_overrides({"nvcc": nvcc(version)}, tmp_path, "test"))
+    for name in ("warns", "fails"):
+        text = f'#include "templates.h"\n#include <cassert>\n{kernel(f"{name}(*p)")}'
+        plain = analysed(tmp_path / "a.cu", text, Builder(disk=False), choices=choices)
+        assert observed(edited(tmp_path / "a.cu", text, builder, choices=choices)) == observed(plain)
+        assert name in observed(plain)[0][0][1][0].echo
+    assert primed_answers == ["a.cu"] * 2

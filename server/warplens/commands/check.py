@@ -110,7 +110,7 @@ def run(asked: CheckOptions, context: Context) -> CheckReport:
     rest = files[len(each_file) :]
     builder.expect({each.path: each.text for each in rest if isinstance(each, Document)})
     # More threads than compilers, so that one file is read and judged while the next compile.
-    each_file += in_parallel(check, rest, builder.jobs + 1)
+    each_file += in_parallel(check, rest, 2 * builder.jobs)
     analyses = tuple(_skips_failed(each) if asked.fail_on_skip else each for each in reported(each_file))
     report = CheckReport(analyses, tuple(_problems(options, analyses, context)))
     return replace(report, denied=denied(report.diagnostics, asked.deny, options.paths))

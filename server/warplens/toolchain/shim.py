@@ -34,7 +34,8 @@ def load(steps: Plan, disk: DiskCache | None = None) -> str:
             key = key_of("shim", sources(), repr(stamp(compiler)))
             if not (library := disk and disk.get(key)):
                 with scratch_folder() as scratch:
-                    words = ["-x", "c", "-shared", "-fPIC", "-pipe", *map(str, _SOURCES), "-o", "shim.so", "-ldl"]
+                    (scratch / "shim.c").write_bytes(sources())
+                    words = ["-x", "c", "-shared", "-fPIC", "-pipe", "shim.c", "-o", "shim.so", "-ldl"]
                     run([compiler, *words], cwd=scratch, env=steps.env, timeout=60)
                     library = (scratch / "shim.so").read_bytes()
                 if disk:

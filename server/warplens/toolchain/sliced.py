@@ -31,8 +31,8 @@ from warplens.toolchain.compile import (
     run_step,
 )
 from warplens.toolchain.preamble import pool
+from warplens.toolchain.preamble.cicc import PrimedCicc
 from warplens.toolchain.preamble.fork_server import InDoubt
-from warplens.toolchain.preamble.primed import PrimedCicc
 from warplens.toolchain.preprocessed import line_directive, read_preprocessed
 from warplens.toolchain.steps import Plan
 from warplens.toolchain.unit import Compiled, Unit
@@ -214,7 +214,7 @@ def _start_cicc(unit: Unit, prepared: _Prepared, wanted: Wanted, cancel: Cancel)
     if sliced := _slice(unit, prepared, wanted, cancel):
         head = sliced[0].head(cut := sliced[0].cut)
         with suppress(InDoubt, OSError), ExitStack() as held:
-            cicc = PrimedCicc(unit, compile_plan(unit), written(head), held)
+            cicc = PrimedCicc(unit, compile_plan(unit), [written(head)], held)
             cicc.server.wait(unit, cancel)
             return _Waiting(cicc, head, cut, held.pop_all())
     return None

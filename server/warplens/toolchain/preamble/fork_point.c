@@ -1,4 +1,4 @@
-/* Built with shim.c. When a program is about to open the file named by WARPLENS_FORK_AT, it becomes a server instead,
+/* Built as one text with shim.c. When a program is about to open the file named by WARPLENS_FORK_AT, it becomes a server instead,
  * and sends its process id on the socket WARPLENS_FORK_LINE.
  *
  * A request there brings two descriptors, a folder and a socket, and a copy of the program goes on from that point.
@@ -7,7 +7,6 @@
 
 #define _GNU_SOURCE
 #include <dlfcn.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
 #include <stdio.h>
@@ -16,6 +15,7 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+#include <linux/fcntl.h>
 
 void warplens_start(void);
 
@@ -33,10 +33,12 @@ static void finish(int status, void *unused) {
 
 static void enter(int folder) {
     if (dup2(folder, atoi(getenv("WARPLENS_FORK_FOLDER"))) < 0) _exit(1);
-    for (int stream = 1; stream <= 2; ++stream)
-        if (dup2(openat(folder, stream == 1 ? "stdout" : "stderr", O_WRONLY | O_CREAT | O_TRUNC, 0600), stream) < 0)
-            _exit(1);
-    if (fcntl(reply, F_SETOWN, getpid()) || fcntl(reply, F_SETSIG, SIGKILL) || fcntl(reply, F_SETFL, O_ASYNC)) _exit(1);
+    for (int stream = 1; stream <= 2; ++stream) {
+        const char *name = stream == 1 ? "stdout" : "stderr";
+        if (dup2(syscall(SYS_openat, folder, name, O_WRONLY | O_CREAT | O_TRUNC, 0600), stream) < 0) _exit(1);
+    }
+    if (syscall(SYS_fcntl, reply, F_SETOWN, getpid()) || syscall(SYS_fcntl, reply, F_SETSIG, SIGKILL)) _exit(1);
+    if (syscall(SYS_fcntl, reply, F_SETFL, FASYNC)) _exit(1);
     signal(SIGCHLD, SIG_DFL);
     warplens_start();
     on_exit(finish, NULL);
@@ -79,10 +81,33 @@ const char *warplens_body(const char *path) {
     return body;
 }
 
+static off64_t piped_bytes;
+
+static ssize_t read_piped(void *unused, char *buffer, size_t size) {
+    ssize_t count = read(0, buffer, size);
+    if (count > 0) piped_bytes += count;
+    return count;
+}
+
+static int tell_piped(void *unused, off64_t *offset, int whence) {
+    if (*offset || whence != SEEK_CUR) return -1;
+    *offset = piped_bytes;
+    return 0;
+}
+
+/* cicc takes only a plain file. WARPLENS_PIPED names one that is still growing, and whose bytes also come on standard
+ * input, where it can wait for them. Only the first to open it reads there: later ones look up a line to quote. */
+static FILE *piped(const char *path) {
+    static int was_opened;
+    const char *wanted = getenv("WARPLENS_PIPED");
+    if (!wanted || !path || strcmp(path, wanted) || was_opened++) return NULL;
+    return fopencookie(NULL, "r", (cookie_io_functions_t){.read = read_piped, .seek = tell_piped});
+}
+
 #define WRAP(name) \
     FILE *name(const char *path, const char *mode) { \
         warplens_body(path); \
-        return ((FILE *(*)(const char *, const char *))dlsym(RTLD_NEXT, #name))(path, mode); \
+        return piped(path) ?: ((FILE *(*)(const char *, const char *))dlsym(RTLD_NEXT, #name))(path, mode); \
     }
 
 WRAP(fopen)

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import IO
 
 from warplens.process import Cancel, Child, Finished
 from warplens.process.child import lower_priority
@@ -24,17 +25,18 @@ class ForkServer:
     """Safe to share between threads, but for `wait`. Its methods raise InDoubt, OSError, Refused and Cancelled."""
 
     def __init__(
-        self, start: Callable[[Path], tuple[Sequence[str], Mapping[str, str]]], body: str, scratch: Path, cwd: Path
+        self,
+        start: Callable[[Path], tuple[Sequence[str], Mapping[str, str]]],
+        body: str,
+        scratch: Path,
+        cwd: Path,
+        stdin: IO[bytes],
     ) -> None:
-        """`start` gives the command and environment for a scratch folder: first `scratch`, then that of each request.
-
-        The program reads `scratch`/source.cu on its standard input, if there is one.
-        """
+        """`start` gives the command and environment for a folder: first `scratch`, then that of each request."""
         self._scratch, self._process_id = scratch, 0
         self.printed = Finished(0, b"", b"")
         """What it said before it stopped."""
         (scratch / body).touch()
-        (scratch / "source.cu").touch()
         self._line, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         with ExitStack() as held, ExitStack() as ours:
             held.enter_context(self._line)
@@ -48,7 +50,7 @@ class ForkServer:
                 command,
                 cwd=cwd,
                 env={**env, **fork, "TMPDIR": str(self.alias)},
-                stdin=ours.enter_context((scratch / "source.cu").open("rb")),
+                stdin=stdin,
                 stdout=ours.enter_context((scratch / "stdout").open("wb")),
                 stderr=ours.enter_context((scratch / "stderr").open("wb")),
                 pass_fds=[line, folder],
@@ -65,7 +67,7 @@ class ForkServer:
     @property
     def resident_bytes(self) -> int:
         with suppress(OSError):
-            pages = Path(f"/proc/{self._process_id}/statm").read_bytes().split()[1]
+            pages = Path(f"/proc/{self._process_id or self._child.popen.pid}/statm").read_bytes().split()[1]
             return int(pages) * os.sysconf("SC_PAGE_SIZE")
         return 0
 

@@ -17,16 +17,15 @@ from warplens.source.preamble import Preamble
 from warplens.structs import replace
 from warplens.toolchain import shim
 from warplens.toolchain.compile import (
-    cicc_command,
     compile_preprocessed,
     includes_itself,
     preprocessor_command,
-    read_output,
     trace_into,
     write_source,
 )
-from warplens.toolchain.faults import refuse_if_faulty, refuse_if_runaway
+from warplens.toolchain.faults import refuse_if_runaway
 from warplens.toolchain.messages import read_messages
+from warplens.toolchain.preamble.cicc import PrimedCicc
 from warplens.toolchain.preamble.fork_server import ForkServer, InDoubt
 from warplens.toolchain.preamble.module_id import renamed
 from warplens.toolchain.preamble.split import BODY, body_of, cut, wrapper
@@ -34,6 +33,7 @@ from warplens.toolchain.preprocessed import Preprocessed, read_preprocessed, spl
 from warplens.toolchain.steps import Plan, Refused
 from warplens.toolchain.unit import Compiled, Unit
 
+_LOOK_SECONDS = 0.005
 _COMMENT_OR_STRING = rb'(?s)//[^\n]*|/\*.*?\*/|"(?:[^"\\\n]|\\.)*"'
 
 
@@ -41,28 +41,6 @@ class ExpandedBody(Struct, frozen=True):
     text: bytes
     outcome: Compiled
     """Of the whole file, as far as the preprocessor goes."""
-
-
-class PrimedCicc:
-    """A cicc behind some preprocessed text. Raises as a ForkServer does."""
-
-    def __init__(self, unit: Unit, steps: Plan, text: bytes, held: ExitStack) -> None:
-        scratch = held.enter_context(scratch_folder())
-
-        def start(alias: Path) -> tuple[list[str], dict[str, str]]:
-            (scratch / "input.ii").write_bytes(text + to_bytes(f'#include "{alias}/{BODY}.ii"\n'))
-            return cicc_command(unit, steps, alias), shim.preloaded(steps)
-
-        self.server = ForkServer(start, f"{BODY}.ii", scratch, unit.folder)
-        held.callback(self.server.close)
-
-    def compile(self, body: bytes, unit: Unit, cancel: Cancel, low_priority: bool) -> tuple[str | None, str]:
-        """The PTX and the messages, once the server has been waited for. Also raises Refused."""
-        with scratch_folder() as scratch:
-            (scratch / f"{BODY}.ii").write_bytes(body)
-            done, before = self.server.run(scratch, unit, cancel, low_priority), self.server.printed
-            refuse_if_faulty("cicc", done, unit, scratch)
-            return read_output(scratch, done.status), to_text(before.stdout + done.stdout + before.stderr + done.stderr)
 
 
 class PrimedCompiler:
@@ -80,7 +58,9 @@ class PrimedCompiler:
         self._read: Preprocessed | None = None
         self._cpp: ForkServer | None = None
         self._cicc: PrimedCicc | None = None
-        self._parks_cicc = self._takes_guests = True
+        self._takes_guests = True
+        self._is_over = threading.Event()
+        """The preamble has been read, or never will be."""
         self._mentions: dict[str, bool] = {}
         self._lock, self._held, self._cicc_held = threading.Lock(), ExitStack(), ExitStack()
 
@@ -95,12 +75,13 @@ class PrimedCompiler:
 
     def close(self) -> None:
         """Not while it is in use."""
+        self._is_over.set()
         self._cicc_held.close()
         self._held.close()
 
     def drop_cicc(self) -> bool:
         """From now on, each body gets a new one. Not while it is in use. False if there was none."""
-        had, self._cicc, self._parks_cicc = self._cicc, None, False
+        had, self._cicc = self._cicc, None
         self._cicc_held.close()
         return had is not None
 
@@ -126,22 +107,38 @@ class PrimedCompiler:
     def start_preprocessor(self, cancel: Cancel) -> tuple[ForkServer, Preprocessed]:
         if self._cpp is None or self._read is None:
             with self._turn(cancel):
-                self._cpp = self._cpp or self._new_preprocessor()
+                if not self._cpp:
+                    self._cpp = self._new_preprocessor()
+                    self._cicc = PrimedCicc(self.unit, self.steps, self._as_it_comes(), self._cicc_held)
                 self._read = self._read or self._read_preamble(self._cpp, cancel)
+                self._is_over.set()
         return self._cpp, self._read
 
     def _new_preprocessor(self) -> ForkServer:
         unit, steps = self.unit, self.steps
         self._scratch = self._held.enter_context(scratch_folder())
-        write_source(unit, wrapper(unit, self.preamble), self._scratch)
-        server = ForkServer(
-            lambda alias: (preprocessor_command(unit, steps, alias), shim.environment(steps, alias)),
-            BODY,
-            self._scratch,
-            unit.folder,
-        )
+        with write_source(unit, wrapper(unit, self.preamble), self._scratch).open("rb") as source:
+            server = ForkServer(
+                lambda alias: (preprocessor_command(unit, steps, alias), shim.environment(steps, alias)),
+                BODY,
+                self._scratch,
+                unit.folder,
+                source,
+            )
         self._held.callback(server.close)
         return server
+
+    def _as_it_comes(self) -> Iterator[bytes]:
+        """The preamble as the preprocessor writes it, so that cicc reads it at the same time."""
+        sent, pause = bytearray(), _LOOK_SECONDS
+        with (self._scratch / "stdout").open("rb") as output:
+            while not self._is_over.wait(pause):
+                sent += (piece := output.read())
+                pause = _LOOK_SECONDS if piece else min(2 * pause, 1)
+                yield piece
+        if not self._read or not self.text.startswith(sent):
+            raise InDoubt("cicc has read what is not the preamble")
+        yield self.text[len(sent) :]
 
     def _read_preamble(self, cpp: ForkServer, cancel: Cancel) -> Preprocessed:
         unit, written = self.unit, self.unit.text[: self.preamble.end]
@@ -174,8 +171,7 @@ class PrimedCompiler:
     def start_cicc(self, cancel: Cancel) -> PrimedCicc | None:
         self.start_preprocessor(cancel)
         with self._turn(cancel):
-            if self._parks_cicc:
-                self._cicc = self._cicc or PrimedCicc(self.unit, self.steps, self.text, self._cicc_held)
+            if self._cicc:
                 self._cicc.server.wait(self.unit, cancel)
                 self.is_ready = True
             return self._cicc
@@ -247,7 +243,7 @@ class PrimedCompiler:
             return None
         if cicc := self.start_cicc(cancel):
             ptx, log = cicc.compile(body.text, unit, cancel, low_priority)
-            if BODY in log or str(cicc.server.alias) in log:
+            if cicc.is_named_in(log):
                 return None
             if unit.path != self.unit.path:
                 if ptx and re.search(rf'(?m)^\s*\.file\s.*/{re.escape(self.unit.path.name)}"', ptx):
