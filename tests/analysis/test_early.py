@@ -34,6 +34,9 @@ struct Range { int n; __device__ const int* begin() const { return &n; } __devic
 template <class T> struct Traits { using type = T; };
 template <class T, class = void> struct Size { static constexpr int value = 0; };
 template <class T> struct Size<T, std::void_t<typename Traits<T>::type>> { static constexpr int value = 900; };
+struct Host { int n; };
+inline int count(Host h) { return h.n; }
+using lib::v1::count;
 enum class Mode { fast, exact };
 }}
 """
@@ -48,7 +51,7 @@ static __device__ float helper(float x) { return x * 5.f; }
 // CHECK: st.global
 __global__ void members(lib::Pair* p, float* out) { *out = (*p * SCALE).sum() + found_by_argument(*p) + lib::first(*p) + 101; }
 namespace { __global__ void hidden(float* p) { *p = helper(TWICE(p[1])) + PASTE(SCA, LE) + 2_k + __LINE__ + 102; } }
-template <class T, lib::Mode M> __global__ void launched(int* p) { *p = ::lib::Width<T>::value + lib::Size<T>::value + int(M) + 103; }
+template <class T, lib::Mode M> __global__ void launched(int* p) { using namespace lib; int count = 0; *p = (count < 1) + ::lib::Width<T>::value + lib::Size<T>::value + int(M) + 103; }
 // INSTANCE: <BLOCK>
 template <int N> __global__ void asked(__half* p) { p[N] = p[0] * p[1] + __half(104.f); }
 __global__ void overloaded(int* p) { for (int each : lib::Range{*p}) p[1] += each + sizeof(lib::sized<double>(0)) + 105; }

@@ -35,7 +35,7 @@ _POINTER = lazy_pattern(
 _NAME = rb"((?:::\s*)?(?:\w++\s*(?:<>\s*)?::\s*)*+~?\w++)"
 _NAMESPACE = lazy_pattern(rb"\s*(?:inline\s+)?namespace\b[\w\s:]*|\s*extern\s*\"C\+*\"\s*")
 _CLASS = lazy_pattern(rb"\b(struct|class|union|enum(?:\s+class|\s+struct)?)\b\s*%b?\s*(<>)?\s*(?::.*)?$" % _NAME, re.S)
-_FUNCTION = lazy_pattern(rb"[^=(]*?(?<![\w:])%b\s*(?:<>\s*)?\(\)" % _NAME)
+_FUNCTION = lazy_pattern(rb"[^=(\[]*?(?<![\w:])%b\s*(?:<>\s*)?\(\)" % _NAME)
 _DECLARATOR = lazy_pattern(rb"(?<![\w:])%b\s*(<>)?\s*(?:\[[^\]]*\]\s*)*(?:=[^,]*|\{\}\s*)?(?:,|$)" % _NAME)
 _ENUMERATOR = lazy_pattern(rb"[{,]\s*(?:#[^\n]*\s*)*(\w+)")
 _NAMELESS = lazy_pattern(rb"\s*(?:static_assert|_Static_assert|(?:extern\s+)?template)\b")
@@ -133,15 +133,28 @@ def _skeleton(front: bytes) -> bytes:
     return _NESTED.sub(emptied, _POINTER.sub(rb" \1\2\3 ", front), timeout=_SECONDS, concurrent=False)
 
 
+_BRACKET = lazy_pattern(rb"->|[<>(){},]")
 _SIGNATURE = regex.compile(_GROUPS + rb"\s*(?:(?&angles)|::|~|\w++|\s++)*+(?&parens)?")
 
 
 def distinguishing(front: bytes, name: bytes) -> bytes:
     """What tells a declaration from others of its name: template arguments and parameters."""
     if (at := front.rfind(b"operator")) >= 0 and name.endswith(b"operator"):
-        return front[at:]
+        return front[at:].removeprefix(b"operator").lstrip(b" +-*/%^&|!=<>")
     word = name.partition(b"<")[0].rpartition(b":")[2].strip()
     for found in re.finditer(rb"\w+", front := _NOISE.sub(b" ", front)):
         if found[0] == word and (tail := _SIGNATURE.match(front, found.end(), timeout=_SECONDS, concurrent=False)):
             return tail[0]
     return b""
+
+
+def listed(signature: bytes) -> list[bytes]:
+    """Its template arguments and its parameters, each apart."""
+    parts, depth, start = [], 0, 0
+    for found in _BRACKET.finditer(signature):
+        opens, closes = found[0] in b"<({", found[0] in b">)}"
+        if found[0] != b"->" and depth == (not opens):
+            parts.append(signature[start : found.start()])
+            start = found.end()
+        depth += opens - closes
+    return parts

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from warplens.lazy import cached_property, lazy_pattern
-from warplens.source.slicing.declarations import Declaration, Species, declaration_at, distinguishing
+from warplens.source.slicing.declarations import Declaration, Species, declaration_at, distinguishing, listed
+from warplens.structs import replace
 
 if TYPE_CHECKING:
     from warplens.source.slicing.index import Index, Mentions
@@ -25,6 +26,11 @@ _TAKES_NO_ROOM = lazy_pattern(rb"\b(?:using|typedef|static)\b")
 _COMPUTED = lazy_pattern(rb"\b(?:typename|decltype|sizeof|\w*(?:void_t|enable_if|conditional)\w*)\b|=")
 """From here on, a signature may name a class that no argument has."""
 _NESTED_NAME = lazy_pattern(rb">\s*::\s*\w")
+_PLAIN_NAME = lazy_pattern(rb"(?!operator\b)\w+")
+_TEMPLATE = lazy_pattern(rb"\btemplate\b")
+_ALIAS = lazy_pattern(rb"(?s)(?:typedef\b|(?:template\b.*?)?\busing\s+\w+\s*=)(.*)")
+_FRIEND = lazy_pattern(rb"\bfriend\b")
+_DEFAULT = lazy_pattern(rb"(?<![=!<>])=(?!=)")
 _CLASSES = (Species.CLASS, Species.SPECIALIZATION)
 
 
@@ -44,6 +50,8 @@ class Entity(Struct, eq=False, dict=True):
     """It is of the file that is being edited, and a later index has that file as it is now."""
     anchor: int | None = None
     """For one of that later index: the offset in the earlier text before which it stands."""
+    is_stand_in: bool = False
+    """It declares a function's name, with no types."""
 
     @property
     def position(self) -> tuple[int, ...]:
@@ -74,9 +82,17 @@ class Entity(Struct, eq=False, dict=True):
         return is_function and not self.is_on_device and not _SEEN_INTO.search(self.front)
 
     @cached_property
+    def is_plain_alias(self) -> bool:
+        """Its type can't be had without the classes that it names."""
+        found = _ALIAS.fullmatch(self.front) if self.declaration.form is Species.OTHER else None
+        return found is not None and not _COMPUTED.search(found[1]) and not _NESTED_NAME.search(found[1])
+
+    @cached_property
     def parts(self) -> list["bytes | Entity"]:
         """Its text, with a host function's body emptied, and with each member of a class apart."""
         text, whole, marker = self.index.text, self.declaration, self.index.marker
+        if self.is_stand_in:
+            return [marker(whole.start), b'extern "C++" template <class...> int %b(...);' % whole.names[0]]
         if not text.startswith(b"{", whole.body) or whole.form not in (Species.FUNCTION, *_CLASSES):
             return [marker(whole.start), text[whole.start : whole.end]]
         if whole.form is Species.FUNCTION:
@@ -99,17 +115,46 @@ class Entity(Struct, eq=False, dict=True):
     @cached_property
     def mentions(self) -> "Mentions":
         """Those of its members aside."""
-        return self.index.mentions(b"\n".join(each for each in self.parts if isinstance(each, bytes)), self.scope)
+        text = b"\n".join(each for each in self.parts if isinstance(each, bytes))
+        is_on_device = self.is_on_device and self.declaration.form is Species.FUNCTION
+        found = self.index.mentions(text, self.scope, is_on_device)
+        return found._replace(symbols=set(filter(self._can_name, found.symbols)))
+
+    def _can_name(self, symbol: Symbol) -> bool:
+        """Not what is first declared after it. The edited file is taken to see all."""
+        return bool(self.index.before) or self.index.declared(symbol)[0].declaration.start < self.declaration.end
 
     @cached_property
     def conditions(self) -> set[Symbol]:
-        """The classes without which this overload or specialization can't be the one chosen."""
-        if self.declaration.form not in (Species.FUNCTION, Species.SPECIALIZATION):
+        """The classes without which this overload or specialization can't be chosen, or this friend be used."""
+        if self.is_member and self.declaration.form is not Species.FUNCTION:
+            return self.index.classes_in(self.mentions.symbols) if _FRIEND.search(self.front) else set()
+        if self.declaration.form not in (Species.FUNCTION, Species.SPECIALIZATION) or not self.declaration.names:
             return set()
-        signature = _COMPUTED.split(distinguishing(self.front, self.declaration.names[0]), 1)[0]
-        if _NESTED_NAME.search(signature):
+        # A member that is only declared may be defined elsewhere, with other names for the same types.
+        is_defined = self.index.text.startswith(b"{", self.declaration.body)
+        if self.is_member and (self.is_on_device or not is_defined or _SHAPES_ITS_CLASS.search(self.front)):
             return set()
+        parts = listed(distinguishing(self.front, self.declaration.names[0]))
+        sure = (_COMPUTED.split(each, 1)[0] for each in parts if not _DEFAULT.search(each))
+        signature = b",".join(each for each in sure if not _NESTED_NAME.search(each))
         return self.index.classes_in(self.index.mentions(signature, self.scope).symbols)
+
+    @cached_property
+    def burdens(self) -> set[Symbol]:
+        """The classes of libraries in a plain host function's signature. One of them may bring megabytes along."""
+        if not self.is_host_function or not self.may_be_stood_in_for or _TEMPLATE.search(self.front):
+            return set()
+        return self.index.library_classes(self.index.mentions(self.front, self.scope).symbols)
+
+    @property
+    def may_be_stood_in_for(self) -> bool:
+        is_free = self.declaration.form is Species.FUNCTION and not self.is_member and not self.is_on_device
+        return is_free and _PLAIN_NAME.fullmatch(b" ".join(self.declaration.names)) is not None
+
+    @cached_property
+    def stand_in(self) -> "Entity":
+        return replace(self, is_stand_in=True)
 
     def lines(self, kept: Container["Entity"]) -> Iterator[bytes]:
         for part in self.parts:

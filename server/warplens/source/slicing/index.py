@@ -15,12 +15,15 @@ _KEYWORD = lazy_pattern(
     rb"|struct|class|enum|union|public|protected|private|virtual|requires|operator|namespace|not|and|or|noexcept"
     rb"|void|bool|char|short|int|long|float|double|unsigned|signed|auto|if|for|while|sizeof|decltype)\b"
 )
-_MENTION = lazy_pattern(rb"(?:(\.(?<!\.\.)|(?<=[\w\]])->)\s*)?((?:::\s*)?\b[A-Za-z_]\w*+(?:\s*::\s*\w++)*+)\s*([(<])?")
+_MENTION = lazy_pattern(
+    rb"(?:(\.(?<!\.\.)|(?<=[\w\]])->)\s*)?((?:::\s*)?\b[A-Za-z_]\w*+(?:\s*::\s*\w++)*+)\s*(\(|<(?![<=]))?"
+)
 _NOMINATION = lazy_pattern(rb"\b(?:using\s+namespace|namespace\s+(\w+)\s*=)\s*([\w\s:]+)")
 _NOWHERE: frozenset[Scope] = frozenset()
 _WORD = lazy_pattern(rb"\w+")
 _SUFFIX = lazy_pattern(rb'operator\s*""\s*(\w+)')
 _ALIAS = lazy_pattern(rb"\b(?:typedef|using)\b")
+_ENUM = lazy_pattern(rb"\benum\b")
 
 
 class Mentions(NamedTuple):
@@ -82,9 +85,21 @@ class Index:
             for first in self.declared(symbol)[:1]:
                 if first.declaration.form is Species.CLASS:
                     found.add(symbol)
-                elif symbol[0] == (b"std",) and _ALIAS.match(first.front):
+                elif first.is_plain_alias:
                     named = first.mentions.symbols - {symbol}
                     found |= {each for each in named if self.declared(each)[0].declaration.form is Species.CLASS}
+        return found
+
+    def library_classes(self, symbols: set[Symbol]) -> set[Symbol]:
+        """Those in a namespace, also behind any number of aliases."""
+        found, seen = set(), set(symbols)
+        for symbol in (waiting := list(symbols)):
+            for first in self.declared(symbol)[:1]:
+                if first.declaration.form is Species.CLASS:
+                    found.update([symbol] * bool(symbol[0] and not _ENUM.search(first.front)))
+                elif _ALIAS.search(first.front):
+                    waiting += first.mentions.symbols - seen
+                    seen |= first.mentions.symbols
         return found
 
     def marker(self, offset: int) -> bytes:
@@ -94,7 +109,7 @@ class Index:
         line = int(found[1]) + self.text.count(b"\n", found.end() + 1, offset)
         return b"# %d %b%b" % (line, found[2], b" 3" * (b"3" in found[3]))
 
-    def mentions(self, text: bytes, scope: Scope) -> Mentions:
+    def mentions(self, text: bytes, scope: Scope, is_on_device: bool = False) -> Mentions:
         text = _NO_CODE.sub(b" ", text)
         visible, aliases = self._visible(scope), {}
         for alias, target in _NOMINATION.findall(text) if b"namespace" in text else ():
@@ -106,7 +121,10 @@ class Index:
         for member, name, bracket in set(_MENTION.findall(text := _KEYWORD.sub(b" ", text))):
             if not member:
                 first, colons, rest = name.partition(b"::")
-                symbols |= self._look_up(aliases.get(first, first) + colons + rest, visible)[0]
+                found = self._look_up(aliases.get(first, first) + colons + rest, visible)[0]
+                others = {each for each in found if not self._is_host(each)} if is_on_device else found
+                # Device code calls no host function of an overload set, and a variable may be named like one.
+                symbols |= found if bracket and (colons or not others) else others
                 if bracket and not colons:
                     calls.add(name)
         # Of a number, only a suffix can name something.
@@ -115,15 +133,20 @@ class Index:
         }
         return Mentions(symbols, calls, {self._words.setdefault(each, each) for each in words}, visible)
 
+    def _is_host(self, symbol: Symbol) -> bool:
+        return all(each.is_host_function for each in self.declared(symbol))
+
     def _look_up(self, name: bytes, visible: frozenset[Scope]) -> tuple[set[Symbol], frozenset[Scope]]:
         """The symbols along a qualified name, and the namespaces that it ends in."""
         if known := self._looked_up.get((name, visible)):
             return known
         symbols: set[Symbol] = set()
         scopes = self._with_nominated([()]) if name.startswith(b"::") else visible
-        for word in _WORD.findall(name):
+        for number, word in enumerate(words := _WORD.findall(name), 1):
             candidates = [(scope, word) for scope in scopes]
-            symbols.update(filter(self.declared, candidates))
+            for each in candidates:  # No function stands before `::`, though there is one called at::std.
+                forms = {entity.declaration.form for entity in self.declared(each)}
+                symbols.update([each] * bool(forms if number == len(words) else forms - {Species.FUNCTION}))
             scopes = self._with_nominated(self._namespaces[each] for each in candidates if each in self._namespaces)
         if self._is_whole:
             self._looked_up[name, visible] = symbols, scopes

@@ -13,7 +13,11 @@ _IMPLIED_WORDS = {b"begin", b"end", b"get", b"type", b"value"}
 
 
 def reached(index: Index, roots: Iterable[Entity]) -> set[Entity]:
-    """Kept are a name's first declaration, each other whose signature's classes are, and each member that is named."""
+    """Kept are a name's first declaration, each other whose signature's classes are, and each member that is named.
+
+    Names are matched with no regard to the scopes in a function, so a variable `size` names `at::size(const Tensor&)`.
+    A function that isn't a device's therefore waits for its classes even if it comes first, and a stand-in declares it.
+    """
     kept: set[Entity] = set()
     named: set[Symbol] = set()
     words, calls, tried = set(_IMPLIED_WORDS), {b"operator"}, set[Symbol]()
@@ -22,14 +26,13 @@ def reached(index: Index, roots: Iterable[Entity]) -> set[Entity]:
     scopes: set[Scope] = set()
     blocked: dict[Symbol | bytes, list[Entity]] = defaultdict(list)
     waiting = list(roots)
+    firsts: list[Entity] = []
 
     def offer(entities: Iterable[Entity]) -> None:
         for each in entities:
             if each.needed_word and each.needed_word not in words:
                 blocked[each.needed_word].append(each)
-            elif lacking := not each.is_member and next(
-                (symbol for symbol in each.conditions if symbol not in named), None
-            ):
+            elif lacking := next((symbol for symbol in (*each.conditions, *each.burdens) if symbol not in named), None):
                 blocked[lacking].append(each)
             else:
                 waiting.append(each)
@@ -38,8 +41,8 @@ def reached(index: Index, roots: Iterable[Entity]) -> set[Entity]:
         for symbol in symbols - named:
             if (declared := index.declared(symbol)) and (are_kernels_meant or not declared[0].is_kernel):
                 named.add(symbol)
-                waiting.append(declared[0])
-                offer([*declared[1:], *blocked.pop(symbol, ())])
+                (firsts if (may_wait := declared[0].may_be_stood_in_for) else waiting).append(declared[0])
+                offer([*declared[not may_wait :], *blocked.pop(symbol, ())])
                 if declared[0].declaration.form is Species.CLASS:
                     homes.add(symbol[0])
 
@@ -67,7 +70,7 @@ def reached(index: Index, roots: Iterable[Entity]) -> set[Entity]:
                 if each.declaration.form is Species.FUNCTION and not each.is_kernel
             )
             offer(each for each in functions if each.is_on_device or (not each.is_host_function and each.conditions))
-    return kept
+    return kept | {each.stand_in for each in firsts if each not in kept}
 
 
 def written(kept: set[Entity]) -> bytes:
