@@ -5,6 +5,7 @@ import os
 
 from tests.kernels import analysed, errors, statuses, write
 from tests.support import warplens
+from warplens.analysis import includers
 from warplens.analysis.includers import MAX_INCLUDERS
 
 SCALE = """\
@@ -110,6 +111,28 @@ def test_open_includers_come_first_and_those_left_out_are_named(tmp_path):
     assert "1 more left out: far.cu" in analysis.diagnostics[0].message
     analysis = analysed(path, folder=tmp_path, texts={tmp_path / "app/far.cu": far})
     assert statuses(analysis) == [("scale<double>", "failed"), ("scale<float>", "passed")]
+
+
+def test_a_header_with_no_checks_stops_at_the_first_heavy_includer_that_builds_it(tmp_path, monkeypatch):
+    users = {f"user_{kind}.cu": user(kind) for kind in ("double", "float", "int", "long")}
+    idle = '#include "scale.cuh"\n__global__ void other() {} // scale\n'
+    path = write(tmp_path, {"scale.cuh": SCALE, "idle.cu": idle, **users})
+
+    def built(text):
+        analysis = analysed(path, text, folder=tmp_path)
+        return sorted({each.name for each in analysis.results if each.built}), [
+            each.message for each in analysis.diagnostics
+        ]
+
+    unchecked, everything = (
+        SCALE.replace("CHECK-NOT", ""),
+        ["scale<double>", "scale<float>", "scale<int>", "scale<long>"],
+    )
+    assert built(unchecked) == (everything, [])
+    monkeypatch.setattr(includers, "HEAVY_PTX_BYTES", 1)
+    names, (note,) = built(unchecked)
+    assert (names, "3 more left out: user_float.cu" in note) == (["scale<double>"], True)
+    assert built(SCALE)[0] == everything
 
 
 def test_a_file_that_only_seems_to_include_it_does_not_count(tmp_path):

@@ -23,6 +23,7 @@ from warplens.toolchain.builder import Builder, Job
 from warplens.toolchain.unit import Variant
 
 MAX_INCLUDERS = 8
+HEAVY_PTX_BYTES = 2 << 20
 _MOST_RANKED = 200
 """So many of the nearest sources are read for the kernels' names, and watched."""
 
@@ -162,11 +163,30 @@ def _compile_includers(
         return compile_inferring(main, compile_one, builder, job, has_targets=bool(inputs.options.targets))
 
     found: dict[Inputs, dict[Variant, Artifacts]] = {}
-    for _ in range(2):
-        room = MAX_INCLUDERS - sum(_may_include(made, inputs) for made in found.values())
-        batch, candidates = list(_read(inputs, candidates[:room])), candidates[room:]
+    left = list(candidates)
+
+    def take(most: int) -> list[Artifacts]:
+        most = min(most, MAX_INCLUDERS - sum(_may_include(made, inputs) for made in found.values()))
+        batch, left[:most] = list(_read(inputs, left[:most])), []
         found.update(in_parallel(compile_through, batch, builder.jobs))
-    return found, candidates
+        return [each for made in found.values() for each in made.values()]
+
+    # With no check to judge, the code is only for looking at, and a heavy includer takes minutes.
+    while len(left) > 2 and not inputs.document.has_checks:
+        before, made = len(left), take(max(1, sum(each in inputs.request.texts for each in left)))
+        if len(left) == before or not any(map(_is_heavy, made)):
+            break
+        artifacts = {variant: each for own in found.values() for variant, each in own.items()}
+        binding = _bound(inputs.through(found), artifacts).binding
+        if any(each.refusal for each in made) or any(binding.has_code(each.item) for each in binding.judged):
+            return found, left
+    for _ in range(2):
+        take(MAX_INCLUDERS)
+    return found, left
+
+
+def _is_heavy(made: Artifacts) -> bool:
+    return made.refusal is not None or len((made.compiled and made.compiled.ptx) or "") >= HEAVY_PTX_BYTES
 
 
 def _read(inputs: Inputs, paths: Sequence[Path]) -> Iterator[Inputs]:
@@ -219,7 +239,10 @@ def _with_notes(
         unbuilt.append(Result(name, 1, variant.target, Status.SKIPPED, Skip.NOT_BUILT, variant=variant))
     if rest:
         names = ", ".join(each.name for each in rest[:4]) + ", …" * (len(rest) > 4)
-        problem = f"only {MAX_INCLUDERS} includers are compiled, and {len(rest)} more left out: {names}"
+        count = min(len(search.documents), MAX_INCLUDERS)
+        problem = (
+            f"only {count} includer{'s are' if count > 1 else ' is'} compiled, and {len(rest)} more left out: {names}"
+        )
         said.append(document.info(top, Code.NOT_RUN, f"{problem}; open or check one to judge this file there"))
     for flags in document.of_kind(Kind.FLAGS) if inputs.includers else ():
         problem = "these FLAGS are not used: this file doesn't stand alone, so it has the flags of its includers"
