@@ -19,7 +19,8 @@ from warplens.project.programs import nvcc_at
 from warplens.project.settings import HOW_TO_TRUST, FileCheckSuite, Settings, find_settings
 from warplens.source.selectors import variant_name_problem
 
-DEFAULT_COMPILE_SECONDS = 300.0
+DEFAULT_COMPILE_SECONDS = 1200.0
+"""One file of FlashAttention takes 300 s."""
 DEFAULT_CONFIGURE_SECONDS = 45.0
 
 
