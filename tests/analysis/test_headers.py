@@ -102,6 +102,15 @@ def test_an_instance_that_the_header_breaks_is_an_error(tmp_path):
     assert [line for line, _ in errors(analysed(path))][:1] == [4]
 
 
+def test_an_includer_that_the_build_leaves_out_is_not_held_against_the_header(tmp_path):
+    files = {"scale.cuh": SCALE.replace("T(3)", "T(FACTOR)"), "a.cu": user("float"), "retired.cu": user("int")}
+    path = write(tmp_path, {**files, "Makefile": "a.o: a.cu\n\tnvcc -DFACTOR=3 -c a.cu\n", ".git/HEAD": ""})
+    analysis = analysed(path)
+    assert (errors(analysis), statuses(analysis)) == ([], [("scale<float>", "passed"), ("retired.cu", "skipped")])
+    write(tmp_path, {"Makefile": "a.o: a.cu\n\tnvcc -DFACTOR=3 -c a.cu\n\tnvcc -c retired.cu\n"})
+    assert "FACTOR" in errors(analysed(path))[0][1]
+
+
 def test_open_includers_come_first_and_those_left_out_are_named(tmp_path):
     near = {f"lib/user{number}.cu": user("float") for number in range(MAX_INCLUDERS)}
     far = user("double", '"../lib/scale.cuh"')

@@ -65,8 +65,13 @@ def compile_file(inputs: Inputs, builder: Builder, job: Job) -> Compilation:
             shown = broken if _has_ptx(first.binding) else {}
             return _with_notes(first, search, shown, rest)
         broken = {}
-    # An error that passes through this file may well be its fault.
-    broken = {main: made for main, made in broken.items() if not _fails_in(made, inputs)}
+    # An error that passes through this file may well be its fault, unless the build leaves that includer out.
+    has_build = any(main.build.entry for main in found if main not in broken)
+    broken = {
+        main: made
+        for main, made in broken.items()
+        if (has_build and not main.build.entry) or not _fails_in(made, inputs)
+    }
     kept = {main: made for main, made in found.items() if main not in broken}
     artifacts = {variant: each for made in kept.values() for variant, each in made.items()}
     return _with_notes(_bound(inputs.through(kept), artifacts), search, broken, rest)
@@ -165,28 +170,30 @@ def _compile_includers(
     found: dict[Inputs, dict[Variant, Artifacts]] = {}
     left = list(candidates)
 
-    def take(most: int) -> list[Artifacts]:
+    def take(most: int) -> dict[Variant, Artifacts]:
         most = min(most, MAX_INCLUDERS - sum(_may_include(made, inputs) for made in found.values()))
         batch, left[:most] = list(_read(inputs, left[:most])), []
         found.update(in_parallel(compile_through, batch, builder.jobs))
-        return [each for made in found.values() for each in made.values()]
+        return {variant: each for made in found.values() for variant, each in made.items()}
 
     # With no check to judge, the code is only for looking at, and a heavy includer takes minutes.
     while len(left) > 2 and not inputs.document.has_checks:
-        before, made = len(left), take(max(1, sum(each in inputs.request.texts for each in left)))
-        if len(left) == before or not any(map(_is_heavy, made)):
+        before, made = len(left), take(max(1, len(found), sum(each in inputs.request.texts for each in left)))
+        if len(left) == before:
             break
-        artifacts = {variant: each for own in found.values() for variant, each in own.items()}
-        binding = _bound(inputs.through(found), artifacts).binding
-        if any(each.refusal for each in made) or any(binding.has_code(each.item) for each in binding.judged):
+        if any(each.refusal for each in made.values()):
             return found, left
+        if found and _builds_a_kernel(_bound(inputs.through(found), made).binding):
+            if any(len((each.compiled and each.compiled.ptx) or "") >= HEAVY_PTX_BYTES for each in made.values()):
+                return found, left
+            break
     for _ in range(2):
         take(MAX_INCLUDERS)
     return found, left
 
 
-def _is_heavy(made: Artifacts) -> bool:
-    return made.refusal is not None or len((made.compiled and made.compiled.ptx) or "") >= HEAVY_PTX_BYTES
+def _builds_a_kernel(binding: Binding) -> bool:
+    return not binding.judged or any(binding.has_code(each.item) for each in binding.judged)
 
 
 def _read(inputs: Inputs, paths: Sequence[Path]) -> Iterator[Inputs]:
