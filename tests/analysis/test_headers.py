@@ -111,6 +111,27 @@ def test_an_includer_that_the_build_leaves_out_is_not_held_against_the_header(tm
     assert "FACTOR" in errors(analysed(path))[0][1]
 
 
+def test_each_instance_says_where_its_includers_flags_came_from(tmp_path):
+    files = {"scale.cuh": SCALE, ".git/HEAD": ""}
+    for kind in ("float", "int"):
+        files |= {f"{kind}/a.cu": user(kind, '"../scale.cuh"'), f"{kind}/Makefile": "a.o: a.cu\n\tnvcc -c a.cu\n"}
+    write(tmp_path, files)
+    shown = run(tmp_path, "show", "scale.cuh")[1]["kernels"]
+    assert sorted(each["flags"]["origin"] for each in shown) == ["float/Makefile", "int/Makefile"]
+
+
+def test_no_later_target_is_guessed_where_it_only_adds_a_wait_to_an_empty_instance(tmp_path):
+    text = """template <int N> __global__ void k(int* p) {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;");
+#endif
+    if (N) __trap(); else *p = 1;
+}
+void run(int* p) { k<0><<<1, 1>>>(p); k<1><<<1, 1>>>(p); }
+"""
+    assert {str(each.target) for each in analysed(write(tmp_path, {"a.cu": text})).results} == {"sm_80"}
+
+
 def test_open_includers_come_first_and_those_left_out_are_named(tmp_path):
     near = {f"lib/user{number}.cu": user("float") for number in range(MAX_INCLUDERS)}
     far = user("double", '"../lib/scale.cuh"')

@@ -189,6 +189,7 @@ def _analysis(
             results=folded(results),
             diagnostics=tuple(dict.fromkeys((*causes, *by_place))),
             build=compilation.inputs.build,
+            includer_builds={path: each.build for path, each in compilation.inputs.includers.items()},
             kernels=tuple(each for each in results if not each.body),
             artifacts=artifacts,
             is_final=is_final,

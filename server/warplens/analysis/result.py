@@ -226,6 +226,10 @@ class Analysis(Struct, frozen=True, dict=True):
     """Set if the file doesn't stand alone."""
     is_partial: bool = False
     """The file doesn't compile, and this is the code that its kernels have with the faulty host code left out."""
+    includer_builds: Mapping[Path | None, Build] = field(default_factory=dict)
+
+    def build_of(self, variant: Variant) -> Build | None:
+        return self.includer_builds.get(variant.main, self.build)
 
     @cached_property
     def with_code(self) -> tuple[Result, ...]:

@@ -18,8 +18,9 @@ _WAITS = frozenset({"volatile", "acquire", "relaxed"})
 _NO_WORK = frozenset(
     {"ret", "exit", "trap", "brkpt", "bra", "bar", "barrier", "ld", "mov", "cvt", "cvta", "setp", "selp"}
     | {"add", "sub", "mul", "mad", "div", "rem", "min", "max", "and", "or", "xor", "not", "shl", "shr", "bfe", "bfi"}
+    | {"griddepcontrol"}
 )
-"""What it takes to pick the thread that complains, and to hand printf its arguments."""
+"""What it takes to wait for the kernel before, to pick the thread that complains, and to hand printf its arguments."""
 
 
 def is_stub(function: Function, module: Module, document: Document, item: Item, kept: Collection[int]) -> bool:

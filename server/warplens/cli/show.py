@@ -33,12 +33,9 @@ def run(options: argparse.Namespace, context: Context) -> int:
     else:
         for path, item in report.listed:
             print(printable(f"{context.shown(path)}:{item.name_span.line}: {item.name}"))
-        for analysis in {id(each.analysis): each.analysis for each in report.kernels}.values():
-            if analysis.build:
-                print(
-                    printable(f"{context.shown(analysis.path)}: flags from {analysis.build.provenance.summary}"),
-                    file=sys.stderr,
-                )
+        builds = ((each.analysis.path, each.analysis.build_of(each.result.variant)) for each in report.kernels)
+        for path, origin in dict.fromkeys((path, build.provenance.summary) for path, build in builds if build):
+            print(printable(f"{context.shown(path)}: flags from {origin}"), file=sys.stderr)
         for shown in report.kernels:
             _print_heading(shown, context)
             (_print_loops if options.loops else _print_code)(shown)

@@ -208,7 +208,7 @@ def shown_json(shown: ShownKernel, context: Context) -> Json:
         **result_json(shown.result, path, context),
         "line": line,
         "symbol": code.symbol,
-        "flags": flags_json(shown.analysis.build),
+        "flags": flags_json(shown.analysis.build_of(shown.result.variant)),
         "partial": shown.analysis.is_partial,
         "language": "sass" if code.is_sass else "ptx",
         "code": listing.text,
