@@ -132,6 +132,19 @@ void run(int* p) { k<0><<<1, 1>>>(p); k<1><<<1, 1>>>(p); }
     assert {str(each.target) for each in analysed(write(tmp_path, {"a.cu": text})).results} == {"sm_80"}
 
 
+def test_a_missing_header_that_many_include_leaves_the_code_on_show(tmp_path):
+    headers = {f"part{number}.h": "#include <absent/library.h>\n" for number in range(12)}
+    text = (
+        "".join(f'#include "{name}"\n' for name in headers)
+        + "void host(int a,\n handle_t b,\n int c);\nvoid host() { call(); }\n"
+    )
+    write(tmp_path, {"a.cu": text + user("float"), "scale.cuh": SCALE, **headers})
+    status, report = run(tmp_path, "show", "a.cu")
+    assert (status, [each["partial"] for each in report["kernels"]]) == (1, [True])
+    assert said(report) == [("part0.h", 1, "error", "nvcc")]
+    assert run(tmp_path, "check", "a.cu")[1]["summary"]["passed"] == 0
+
+
 def test_open_includers_come_first_and_those_left_out_are_named(tmp_path):
     near = {f"lib/user{number}.cu": user("float") for number in range(MAX_INCLUDERS)}
     far = user("double", '"../lib/scale.cuh"')

@@ -23,6 +23,7 @@ from warplens.source.tokens import Token, is_macro_name
 from warplens.structs import replace
 from warplens.toolchain.builder import Builder, Job
 from warplens.toolchain.messages import Message
+from warplens.toolchain.unit import Compiled
 
 MAX_ROUNDS = 6
 _BY_STATEMENT = 3
@@ -43,9 +44,14 @@ def despite_host_errors(
     analysis, texts = failed, {**request.overlays, request.path: failed.text}
     for number in range(MAX_ROUNDS):
         by_file: dict[Path, list[Message]] = {}
-        for each in _errors(analysis):
-            by_file.setdefault(_spelled(each.path or "", texts), []).append(each)
         before = dict(texts)
+        for compiled, each in _errors(analysis):
+            header = Path(missing_header(each.text) or "..")
+            # An empty one serves all the files that include it, where blanking would take a round for each.
+            if compiled.nvidias_folder and not header.is_absolute() and ".." not in header.parts:
+                texts[compiled.nvidias_folder / header] = ""
+            else:
+                by_file.setdefault(_spelled(each.path or "", texts), []).append(each)
         for path, errors in by_file.items():
             if (text := _without(errors, path, texts.get(path, request.texts.get(path)), number)) is None:
                 return None
@@ -61,9 +67,9 @@ def despite_host_errors(
     return None
 
 
-def _errors(analysis: Analysis) -> Iterator[Message]:
+def _errors(analysis: Analysis) -> Iterator[tuple[Compiled, Message]]:
     compiled = (each.compiled for each in analysis.artifacts.values() if each.compiled)
-    return (message for each in compiled for message in each.messages if message.severity is Severity.ERROR)
+    return ((each, message) for each in compiled for message in each.messages if message.severity is Severity.ERROR)
 
 
 def _spelled(path: str, known: dict[Path, str]) -> Path:
@@ -112,10 +118,24 @@ def _cuts(document: Document, line: int, number: int) -> Iterator[tuple[int, int
         if item.guess is not Role.KERNEL and item.shape and not _MAY_REACH_THE_DEVICE.search(text.partition("{")[0]):
             yield from [(item.start, item.end, " ")] * (item.shape is not ItemKind.CLASS or "__device__" not in text)
     if not bodies and not any(each.first_line <= line <= each.last_line for each in document.items):
-        start, end = document.lines.start(line), document.lines.end(line)
-        text = document.text[start:end]
-        if (last := text.rfind(";")) >= 0 and not _MAY_REACH_THE_DEVICE.search(text) and "#" not in text:
-            yield start, start + last + 1, ";"
+        for start, end in _declarations_on(document, line):
+            yield from [(start, end, ";")] * (not _MAY_REACH_THE_DEVICE.search(document.text, start, end))
+
+
+def _declarations_on(document: Document, line: int) -> Iterator[tuple[int, int]]:
+    """Those that end with a semicolon, from however many lines above to however many below."""
+    first, last, start = document.lines.start(line), document.lines.end(line), None
+    for each in document.lexed.code:
+        if not isinstance(each, Token) or each.text in ("{", "}"):
+            start = None
+        elif each.text != ";":
+            start = each.start if start is None else start
+        else:
+            if start is not None and start < last and each.start >= first:
+                yield start, each.start + 1
+            if each.start >= last:
+                return
+            start = None
 
 
 def _is_host(document: Document, body: Body) -> bool:

@@ -97,10 +97,14 @@ class Compiled(Struct, frozen=True, eq=False, dict=True):
     def messages(self) -> tuple[Message, ...]:
         return read_messages(self.log, self.folder, failed=self.ptx is None)
 
+    @cached_property
+    def nvidias_folder(self) -> Path | None:
+        """That of NVIDIA's own headers, which stand with the one that nvcc always includes."""
+        found = (each for each in self.includes if each.endswith("/cuda_runtime.h"))
+        return next((Path(os.path.realpath(each)).parent for each in found), None)
+
     def is_nvidias(self, path: str) -> bool:
-        """Whether a file is one of NVIDIA's own headers, which stand with the one that nvcc always includes."""
-        runtime = next((each for each in self.includes if each.endswith("/cuda_runtime.h")), "/nowhere/cuda_runtime.h")
-        return os.path.realpath(path).startswith(os.path.realpath(runtime).removesuffix("cuda_runtime.h"))
+        return self.nvidias_folder is not None and os.path.realpath(path).startswith(f"{self.nvidias_folder}/")
 
 
 class Assembled(Struct, frozen=True, eq=False, dict=True):
