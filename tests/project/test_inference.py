@@ -93,6 +93,18 @@ def test_a_variable_that_the_makefile_asks_for_is_a_guess(name, value, tmp_path)
     assert build.provenance.guesses[0].endswith(f"only with CARD={value}")
 
 
+@pytest.mark.parametrize(
+    ("condition", "switch"),
+    [("GPU=0\nifeq ($(GPU), 1)", "GPU=1"), ("ifdef P_USE_CUDA", "P_USE_CUDA=1"), ("ifeq ($(BACKEND),cuda)", "BACKEND=cuda"), ("ifdef NO_CUDA", None)],
+)  # fmt: skip
+def test_a_makefiles_switch_for_cuda_is_turned_on(condition, switch, tmp_path):
+    rules = "all: $(OBJECTS)\n%.o: %.cu\n\tnvcc $(FLAGS) -c $<\n"
+    makefile = f"{condition}\nFLAGS = -DRIGHT\nOBJECTS = a.o\nendif\n{rules}"
+    build = built(project(tmp_path, {"a.cu": "", "Makefile": makefile}))
+    assert own_flags(build) == ["-DRIGHT"] * bool(switch)
+    assert [each.split()[-1] for each in build.provenance.guesses] == [switch] * bool(switch)
+
+
 def test_a_header_takes_the_flags_of_its_includer(tmp_path):
     files = {
         "src/k.cuh": "",
@@ -261,6 +273,22 @@ endif()
     assert "-DRIGHT" in own_flags(build) and targets(build) == ["sm_86"] and os.listdir(folder) == ["config.h"]
     assert "-DP_USE_CUDA=ON" in build.provenance.guesses[0]
     assert listing(tmp_path) == before
+
+
+def test_cmake_is_given_cuda_as_its_backend(tmp_path):
+    program("cmake"), nvcc()
+    lists = """cmake_minimum_required(VERSION 3.20)
+project(p NONE)
+set(BACKEND cpu CACHE STRING "")
+set_property(CACHE BACKEND PROPERTY STRINGS cpu cuda hip)
+if(BACKEND STREQUAL cuda)
+  enable_language(CUDA)
+  add_library(a a.cu)
+  target_compile_definitions(a PRIVATE RIGHT)
+endif()
+"""
+    build = built(project(tmp_path, {"a.cu": "", "CMakeLists.txt": lists}))
+    assert "-DRIGHT" in own_flags(build) and "-DBACKEND=cuda" in build.provenance.guesses[0]
 
 
 def test_one_of_many_projects_is_configured_alone(tmp_path):

@@ -16,6 +16,7 @@ from warplens.project.database import FILE_NAME
 from warplens.project.infer.inquiry import Inferred, Inquiry
 from warplens.project.infer.memory import Basis, keep, recall
 from warplens.project.infer.survey import Lookup, Survey, look_up, new_basis, run_tool
+from warplens.project.infer.switches import is_on, only_adds, turns_cuda_on
 from warplens.project.infer.tree import read_tree, text_of
 from warplens.project.programs import which
 from warplens.structs import replace
@@ -36,10 +37,6 @@ _ALWAYS = (
 )
 _VARIABLES = ("CUDAARCHS", "CUDAFLAGS", "CUDAHOSTCXX", "CXX", "CXXFLAGS", "CMAKE_BUILD_TYPE", "CMAKE_PREFIX_PATH")
 _ENTRY = lazy_pattern(r"^([\w.+-]+):(\w+)=(.*)$", re.MULTILINE)
-_ASKS_FOR_CUDA = lazy_pattern(
-    r"(?:[^_]+_)*?(?:(?:USE|WITH|ENABLE|BUILD)_)?(?:CUDA|GPU)(?:_(?:ENABLED?|SUPPORT|BACKEND))?"
-)
-_NEGATED = lazy_pattern(r"(?:^|_)(?:NO|DISABLE|WITHOUT|SKIP|SYSTEM|ONLY|STATIC|DEBUG|CLANG)(?:_|$)|^CMAKE_")
 _PARTS = {"TEST": "TEST|TESTS|TESTING", "EXAMPLE": "EXAMPLES?", "SAMPLE": "SAMPLES?", "BENCH": "BENCH|BENCHMARKS?"}
 
 
@@ -77,7 +74,7 @@ def from_cmake(lists: Path, inquiry: Inquiry) -> Inferred:
         more = configure(options)
         found = replace(more if more.rows or not more.problem else found, inputs=[*found.inputs, *more.inputs])
     # Leaving the tests out changes no other file's flags, but for a file that is off by default there may be many ways.
-    turned_on = " ".join(each for each in options if each.endswith("=ON"))
+    turned_on = " ".join(each for each in options if not each.endswith("=OFF"))
     doubt = f"it builds this file only with an option, such as {turned_on}" if turned_on and found.rows else ""
     unnamed = found.facts.get("default target", [])
     names_target = not any(word in str(found.rows) for word in unnamed)
@@ -86,7 +83,8 @@ def from_cmake(lists: Path, inquiry: Inquiry) -> Inferred:
 
 def _other_options(found: Lookup, file: Path) -> list[str]:
     """Turn on CUDA and the part that holds the file; and if the configure failed, turn off the other parts."""
-    options = [f"-D{name}=ON" for name in found.facts.get("off", []) if _ASKS_FOR_CUDA.fullmatch(name.upper())]
+    options = [f"-D{name}=ON" for name in found.facts.get("off", []) if turns_cuda_on(name)]
+    options += found.facts.get("backends", [])
     for names in _PARTS.values():
         holds_it = any(re.fullmatch(names, part.upper()) for part in file.parent.parts)
         if holds_it or found.problem:
@@ -125,10 +123,13 @@ def _configure(lists: Path, options: Sequence[str], inquiry: Inquiry, cancel: Ca
         rows = [each for each in json.loads(to_text((build / FILE_NAME).read_bytes())) if "nvcc" in each["command"]]
         basis.files.add_place(str(build / FILE_NAME))
     entries = _ENTRY.findall(text_of(build / "CMakeCache.txt"))
-    facts: dict[str, list[str]] = {"on": [], "off": []}
+    facts: dict[str, list[str]] = {"on": [], "off": [], "backends": []}
     for name, kind, value in entries:
-        if kind == "BOOL" and not _NEGATED.search(name.upper()):
-            facts["on" if value.upper() in ("ON", "1", "TRUE", "YES") else "off"].append(name)
+        if kind == "BOOL" and only_adds(name):
+            facts["on" if is_on(value) else "off"].append(name)
+        elif name.endswith("-STRINGS"):
+            choices = (each for each in value.split(";") if each.lower() == "cuda")
+            facts["backends"] += (f"-D{name.removesuffix('-STRINGS')}={each}" for each in choices)
         elif name == "CMAKE_CUDA_ARCHITECTURES" and value.isdigit() and value not in text + str(words):
             facts["default target"] = [f"arch=compute_{value},"] * ("CUDAARCHS" not in os.environ)
     problem = f"fails to configure ({_first_error(to_text(done.stderr))})" if done.status and not rows else ""

@@ -17,6 +17,7 @@ from warplens.project.files import HOST_SUFFIXES, is_header
 from warplens.project.infer import shell
 from warplens.project.infer.inquiry import Inferred, Inquiry
 from warplens.project.infer.survey import RETRY_SECONDS, Lookup, Survey, look_up, new_basis, row_of, run_tool
+from warplens.project.infer.switches import is_on, turns_cuda_on
 from warplens.project.infer.tree import text_of
 from warplens.project.programs import which
 from warplens.structs import replace
@@ -33,6 +34,7 @@ _VARIABLE = lazy_pattern(r"\$+[({]?(\w+)|\b(\w+)[ \t]*[?+]=|\bifn?def[ \t]+(\w+)
 _DEFAULT = lazy_pattern(r"^(\w+)[ \t]*\?=[ \t]*(\S*)[ \t\r]*$", re.MULTILINE)
 _NAME_WITH_VARIABLE = lazy_pattern(r"(?<![^\s=])([\w./-]*)\$[({](\w+)[)}]([\w./-]*\.cu)\b")
 _REQUEST = lazy_pattern(r"\b[Ss]et ([A-Z]\w*)(?: to(?: one of:?)? |=)((?:[A-Z\d]|sm_)\w*(?:(?:,? or |, | ?\| ?)\w+)*)")
+_CONDITION = lazy_pattern(r"(?m)^[ \t]*(?:else +)?(?:ifeq *\( *\$[({](\w+)[)}] *, *(\w+) *\)|ifdef +(\w+))")
 _OF_THE_MOMENT = ("_", "PWD", "OLDPWD", "SHLVL", "PATH", "TERM", "MAKEFLAGS", "MAKELEVEL")
 
 
@@ -63,6 +65,9 @@ def from_makefile(makefile: Path, inquiry: Inquiry) -> Inferred:
     if not found.rows and (asked := _asked_for(found.problem, inquiry.shown(inquiry.path))):
         settings.append(asked)
         found = dry_run()
+    if not found.rows and (switches := _switches(makefile)) and (switched := dry_run(*switches)).rows:
+        settings += switches
+        found = switched
     if not found.rows and (goals := _goals(found.facts, makefile.parent, inquiry.path)):
         found = dry_run(*goals)
     if not found.rows and (choice := _choice(makefile, inquiry.path)):
@@ -80,6 +85,13 @@ def _asked_for(problem: str, name: str) -> str:
         return ""
     values = [each for each in re.findall(r"\w+", found[2]) if each != "or"]
     return f"{found[1]}={next((each for each in values if each.lower() in name.lower()), values[0])}"
+
+
+def _switches(makefile: Path) -> list[str]:
+    """The assignments that turn CUDA on, as the Makefile's own conditions spell them."""
+    tested = ((name or bare, value or "1") for name, value, bare in _CONDITION.findall(text_of(makefile)))
+    wanted = (each for each in tested if each[1].lower() == "cuda" or (turns_cuda_on(each[0]) and is_on(each[1])))
+    return ["=".join(each) for each in dict(wanted).items()]
 
 
 def _choice(makefile: Path, path: Path) -> str:
