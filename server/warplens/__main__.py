@@ -2,6 +2,6 @@
 
 import sys
 
-from warplens.cli.main import main
+from warplens.cli.main import start
 
-sys.exit(main())
+sys.exit(start())

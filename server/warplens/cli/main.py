@@ -30,6 +30,14 @@ def spare_the_collector() -> None:
     atexit.register(gc.freeze)  # Or the interpreter's exit takes a tenth of a cached check.
 
 
+def start() -> int:
+    """The program. Once the threads and all other exit handlers have ended, it leaves its memory to the kernel."""
+    status: list[int] = []
+    atexit.register(lambda: status and os._exit(status[0]))
+    status.append(main())
+    return status[0]
+
+
 def main(words: list[str] | None = None) -> int:
     spare_the_collector()
     with _Interrupts() as interrupts:

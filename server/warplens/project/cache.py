@@ -12,7 +12,7 @@ from warplens import __version__
 MAX_BYTES = 512 << 20
 _SHARDS = 16
 """One for each first digit of a key, so that a write has only a sixteenth to look through."""
-_FORMAT = 2
+_FORMAT = 3
 _DIGEST_BYTES = 32
 _BLOCK_BYTES = 4096
 

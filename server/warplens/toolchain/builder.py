@@ -1,6 +1,5 @@
 """The toolchain as the rest of warplens sees it: each step is answered from memory, from disk, or by running it."""
 
-import json
 import os
 import threading
 import weakref
@@ -8,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import TYPE_CHECKING, Self
 
 import msgspec
 from msgspec import Struct, field
@@ -23,6 +22,7 @@ from warplens.toolchain import assemble, shim
 from warplens.toolchain.compile import compile_plainly, compile_plan
 from warplens.toolchain.locate import MissingTool, NoToolchain, find_tool
 from warplens.toolchain.memo import Memo, Turns
+from warplens.toolchain.packing import T, pack, unpack
 from warplens.toolchain.steps import Refused, plan_ahead
 from warplens.toolchain.unit import Assembled, Compiled, Unit
 
@@ -30,7 +30,6 @@ if TYPE_CHECKING:
     from warplens.toolchain.preamble.pool import PrimedPool
     from warplens.toolchain.sliced import Slicer
 
-T = TypeVar("T", Compiled, Assembled, str)
 _MEMO_BYTES = 24 << 20
 _PARSED_GROWTH = 8
 """About how much larger code is in memory, once read, than its text."""
@@ -189,8 +188,7 @@ class Builder:
             with self._slot(job.cancel):
                 value = make()
             if _is_repeatable(value):
-                # msgspec's own encoders refuse the lone surrogates that stand for bytes which aren't UTF-8.
-                packed = json.dumps(msgspec.to_builtins(value)).encode()
+                packed = pack(value)
                 self._memo.put(key, value, len(packed) * _PARSED_GROWTH)
                 if self._disk:
                     # Not a daemon, so a command's last write ends before the command does.
@@ -202,7 +200,7 @@ class Builder:
             return value
         if self._disk and (packed := self._disk.get(key)) is not None:
             with suppress(msgspec.ValidationError):
-                if _is_current(stored := msgspec.convert(json.loads(packed), kind, str_keys=True), self._stamps):
+                if _is_current(stored := unpack(packed, kind), self._stamps):
                     self._memo.put(key, stored, len(packed) * _PARSED_GROWTH)
                     return stored
         return None
