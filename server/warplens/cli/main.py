@@ -42,6 +42,7 @@ def main(words: list[str] | None = None) -> int:
     spare_the_collector()
     with _Interrupts() as interrupts:
         _open_streams()
+        _import_msgspec()
         from warplens.cli import dispatch
 
         try:
@@ -87,6 +88,16 @@ class _Interrupts:
             raise KeyboardInterrupt
         _say("interrupted")
         os._exit(128 + signal.SIGINT)  # The reaper ends our children and removes our files.
+
+
+def _import_msgspec() -> None:
+    """Without typing_extensions, which it can do without, and which would be a tenth of all our imports."""
+    if "typing_extensions" not in sys.modules:
+        sys.modules["typing_extensions"] = None  # type: ignore[assignment]
+        try:
+            import msgspec  # noqa: F401
+        finally:
+            del sys.modules["typing_extensions"]
 
 
 def _open_streams() -> None:

@@ -114,8 +114,8 @@ class Builder:
         self._pool.reserve(*self.slicer.usage())
 
     def compile(self, unit: Unit, job: Job) -> Compiled:
-        plan_ahead(unit.nvcc, assemble.ptxas_words(unit))
         steps = compile_plan(unit)
+        plan_ahead(unit.nvcc, assemble.ptxas_words(unit))
 
         def make() -> Compiled:
             shim.load(steps, self._disk)
