@@ -183,6 +183,27 @@ def test_checking_never_imports_the_protocol(folder):
     assert ("tree_sitter" in imported, "pygls" in imported, "rich" in imported) == (True, False, False)
 
 
+def test_the_last_dry_runs_start_early_but_run_no_chosen_program_and_decide_nothing(tmp_path):
+    text = "// CHECK: div.approx\n__global__ void k(float* p) { p[0] /= p[1]; }\n"
+    spy = '#!/bin/sh\necho {0} >> "{1}/log"\nexec {2} "$@"\n'
+    spies = {f"bin/{name}": spy.format(name, tmp_path, real) for name, real in (("nvcc", nvcc()), ("host++", "g++"))}
+    write(tmp_path, {"a.cu": text, **spies})
+    for name in spies:
+        (tmp_path / name).chmod(0o755)
+
+    def run(*words):
+        (tmp_path / "log").write_text("")
+        status = warplens("check", *words, cwd=tmp_path, env={"CUDA_HOME": str(tmp_path)}).returncode
+        return status, (tmp_path / "log").read_text().split()
+
+    assert "host++" in run("a.cu", "--", f"-ccbin={tmp_path}/bin/host++")[1]
+    assert run("absent.cu") == (2, [])
+    assert run("a.cu", "--", "--use_fast_math") == (0, ["nvcc"] * 2)
+    assert run("absent.cu") == (2, ["nvcc"] * 2)
+    assert run("a.cu") == (1, ["nvcc"] * 4)
+    assert run("a.cu") == (1, ["nvcc"] * 2)
+
+
 def test_the_examples_pass():
     done = warplens("check", "examples", "--fail-on-skip", cwd=ROOT)
     assert (done.returncode, done.stderr) == (0, "")

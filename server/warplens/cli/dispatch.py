@@ -1,6 +1,7 @@
 """Pick the subcommand, and turn its outcome into an exit status."""
 
 import argparse
+import atexit
 import sys
 from collections.abc import Mapping
 from importlib import import_module
@@ -10,6 +11,8 @@ from warplens import __version__
 from warplens.commands.context import Context
 from warplens.model import UserError
 from warplens.process import Cancelled
+
+_COMPILING = ("check", "lint", "show", "pin")
 
 
 def parse(words: list[str], subcommands: Mapping[str, str]) -> argparse.Namespace:
@@ -24,6 +27,10 @@ def parse(words: list[str], subcommands: Mapping[str, str]) -> argparse.Namespac
     if not is_named:
         return parser.parse_args(words)
     chosen = parsers[words[0]]
+    if words[0] in _COMPILING and "--no-cache" not in words:
+        from warplens.toolchain.foresight import Foresight
+
+        atexit.register(Foresight(Path.cwd()).remember)
     module = import_module(f"warplens.cli.{words[0]}")
     module.add_arguments(chosen)
     # Left to itself, the intermixed parser formats the usage twice, and trips over a % in it.

@@ -12,7 +12,7 @@ from itertools import filterfalse
 from warplens.diff.roles import SOURCE_SUFFIXES, is_build_file, is_code, is_for_people, is_of_other_tools
 from warplens.diff.sides import Side
 from warplens.lazy import cached_property, lazy_pattern
-from warplens.project.entries import FLAG_VARIABLES
+from warplens.project.programs import FLAG_VARIABLES
 
 _GAP = rb"(?:[ \t(]|\\\r?\n|/\*.*?\*/)*+"
 _DIRECTIVES = [

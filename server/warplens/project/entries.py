@@ -12,11 +12,11 @@ from warplens.model import Severity, UserError
 from warplens.project.command import CompileCommand
 from warplens.project.dialects import ALWAYS_ON
 from warplens.project.flags import Flag, ReadFlags, Route, Source
+from warplens.project.programs import FLAG_VARIABLES
 from warplens.project.quoting import variable_words
 from warplens.structs import replace
 
 MAX_VARIANTS = 16
-FLAG_VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
 _PATH_VARIABLES = {"CPATH": "-I", "CPLUS_INCLUDE_PATH": "-isystem"}
 _ABOUT_MESSAGES = ("-diag-suppress", "-w", "-Wno-deprecated-declarations")
 

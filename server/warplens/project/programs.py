@@ -5,6 +5,8 @@ import shutil
 import sys
 from collections.abc import Iterable, Iterator
 
+FLAG_VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
+
 
 def absolute_only(search_path: str) -> str:
     """Our programs run in the user's source folder, where an empty or relative entry would find a stranger's files."""

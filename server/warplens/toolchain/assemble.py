@@ -11,12 +11,8 @@ from warplens.toolchain.unit import Assembled, Unit
 
 
 def ptxas_plan(unit: Unit) -> Plan:
-    return plan(unit.nvcc, ptxas_words(unit))
-
-
-def ptxas_words(unit: Unit) -> list[str]:
     words = [f"-arch={unit.machine or unit.target}", "-lineinfo", *nvcc_words(unit.flags), "-Xptxas=-v"]
-    return ["-cubin", *words, f"{STEM}.ptx", "-o", f"{STEM}.out"]
+    return plan(unit.nvcc, ["-cubin", *words, f"{STEM}.ptx", "-o", f"{STEM}.out"])
 
 
 def _command(steps: Plan, index: int, scratch: Path) -> list[str]:

@@ -23,7 +23,7 @@ from warplens.toolchain.compile import compile_plainly, compile_plan
 from warplens.toolchain.locate import MissingTool, NoToolchain, find_tool
 from warplens.toolchain.memo import Memo, Turns
 from warplens.toolchain.packing import T, pack, unpack
-from warplens.toolchain.steps import Refused, plan_ahead
+from warplens.toolchain.steps import Refused
 from warplens.toolchain.unit import Assembled, Compiled, Unit
 
 if TYPE_CHECKING:
@@ -115,7 +115,6 @@ class Builder:
 
     def compile(self, unit: Unit, job: Job) -> Compiled:
         steps = compile_plan(unit)
-        plan_ahead(unit.nvcc, assemble.ptxas_words(unit))
 
         def make() -> Compiled:
             shim.load(steps, self._disk)

@@ -34,9 +34,6 @@ class Turns:
         self._busy: set[Hashable] = set()
         self._changed = threading.Condition()
 
-    def __contains__(self, key: Hashable) -> bool:
-        return key in self._busy
-
     @contextmanager
     def working_on(self, key: Hashable, cancel: Cancel) -> Iterator[None]:
         """Wait for whoever is making this value already: a save joins the compile that began in the pause before it."""

@@ -7,9 +7,7 @@ placeholders, and the real values go straight into the arguments of the programs
 import os
 import re
 import shlex
-import threading
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
@@ -19,8 +17,7 @@ from warplens.lazy import lazy_pattern
 from warplens.process import Cancel, run, scratch_folder
 from warplens.process.child import no_room
 from warplens.project.dependencies import Dependencies
-from warplens.project.entries import FLAG_VARIABLES
-from warplens.project.programs import absolute_only, which
+from warplens.project.programs import FLAG_VARIABLES, absolute_only, which
 from warplens.project.stamps import Stamp, stamp
 from warplens.toolchain.locate import HOW_TO_INSTALL, MissingTool, NoToolchain, Nvcc
 from warplens.toolchain.memo import Turns
@@ -74,32 +71,22 @@ class Plan(Struct, frozen=True):
 
 _plans: dict[tuple[object, ...], Plan] = {}
 _asking = Turns()
+questions: dict[tuple[str, ...], None] = {}
+"""The words of the plans that were needed, in that order."""
 
 
-def plan(nvcc: Nvcc, words: Sequence[str]) -> Plan:
+def plan(nvcc: Nvcc, words: Sequence[str], is_needed: bool = True) -> Plan:
     """`words` must be safe in a shell. Raises Refused and NoToolchain."""
-    with _asking.working_on(key := _key(nvcc, words), Cancel()):
+    key = (nvcc.path, *words, *map(os.environ.get, _NVCC_VARIABLES + _GCC_VARIABLES))
+    if is_needed and len(questions) < _MOST_PLANS:
+        questions[tuple(words)] = None
+    with _asking.working_on(key, Cancel()):
         known = _plans.get(key)
         if known is None or any(stamp(path) != taken for path, taken in known.stamps):
             if len(_plans) >= _MOST_PLANS:
                 _plans.clear()
             known = _plans[key] = _dry_run(nvcc, words)
         return known
-
-
-def plan_ahead(nvcc: Nvcc, words: Sequence[str]) -> None:
-    """Start on a plan that will be asked for soon. Whoever asks then hears of any problem."""
-
-    def work() -> None:
-        with suppress(Refused, NoToolchain, OSError):
-            plan(nvcc, words)
-
-    if (key := _key(nvcc, words)) not in _plans and key not in _asking:
-        threading.Thread(target=work, daemon=False).start()
-
-
-def _key(nvcc: Nvcc, words: Sequence[str]) -> tuple[object, ...]:
-    return nvcc.path, *words, *map(os.environ.get, _NVCC_VARIABLES + _GCC_VARIABLES)
 
 
 def _environment(settings: Mapping[str, str]) -> dict[str, str]:
