@@ -49,8 +49,8 @@ def compile_side(
 
     def request(names: Collection[str]) -> Request:
         overlay = side.overlay({*names} - {name})
-        plain = replace(build, primed=False)  # Each head is compiled once, so priming would only cost.
-        return replace(asked, path=path, text=text, overlays=overlay.texts, links=overlay.links, build=plain)
+        own = replace(build, primed=build.primed and not overlay.texts)  # A preamble is read from the disk.
+        return replace(asked, path=path, text=text, overlays=overlay.texts, links=overlay.links, build=own)
 
     def attempt(names: Collection[str]) -> Analysis:
         return analyse(request(names), builder, job)
