@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -76,7 +77,7 @@ def flag_sets(
 
 def _flag_set(entry: CompileCommand | None, origin: str, trusted: bool, read: Read) -> FlagSet:
     own = dict(entry.env) if entry else {}
-    env = {**os.environ, **own}
+    env = ChainMap(own, os.environ)
     folder = entry.folder if entry else Path(f"/proc/{os.getpid()}/cwd").resolve()
 
     def variable(name: str) -> tuple[ReadFlags, str]:

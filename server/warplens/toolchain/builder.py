@@ -16,7 +16,7 @@ from warplens.code.ptx import Module, for_assembler
 from warplens.code.sass import read_sass
 from warplens.process import Cancel
 from warplens.project.cache import DiskCache, cache_folder, key_of
-from warplens.project.dependencies import Stamps
+from warplens.project.dependencies import Dependencies, Stamps
 from warplens.project.stamps import stamp
 from warplens.toolchain import assemble, shim
 from warplens.toolchain.compile import compile_plainly, compile_plan
@@ -72,6 +72,8 @@ class Builder:
         self._slots = threading.Semaphore(self.jobs)
         self._memo, self._turns = Memo(_MEMO_BYTES), Turns()
         self._stamps: Stamps = cache(stamp) if one_pass else stamp
+        self._is_one_pass = one_pass
+        self._vouched: Dependencies | None = None
         self._disk = DiskCache(cache_folder()) if disk else None
         self._is_primed, self._is_tuning = primed or tuning, tuning
         self._made_pool: PrimedPool | None = None
@@ -195,14 +197,21 @@ class Builder:
             return value
 
     def _known(self, key: str, kind: type[T]) -> T | None:
-        if isinstance(value := self._memo.get(key), kind) and _is_current(value, stamp):
+        if isinstance(value := self._memo.get(key), kind) and _is_current(value):
             return value
         if self._disk and (packed := self._disk.get(key)) is not None:
             with suppress(msgspec.ValidationError):
-                if _is_current(stored := unpack(packed, kind), self._stamps):
+                if self._may_load(stored := unpack(packed, kind)):
                     self._memo.put(key, stored, len(packed) * _PARSED_GROWTH)
                     return stored
         return None
+
+    def _may_load(self, stored: Compiled | Assembled | str) -> bool:
+        if not isinstance(stored, Compiled) or stored.dependencies is self._vouched:
+            return True
+        if (is_current := stored.dependencies.are_current(self._stamps)) and self._is_one_pass:
+            self._vouched = stored.dependencies
+        return is_current
 
     @contextmanager
     def _slot(self, cancel: Cancel) -> Iterator[None]:
@@ -221,5 +230,5 @@ def _is_repeatable(value: Compiled | Assembled | str) -> bool:
     return isinstance(value, str) or value.dependencies.is_repeatable
 
 
-def _is_current(value: Compiled | Assembled | str, stamps: Stamps) -> bool:
-    return not isinstance(value, Compiled) or value.dependencies.are_current(stamps)
+def _is_current(value: Compiled | Assembled | str) -> bool:
+    return not isinstance(value, Compiled) or value.dependencies.are_current()

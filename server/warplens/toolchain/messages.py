@@ -66,6 +66,8 @@ def _blocks(lines: list[str], folder: str) -> Iterator[tuple[bool, Message]]:
     index = 0
     while index < len(lines):
         line, index = lines[index], index + 1
+        if not line:
+            continue
         places = [found for form in (_FRONT_END, _PREPROCESSOR) if (found := form.fullmatch(line[:20000]))]
         if not (found := min(places, key=lambda each: each.end("path"), default=None) or _PLACELESS.fullmatch(line)):
             continue

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
 
+from warplens.lazy import cached_property
 from warplens.model import Progress, no_progress
 from warplens.process import Cancel
 from warplens.project.command import CompileCommand
@@ -40,7 +41,7 @@ class Waiter:
         return Waiter, ()
 
 
-class Inquiry(Struct, frozen=True):
+class Inquiry(Struct, frozen=True, dict=True):
     path: Path
     root: Path
     """Of the project, at or above the file."""
@@ -53,7 +54,7 @@ class Inquiry(Struct, frozen=True):
     """What was remembered before this is found again."""
     waiter: Waiter = field(default_factory=Waiter)
 
-    @property
+    @cached_property
     def folders(self) -> list[Path]:
         """From the file's own up to the root."""
         return [each for each in self.path.parents if each.is_relative_to(self.root)]
