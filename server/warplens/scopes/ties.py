@@ -6,7 +6,7 @@ leave it, which stand on the line of its head. A loop of SASS is known by the PT
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 
 from msgspec import Struct
@@ -16,7 +16,8 @@ from warplens.code.function import Function
 from warplens.code.instructions import Instruction, Origin
 from warplens.code.region import exits
 from warplens.lazy import lazy_pattern
-from warplens.scopes.unrolling import copies_by_ptxas, estimated_factor, kinds_of_work, weights
+from warplens.scopes.dataflow import DataFlow
+from warplens.scopes.unrolling import copies_by_ptxas, counts_a_remainder, estimated_factor, kinds_of_work, weights
 from warplens.scopes.versions import Paths
 from warplens.source.body import SourceLoop, bodies_on
 from warplens.source.document import Document
@@ -81,7 +82,8 @@ class Atlas:
             if function.is_sass and any(function.made_from):
                 ties = [self._through_ptx(function, each) for each in function.loops]
             else:
-                ties = [each for group in _groups(self._read(function)) for each in self._unrolled(group, paths)]
+                flow = cache(partial(DataFlow, function))
+                ties = [each for group in _groups(self._read(function)) for each in self._unrolled(group, paths, flow)]
             self._ties[function] = {each.loop: each for each in _with_mains(ties, paths)}
         return self._ties[function]
 
@@ -158,21 +160,19 @@ class Atlas:
         assert document is not None
         return document.lines.within(head) if head_only else document.lines.line(head.end.line)
 
-    def _unrolled(self, group: Sequence[Tie], paths: Paths) -> Iterator[Tie]:
+    def _unrolled(self, group: Sequence[Tie], paths: Paths, flow: Callable[[], DataFlow]) -> Iterator[Tie]:
         by_loop = {tie.loop: tie for tie in group}
         for version in paths.versions(list(by_loop)):
             measured = weights(version)
-            least = min(measured)
-            is_compared = max(measured) > least and not any(each % least for each in measured)
-            # An unrolled loop leaves one loop over the rest at most. Any more were made by another call on its line.
-            has_rests = 2 * measured.count(least) <= len(measured)
+            least, most = min(measured), max(measured)
+            lightest = (loop for loop, own in zip(version, measured, strict=True) if own == least < most)
+            rests = {loop for loop in lightest if counts_a_remainder(loop, flow(), most // least)}
+            is_compared = rests and not any(each % least for each in measured)
             for loop, own in zip(version, measured, strict=True):
                 tie = by_loop[loop]
                 unroll = None if not tie.sources else own // least if is_compared else self._estimate(tie)
                 work = kinds_of_work(loop) if len(group) > 1 else frozenset()
-                yield replace(
-                    tie, unroll=unroll, is_rest=has_rests and own == least, weight=own, weight_in_ptx=own, work=work
-                )
+                yield replace(tie, unroll=unroll, is_rest=loop in rests, weight=own, weight_in_ptx=own, work=work)
 
     def _estimate(self, tie: Tie) -> int | None:
         assert tie.origin is not None
@@ -266,10 +266,9 @@ def _with_mains(ties: Sequence[Tie], paths: Paths) -> list[Tie]:
             is_lesser = any(work < other for other in distinct)
             # ptxas may unroll a main loop again, or leave nothing of it.
             most: dict[int, int] = defaultdict(int)
-            for tie in [each for each in version if not each.is_rest] or version:
+            unrolled = [each for each in version if not each.is_rest] or version
+            for tie in unrolled:
                 most[tie.weight_in_ptx] = max(most[tie.weight_in_ptx], tie.weight)
-            ranked += (
-                replace(tie, is_main=tie.weight == most[tie.weight_in_ptx] and not is_lesser, is_lesser=is_lesser)
-                for tie in version
-            )
+            mains = {tie.loop for tie in unrolled if tie.weight == most[tie.weight_in_ptx] and not is_lesser}
+            ranked += (replace(tie, is_main=tie.loop in mains, is_lesser=is_lesser) for tie in version)
     return sorted(ranked, key=lambda tie: tie.loop.header.index)

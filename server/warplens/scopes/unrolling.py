@@ -1,15 +1,17 @@
 """How far a loop was unrolled. No tool says so, and it is read from the copies of each line's work."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
 from math import gcd
 
 from warplens.code.cfg import Loop
 from warplens.code.function import Function
 from warplens.code.instructions import Instruction
 from warplens.code.opcodes import PTX_TYPES, words
+from warplens.code.region import exits
 from warplens.lazy import lazy_pattern
+from warplens.scopes.dataflow import DataFlow
 
 _EFFECTS = words("st atom red cp bar barrier mbarrier shfl call mma wmma wgmma tcgen05 stmatrix sust")
 _LOADS = frozenset(("ld", "ldu", "ldmatrix", "tex", "suld"))
@@ -18,7 +20,10 @@ _BOOKKEEPING = frozenset(["mov", "cvt", "cvta", "setp", "selp", "bra", "add", "s
 _ONE_FOR_ONE = words("LDG STG STS LDS ATOMG ATOMS RED REDG FFMA FADD FMUL DFMA DADD DMUL HFMA2 BAR SHFL")
 _PLAIN = frozenset(["ld", "st", "atom", "red", "fma", "add", "sub", "mul", "bar", "barrier", "shfl"])
 _STEP = lazy_pattern(r"(?:\+\+|--)\s*\w+\s*\)$|\w+\s*(?:\+\+|--)\s*\)$|[+-]=\s*([0-9]{1,9})[uUlL]*\s*\)$")
+_INTEGER = lazy_pattern(r"-?[0-9]{1,18}")
 _MOST = 1024
+_NEAR = 32
+"""How many instructions before a loop's test its count is looked for."""
 
 
 def _tier(each: Instruction) -> int:
@@ -56,6 +61,26 @@ def weights(loops: Sequence[Loop]) -> list[int]:
     return [Counter(round(work[key] / least[key]) for key in keys).most_common(1)[0][0] for work in works]
 
 
+def counts_a_remainder(loop: Loop, flow: DataFlow, factor: int) -> bool:
+    """Whether it makes the trips that unrolling by this factor leaves over.
+
+    Line info can't say so: all calls on a line have one place, so the loop may be another call's, and not unrolled.
+    """
+
+    def is_modulo(each: Instruction) -> bool:
+        constants = [abs(int(word)) for word in each.operands[2:] if _INTEGER.fullmatch(word)]
+        if each.op == "and":
+            return any(2 ** mask.bit_count() <= factor for mask in constants)
+        if each.op == "bfe":
+            return any(width < factor.bit_length() for width in constants[1:])
+        # By any other number than a power of two, it is what is left after that number or a multiple is taken off.
+        if each.op == "add":
+            return factor.bit_count() > 1 and each.operands[-1] == f"-{factor}"
+        return each.op in ("rem", "mul", "mad") and any(n.bit_count() > 1 and factor % n == 0 for n in constants)
+
+    return any(any(map(is_modulo, islice(flow.backward_slice([each]), _NEAR))) for each in exits(loop))
+
+
 def estimated_factor(loop: Loop, is_direct: Callable[[Instruction], bool], head: str) -> int | None:
     """For a loop of PTX with no loop over the rest to compare it with. `head` is the source's."""
     own = [each for block in loop.own_blocks for each in block.instructions]
@@ -63,7 +88,7 @@ def estimated_factor(loop: Loop, is_direct: Callable[[Instruction], bool], head:
         (abs(int(operands[2])), each.opcode)
         for each in own
         if each.op == "add" and len(operands := each.operands) == 3 and operands[0] == operands[1]
-        if re.fullmatch(r"-?[0-9]{1,18}", operands[2])
+        if _INTEGER.fullmatch(operands[2])
     ]
     written = _STEP.search(head)
     step = int(written[1] or 1) if written else 0
