@@ -3,6 +3,7 @@
 import json
 from textwrap import dedent
 
+from tests import kernels
 from tests.support import warplens
 
 SCALE = """\
@@ -38,8 +39,7 @@ def line_of(text, part):
 
 
 def write(folder, text, name="k.cu"):
-    (path := folder / name).write_text(dedent(text))
-    return path
+    return kernels.write(folder, {name: dedent(text)})
 
 
 def tune(path, *options, status=0):
