@@ -1,5 +1,8 @@
 """Findings in an editor: hints that follow the verdicts, their fixes, and the picture of an access."""
 
+import os
+import sys
+
 from tests.lsp.samples import brief, document, hovered, stretch
 
 TEXT = """\
@@ -62,3 +65,21 @@ def test_the_new_directives_complete(client, tmp_path):
         client.change(uri, f"{typed}\n{TEXT}")
         found = client.at("completion", uri, 0, len(typed))
         assert wanted in [each["label"] for each in (found["items"] if isinstance(found, dict) else found)]
+
+
+def test_a_file_that_closes_as_its_findings_are_sought_gets_none(start, tmp_path):
+    """The server is held where it first loads the rules, until the pipe closes."""
+    os.mkfifo(pipe := tmp_path / "pipe")
+    held = f"""
+import runpy, sys
+sys.addaudithook(lambda event, of: event == "import" and of[0] == "warplens.lints.findings" and open("{pipe}").read())
+runpy.run_module("warplens", run_name="__main__")
+"""
+    client = start(command=[sys.executable, "-c", held, "serve"])
+    closed = client.open(tmp_path / "closed.cu", TEXT)
+    with pipe.open("w"):
+        client.notify("textDocument/didClose", document(closed))
+        assert client.request("warplens/code", {"uri": closed}) is None
+    shows(client, client.open(tmp_path / "next.cu", TEXT), FOUND)
+    assert not any(each.params.get("diagnostics") for each in client.messages if each.params.get("uri") == closed)
+    assert "Traceback" not in client.log()

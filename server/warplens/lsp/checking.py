@@ -303,10 +303,12 @@ class _FileChecker:
 
     def _lint(self, task: FileTask) -> None:
         buffer, session, linted = self._buffer, self._session, None
-        if session.options.lint and not buffer.is_built_behind and buffer.built:
+        with session.lock:  # A close takes the code away.
+            built = buffer.built if session.options.lint and not buffer.is_built_behind else None
+        if built:
             from warplens.lints.findings import findings
 
-            analysis = buffer.built.analysis
+            analysis = built.analysis
             found = findings(analysis, analysis.built[:MOST_LINTED], partial(self.worker.check, task))
             linted = Snapshot(replace(analysis, diagnostics=tuple(found))) if found else None
         with session.lock:
