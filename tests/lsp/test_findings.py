@@ -78,7 +78,7 @@ runpy.run_module("warplens", run_name="__main__")
     client = start(command=[sys.executable, "-c", held, "serve"])
     closed = client.open(tmp_path / "closed.cu", TEXT)
     with pipe.open("w"):
-        client.notify("textDocument/didClose", document(closed))
+        client.close(closed)
         assert client.request("warplens/code", {"uri": closed}) is None
     shows(client, client.open(tmp_path / "next.cu", TEXT), FOUND)
     assert not any(each.params.get("diagnostics") for each in client.messages if each.params.get("uri") == closed)

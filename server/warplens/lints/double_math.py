@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from warplens.analysis.result import BuiltKernel
+from warplens.code.dataflow import definitions, is_fixed, registers_in
 from warplens.code.function import Function
 from warplens.code.instructions import Instruction, Origin
 from warplens.lazy import lazy_pattern
-from warplens.lints.dataflow import definitions, is_fixed, registers_in
 from warplens.lints.rule import Finding, Rule, ptx_functions
 from warplens.lints.sources import SourceLine, Sources
 from warplens.lints.variables import variables_of

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from warplens.analysis.result import BuiltKernel
+from warplens.code.dataflow import address_of, bases, is_fixed
 from warplens.code.function import Function
 from warplens.code.instructions import Instruction
-from warplens.lints.dataflow import address_of, bases, is_fixed
 from warplens.lints.rule import Finding, Rule, in_loops, ptx_functions
 from warplens.lints.sources import SourceLine, Sources
 from warplens.lints.variables import Subscript, subscripts, variables_of

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from warplens.analysis.result import BuiltKernel
+from warplens.code.dataflow import definitions, is_fixed
 from warplens.code.function import Function
 from warplens.code.instructions import Instruction, Origin
-from warplens.lints.dataflow import definitions, is_fixed
 from warplens.lints.rule import Finding, Rule, in_loops, ptx_functions
 from warplens.lints.sources import SourceLine, Sources
 from warplens.model import Code

@@ -11,7 +11,8 @@ from itertools import groupby
 
 from warplens.code.function import Function
 from warplens.code.instructions import Instruction, Origin
-from warplens.scopes.dataflow import DataFlow
+from warplens.code.opcodes import words
+from warplens.lazy import lazy_pattern
 
 Chain = tuple[int, ...]
 """The lines of one file that an instruction was made through, the outermost first."""
@@ -20,7 +21,39 @@ Owners = frozenset[Chain]
 UNKNOWN: Chain = (-1,)
 """Among the owners of an instruction that any line may have made."""
 
+_REGISTER = lazy_pattern(r"%[a-z]+[0-9]+")
+_WRITES_NOTHING = words("st red bra brx call bar barrier cp ret exit trap stmatrix sust membar fence")
 _IS_PLUMBING = frozenset(("mov", "cvta"))
+
+
+class _Flow:
+    """PTX gives most registers one writer."""
+
+    def __init__(self, function: Function) -> None:
+        self.written: list[list[str]] = []
+        self.read: list[list[str]] = []
+        self.writers: dict[str, list[Instruction]] = defaultdict(list)
+        self.readers: dict[str, list[tuple[Instruction, int]]] = defaultdict(list)
+        for each in function.instructions:
+            cut = 0 if each.op in _WRITES_NOTHING else 1
+            self.written.append(_REGISTER.findall(" ".join(each.operands[:cut])))
+            self.read.append(_REGISTER.findall(" ".join((*each.operands[cut:], each.guard[0] if each.guard else ""))))
+            for name in self.written[-1]:
+                self.writers[name].append(each)
+            for place, name in enumerate(self.read[-1]):
+                self.readers[name].append((each, place))
+
+    def users(self, instruction: Instruction) -> list[tuple[Instruction, int]]:
+        return [each for name in self.written[instruction.index] for each in self.readers[name]]
+
+    def is_argument(self, instruction: Instruction, call: Sequence[Instruction]) -> bool:
+        """Whether it makes a value for these instructions alone."""
+        users = [user.index for user, _ in self.users(instruction)]
+        return bool(users) and all(call[0].index <= index <= call[-1].index for index in users)
+
+    def is_only_writer(self, instruction: Instruction) -> bool:
+        names = self.written[instruction.index]
+        return bool(names) and all(len(self.writers[name]) == 1 for name in names)
 
 
 def owners_of(
@@ -29,7 +62,7 @@ def owners_of(
     """By index. `copied` are the lines of the file's loops that the compiler may have made copies of, and `heads`
     the lines of all loops' heads."""
     known = {chain: _in_file(chain, is_own) for chain in {each.origins for each in function.instructions}}
-    flow = DataFlow(function)
+    flow = _Flow(function)
     owners = _by_flow(function, flow, list(_by_order(function, flow, known, is_own, copied)))
     moved = {*_hoisted(function, flow, heads, known), *(each for each in function.instructions if not each.origins)}
     for each in sorted(moved, key=lambda each: -each.index):
@@ -50,7 +83,7 @@ def _place(function: Function, each: Instruction) -> object:
 
 def _by_order(
     function: Function,
-    flow: DataFlow,
+    flow: _Flow,
     known: dict[tuple[Origin, ...], Chain],
     is_own: Callable[[str], bool],
     copied: Sequence[range],
@@ -104,7 +137,7 @@ def _may_follow(chain: Chain, last: Chain, copied: Sequence[range]) -> bool:
     return True
 
 
-def _by_flow(function: Function, flow: DataFlow, owners: list[Owners]) -> list[Owners]:
+def _by_flow(function: Function, flow: _Flow, owners: list[Owners]) -> list[Owners]:
     """A copy has its values from, and gives them to, the same places as the first one, whose owner is known."""
 
     def likeness(each: Instruction) -> Iterator[object]:
@@ -136,7 +169,7 @@ def _by_flow(function: Function, flow: DataFlow, owners: list[Owners]) -> list[O
 
 
 def _hoisted(
-    function: Function, flow: DataFlow, heads: frozenset[int], known: dict[tuple[Origin, ...], Chain]
+    function: Function, flow: _Flow, heads: frozenset[int], known: dict[tuple[Origin, ...], Chain]
 ) -> Iterator[Instruction]:
     """What ends the block before a loop, and is more than the last statement there can account for."""
     for loop in function.loops:

@@ -6,7 +6,7 @@ leave it, which stand on the line of its head. A loop of SASS is known by the PT
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cache, partial
+from functools import cache
 from itertools import pairwise
 
 from msgspec import Struct
@@ -16,7 +16,6 @@ from warplens.code.function import Function
 from warplens.code.instructions import Instruction, Origin
 from warplens.code.region import exits
 from warplens.lazy import lazy_pattern
-from warplens.scopes.dataflow import DataFlow
 from warplens.scopes.unrolling import copies_by_ptxas, counts_a_remainder, estimated_factor, kinds_of_work, weights
 from warplens.scopes.versions import Paths
 from warplens.source.body import SourceLoop, bodies_on
@@ -82,8 +81,8 @@ class Atlas:
             if function.is_sass and any(function.made_from):
                 ties = [self._through_ptx(function, each) for each in function.loops]
             else:
-                flow = cache(partial(DataFlow, function))
-                ties = [each for group in _groups(self._read(function)) for each in self._unrolled(group, paths, flow)]
+                groups = _groups(self._read(function))
+                ties = [each for group in groups for each in self._unrolled(function, group, paths)]
             self._ties[function] = {each.loop: each for each in _with_mains(ties, paths)}
         return self._ties[function]
 
@@ -160,13 +159,13 @@ class Atlas:
         assert document is not None
         return document.lines.within(head) if head_only else document.lines.line(head.end.line)
 
-    def _unrolled(self, group: Sequence[Tie], paths: Paths, flow: Callable[[], DataFlow]) -> Iterator[Tie]:
+    def _unrolled(self, function: Function, group: Sequence[Tie], paths: Paths) -> Iterator[Tie]:
         by_loop = {tie.loop: tie for tie in group}
         for version in paths.versions(list(by_loop)):
             measured = weights(version)
             least, most = min(measured), max(measured)
             lightest = (loop for loop, own in zip(version, measured, strict=True) if own == least < most)
-            rests = {loop for loop in lightest if counts_a_remainder(loop, flow(), most // least)}
+            rests = {loop for loop in lightest if counts_a_remainder(function, loop, most // least)}
             is_compared = rests and not any(each % least for each in measured)
             for loop, own in zip(version, measured, strict=True):
                 tie = by_loop[loop]

@@ -6,12 +6,12 @@ from itertools import islice
 from math import gcd
 
 from warplens.code.cfg import Loop
+from warplens.code.dataflow import backward_slice
 from warplens.code.function import Function
 from warplens.code.instructions import Instruction
 from warplens.code.opcodes import PTX_TYPES, words
 from warplens.code.region import exits
 from warplens.lazy import lazy_pattern
-from warplens.scopes.dataflow import DataFlow
 
 _EFFECTS = words("st atom red cp bar barrier mbarrier shfl call mma wmma wgmma tcgen05 stmatrix sust")
 _LOADS = frozenset(("ld", "ldu", "ldmatrix", "tex", "suld"))
@@ -61,7 +61,7 @@ def weights(loops: Sequence[Loop]) -> list[int]:
     return [Counter(round(work[key] / least[key]) for key in keys).most_common(1)[0][0] for work in works]
 
 
-def counts_a_remainder(loop: Loop, flow: DataFlow, factor: int) -> bool:
+def counts_a_remainder(function: Function, loop: Loop, factor: int) -> bool:
     """Whether it makes the trips that unrolling by this factor leaves over.
 
     Line info can't say so: all calls on a line have one place, so the loop may be another call's, and not unrolled.
@@ -78,7 +78,7 @@ def counts_a_remainder(loop: Loop, flow: DataFlow, factor: int) -> bool:
             return factor.bit_count() > 1 and each.operands[-1] == f"-{factor}"
         return each.op in ("rem", "mul", "mad") and any(n.bit_count() > 1 and factor % n == 0 for n in constants)
 
-    return any(any(map(is_modulo, islice(flow.backward_slice([each]), _NEAR))) for each in exits(loop))
+    return any(any(map(is_modulo, islice(backward_slice(function, each), _NEAR))) for each in exits(loop))
 
 
 def estimated_factor(loop: Loop, is_direct: Callable[[Instruction], bool], head: str) -> int | None:

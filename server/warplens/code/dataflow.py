@@ -1,6 +1,7 @@
 """Which instructions of PTX write each register."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import lru_cache
 
 from warplens.code.function import Function
@@ -22,6 +23,17 @@ def definitions(function: Function) -> dict[str, list[Instruction]]:
             for register in registers_in(each.operands[0]):
                 found[register].append(each)
     return dict(found)
+
+
+def backward_slice(function: Function, instruction: Instruction) -> Iterator[Instruction]:
+    """It, and all that its operands and guard are made by, the nearest first."""
+    waiting, met = [instruction], set[str]()
+    for each in waiting:
+        yield each
+        for name in registers_in(" ".join((*each.operands[1:], each.guard.predicate if each.guard else ""))):
+            if name not in met:
+                met.add(name)
+                waiting += definitions(function).get(name, ())
 
 
 def is_fixed(function: Function, operand: str, depth: int = 8) -> bool:
